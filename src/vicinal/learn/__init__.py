@@ -1,0 +1,1 @@
+"""Estimators built on the indexes, one subject a file."""
