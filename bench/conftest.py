@@ -1,0 +1,96 @@
+"""Fixtures that time us beside peers, and the closing table of ratios."""
+
+import functools
+from pathlib import Path
+
+import pytest
+import ratios
+
+from vicinal.harness.clock import CLEARLY_SLOWER, best_of, seconds_of, wait_until_idle
+
+# Seconds of repeats for a contestant of `race` that is in the running, and for one that is not.
+CONTENDER_BUDGET = 0.6
+STRAGGLER_BUDGET = 0.1
+
+RATIOS = pytest.StashKey[list]()
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("vicinal")
+    group.addoption(
+        "--ratios", type=Path, default=ratios.DEFAULT_FILE, help="the JSON file to update"
+    )
+
+
+def pytest_configure(config):
+    config.stash[RATIOS] = []
+    # The closing table holds the same times; pytest-benchmark's is for comparing saved runs.
+    config.option.benchmark_quiet = not config.option.benchmark_compare
+
+
+@pytest.fixture
+def record(request, benchmark):
+    """Add a case to the closing table; the keywords are the fields of `ratios.Ratio`.
+
+    The group defaults to the test's name, and the case to its parameters.
+    """
+    name = request.node.originalname.removeprefix("test_").replace("_", " ")
+
+    def add(ours, peers, group=name, case=benchmark.param or name, **fields):
+        subject = request.path.stem.removeprefix("test_").replace("_", " ")
+        ratio = ratios.Ratio(subject, group, case, ours, peers, **fields)
+        request.config.stash[RATIOS].append(ratio)
+        if ratio.unit == "seconds":
+            benchmark.group, benchmark.name = f"{subject}: {group}", case
+            benchmark.fullname = "::".join(ratio.key)
+            # pytest-benchmark has no public way to take a time that was measured elsewhere.
+            benchmark._make_stats(iterations=1).update(ours)
+        return ratio
+
+    yield add
+    benchmark._mode = "recorded"
+
+
+@pytest.fixture
+def race(record):
+    """Time the callable `ours` beside a dict of named callables, in this process.
+
+    `scale` maps the name of a peer that does only a sample of the job to the factor that
+    makes its time whole. Other keywords (`case`, `group`, `note`) go to `record`.
+    """
+
+    def time_of(action, leader=float("inf")):
+        run = functools.partial(seconds_of, action)
+        wait_until_idle()
+        first = run()
+        contends = first < CLEARLY_SLOWER * leader
+        return best_of(run, CONTENDER_BUDGET if contends else STRAGGLER_BUDGET, first)
+
+    def run(ours, peers, target=None, scale=None, **fields):
+        our_time = time_of(ours)
+        times = {}
+        for name, action in peers.items():
+            factor = (scale or {}).get(name, 1)
+            leader = min(times.values(), default=float("inf"))
+            label = name if factor == 1 else f"{name} (sampled)"
+            times[label] = factor * time_of(action, leader / factor)
+        return record(our_time, times, target=target, **fields)
+
+    return run
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    found = config.stash[RATIOS]
+    if not found:
+        return
+    terminalreporter.section("best peer / vicinal")
+    for (subject, name), group in ratios.by_group(found).items():
+        terminalreporter.line(f"\n{subject}: {name}", bold=True)
+        rows = [ratio.cells() for ratio in group]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            terminalreporter.line("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+        if len(group) > 1:
+            terminalreporter.line(f"  {ratios.summary(group)}")
+    ratios.save(found, config.option.ratios)
+    terminalreporter.line(f"\nwritten to {config.option.ratios}")

@@ -1,0 +1,1 @@
+"""Race nearest-neighbour structures against each other."""
