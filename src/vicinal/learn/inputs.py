@@ -1,0 +1,72 @@
+"""Checking an estimator's X and y, with no copy of X and no pass over it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from vicinal.index.validation import refuse_masked
+
+# A two-dimensional array or a CSR matrix. SciPy's sparse types carry no annotations.
+Samples = Any
+
+REAL_KINDS = "biuf"
+
+
+def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Samples:
+    """Return X as a non-empty real array or CSR matrix, and record or check its columns.
+
+    Values are left unread: whatever searches them checks that they are finite.
+    """
+    refuse_masked(X, "X")
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in REAL_KINDS:
+        # scikit-learn's conversion would change nothing, and takes longer than a small search.
+        return validate_data(estimator, X, reset=reset, skip_check_array=True)
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    if X.dtype.kind == "O":
+        return X.astype(np.float64)  # None, as found in nested lists, becomes NaN
+    if X.dtype.kind not in REAL_KINDS:
+        raise ValueError(f"X must hold real numbers, got dtype {X.dtype}")
+    return X
+
+
+def check_targets(y: Any, n_samples: int) -> NDArray:
+    """Return y as an array with one entry, or one row of entries, for each sample."""
+    if y is None:
+        # Tools built on scikit-learn recognise this error by its words.
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    if issparse(y):
+        raise TypeError("y must be dense, got a sparse matrix; convert it with y.toarray()")
+    refuse_masked(y, "y")
+    targets = np.asarray(y)
+    if targets.dtype.kind == "U" and isinstance(y, list | tuple) and (targets == "nan").any():
+        targets = np.asarray(y, dtype=object)  # NumPy spells a NaN among strings as text
+    if targets.ndim not in (1, 2) or len(targets) != n_samples or targets.size == 0:
+        raise ValueError(
+            f"y must have shape ({n_samples},) or ({n_samples}, n_outputs) to match X, "
+            f"got {targets.shape}"
+        )
+    if targets.dtype.kind == "c":
+        raise ValueError("y must not hold complex numbers")
+    missing = _find_missing(targets)
+    if missing is not None and missing.any():
+        row = np.nonzero(missing)[0][0]
+        raise ValueError(f"y has a missing or infinite value (None, NaN or inf) in row {row}")
+    return targets
+
+
+def _find_missing(targets: NDArray) -> NDArray | None:
+    if targets.dtype.kind in "fmM":
+        return ~np.isfinite(targets)
+    if targets.dtype.kind == "O" and any(map(_is_missing, set(targets.flat))):
+        return np.vectorize(_is_missing)(targets)
+    return None
+
+
+def _is_missing(value: Any) -> bool:
+    # NaN and NaT differ from themselves; pandas' NA compares as NA.
+    equals_itself = value == value
+    return value is None or not (isinstance(equals_itself, bool | np.bool_) and equals_itself)
