@@ -1,0 +1,17 @@
+"""How much memory this process is using, compiled libraries' own allocations included."""
+
+import ctypes
+import mmap
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+
+def resident_bytes() -> int:
+    """The resident size, after handing freed memory back to the system where libc can."""
+    if sys.platform != "linux":
+        return 1024 * int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(os.getpid())]))
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+    return mmap.PAGESIZE * int(Path("/proc/self/statm").read_text().split()[1])
