@@ -1,16 +1,29 @@
 """Fixtures that time us beside peers, and the closing table of ratios."""
 
+import contextlib
+import dataclasses
 import functools
 from pathlib import Path
 
 import pytest
 import ratios
+from outcome import Outcome
 
+from vicinal.harness.arena import Arena
 from vicinal.harness.clock import CLEARLY_SLOWER, best_of, seconds_of, wait_until_idle
+from vicinal.harness.contestants import FAISS_SKYLAKE
+from vicinal.index.threads import count_workers
 
 # Seconds of repeats for a contestant of `race` that is in the running, and for one that is not.
 CONTENDER_BUDGET = 0.6
 STRAGGLER_BUDGET = 0.1
+
+HELD_TO_AVX2 = {
+    "VICINAL_SIMD": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 RATIOS = pytest.StashKey[list]()
 
@@ -20,12 +33,28 @@ def pytest_addoption(parser):
     group.addoption(
         "--ratios", type=Path, default=ratios.DEFAULT_FILE, help="the JSON file to update"
     )
+    group.addoption("--large", action="store_true", help="also run the cases of 10M points")
+    group.addoption(
+        "--patience",
+        type=float,
+        default=1,
+        help="multiply the time that contests may spend on repeats and on slow contestants",
+    )
+    group.addoption(
+        "--shrink", type=int, default=1, help="divide the contests' sizes, for a quick trial"
+    )
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "large: runs only with --large")
     config.stash[RATIOS] = []
     # The closing table holds the same times; pytest-benchmark's is for comparing saved runs.
     config.option.benchmark_quiet = not config.option.benchmark_compare
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("large") and not item.config.option.large:
+        pytest.skip("needs --large")
 
 
 @pytest.fixture
@@ -77,6 +106,36 @@ def race(record):
         return record(our_time, times, target=target, **fields)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def contest(pytestconfig):
+    """Race contestants on a job, each in its own process, and give an `Outcome`.
+
+    `workers` is 1, or -1 for all cores. Processes are kept, since some take seconds to import.
+    """
+    options = pytestconfig.option
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def arena(threads, avx2):
+            return stack.enter_context(Arena(threads, HELD_TO_AVX2 if avx2 else {}))
+
+        def run(job, contestants, patience, workers=1, avx2=False):
+            if options.shrink > 1:
+                job = _shrunk(job, options.shrink)
+            if avx2:
+                contestants = [each for each in contestants if each is not FAISS_SKYLAKE]
+            racing = arena(count_workers(workers), avx2)
+            return Outcome(racing.race(job, contestants, patience * options.patience))
+
+        yield run
+
+
+def _shrunk(job, factor):
+    points = job.points[: max(len(job.points) // factor, 2 * job.k, 100)]
+    queries = None if job.queries is None else job.queries[: max(job.n_queries // factor, 10)]
+    return dataclasses.replace(job, points=points, queries=queries)
 
 
 def pytest_terminal_summary(terminalreporter, config):

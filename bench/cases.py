@@ -1,0 +1,99 @@
+"""The jobs that the benchmarks time, by name. Each is made only when it is asked for."""
+
+import functools
+
+import datasets
+import numpy as np
+import synthetic
+from synthetic import clusters, gaussian, uniform, unit_length
+
+from vicinal.harness.job import Job
+
+
+def drawn(make, n, d, n_queries, k, dtype=None):
+    """Points and queries from the same generator."""
+    return held_out(np.asarray(make(n + n_queries, d), dtype), n_queries, k)
+
+
+def held_out(rows, n_queries, k):
+    return Job(rows[:-n_queries], rows[-n_queries:], k)
+
+
+def _shuffled(rows):
+    return np.random.default_rng(7).permutation(rows)
+
+
+def _split(name, k, n_queries=None):
+    train, test = (datasets.points(name, part, np.float32) for part in ("X_train", "X_test"))
+    return Job(train, test[:n_queries], k)
+
+
+def _scan(name, n_queries, noise, k):
+    """A scan, queried by its own first rows with noise added, as in registration."""
+    points = datasets.points(name)
+    return Job(points, np.random.default_rng(8).normal(points[:n_queries], noise), k)
+
+
+def _off_the_sphere():
+    job = drawn(lambda n, d: unit_length(gaussian(n, d).astype(np.float64)), 200_000, 3, 10_000, 5)
+    radii = np.random.default_rng(9).choice([0.5, 3.0], (job.n_queries, 1))
+    return Job(job.points, job.queries * radii, job.k)
+
+
+def _wordllama(k):
+    rows = unit_length(datasets.points("wordllama", dtype=np.float32))
+    return held_out(_shuffled(rows), 5000, k)
+
+
+FEW_DIMENSIONS = {
+    "uniform 2-D, 1M, k=1": lambda: drawn(uniform, 10**6, 2, 200_000, 1),
+    "uniform 3-D, 1M, k=1": lambda: drawn(uniform, 10**6, 3, 200_000, 1),
+    "uniform 3-D float32, 1M, k=10": lambda: drawn(uniform, 10**6, 3, 200_000, 10, np.float32),
+    "uniform 3-D, 30k, k=10": lambda: drawn(uniform, 30_000, 3, 200_000, 10),
+    "uniform 3-D, 100k, k=316": lambda: drawn(uniform, 100_000, 3, 20_000, 316),
+    "uniform 8-D, 200k, k=10": lambda: drawn(uniform, 200_000, 8, 10_000, 10),
+    "lidar_autzen, k=1": lambda: _scan("lidar_autzen", 300_000, 0.5, 1),
+    "lidar_autzen, all-kNN, k=16": lambda: Job(datasets.points("lidar_autzen"), None, 16),
+    "lidar_lonestar, k=8": lambda: _scan("lidar_lonestar", 100_000, 0.02, 8),
+    "clusters 3-D, 500k, k=10": lambda: drawn(clusters, 500_000, 3, 100_000, 10),
+    "skin colours, k=5": lambda: held_out(_shuffled(datasets.points("skin")), 45_000, 5),
+    "integer table 5-D, 200k, k=10": lambda: drawn(synthetic.integer_table, 200_000, 5, 20_000, 10),
+    "sphere, far queries, 200k, k=5": _off_the_sphere,
+    "uniform 1-D, 300k, k=3": lambda: drawn(uniform, 300_000, 1, 100_000, 3),
+    "uniform 2-D, 10k, k=1": lambda: drawn(uniform, 10_000, 2, 10_000, 1),
+    "clusters 2-D, 100k, k=1000": lambda: drawn(clusters, 100_000, 2, 3000, 1000),
+    "magic 10-D, k=5": lambda: held_out(_shuffled(datasets.points("magic")), 4000, 5),
+    "Gaussian 12-D, 50k, k=10": lambda: drawn(gaussian, 50_000, 12, 2000, 10, np.float64),
+}
+
+FEW_DIMENSIONS_LARGE = {
+    "uniform 3-D, 10M, k=10": lambda: drawn(uniform, 10**7, 3, 10**6, 10),
+    "clusters 3-D, 10M, k=1": lambda: drawn(clusters, 10**7, 3, 10**6, 1),
+}
+
+MANY_DIMENSIONS = {
+    "letter 16-D, k=5": lambda: _split("letter", 5),
+    "Gaussian 32-D, 100k, k=10": lambda: drawn(gaussian, 100_000, 32, 5000, 10),
+    "Gaussian 128-D, 100k, k=10": lambda: drawn(gaussian, 100_000, 128, 5000, 10),
+    "wordllama 256-D, k=10": lambda: _wordllama(10),
+    "Fashion-MNIST 784-D, k=10": lambda: _split("fashion_mnist", 10, 5000),
+    "table 5,000 x 36, k=5": lambda: drawn(synthetic.correlated_table, 5000, 36, 2000, 5),
+    "float64 64-D offset by 1e6, 30k, k=10": lambda: drawn(
+        lambda n, d: 1e6 + uniform(n, d), 30_000, 64, 3000, 10
+    ),
+    "curved surface 64-D, 50k, k=10": lambda: drawn(synthetic.curved_surface, 50_000, 64, 3000, 10),
+    "usps 256-D, k=1": lambda: _split("usps", 1),
+    "SIFT 128-D, k=100": lambda: held_out(
+        datasets.points("sift_bigann10k", "X_train", np.float32), 2000, 100
+    ),
+}
+
+MANY_DIMENSIONS_LARGE = {
+    "Gaussian 128-D, 1M, k=10": lambda: drawn(gaussian, 10**6, 128, 2000, 10),
+}
+
+
+@functools.lru_cache(maxsize=1)
+def job(name):
+    makers = FEW_DIMENSIONS | FEW_DIMENSIONS_LARGE | MANY_DIMENSIONS | MANY_DIMENSIONS_LARGE
+    return makers[name]()
