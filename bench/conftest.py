@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import ratios
 from outcome import Outcome
+from threadpoolctl import threadpool_limits
 
 from vicinal.harness.arena import Arena
 from vicinal.harness.clock import CLEARLY_SLOWER, best_of, seconds_of, wait_until_idle
@@ -55,6 +56,14 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("large") and not item.config.option.large:
         pytest.skip("needs --large")
+
+
+@pytest.fixture
+def one_thread(monkeypatch):
+    """Hold vicinal, and the OpenMP and BLAS libraries loaded so far, to one thread."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture

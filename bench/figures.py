@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import EngFormatter
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 STRUCTURES = {
@@ -32,7 +33,7 @@ def time_against_size(ratios):
             ax.loglog(values, _times(steps, name), "o-", color=colour, markersize=4, label=name)
         fixed = [f"{name} = {value:,}" for name, value in steps[0]["size"].items() if name != axis]
         ax.set(xlabel=AXIS_NAMES[axis], title=", ".join(fixed))
-        ax.set_xticks(values, [f"{value:,}" for value in values])
+        ax.set_xticks(values, map(EngFormatter(sep="").format_data, values))
         ax.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
         ax.grid(alpha=0.25)
     panels[0].set_ylabel("seconds")
