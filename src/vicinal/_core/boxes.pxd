@@ -1,0 +1,27 @@
+"""The layout of a hierarchy of tight boxes, which both the tree and the grid search.
+
+A branch has up to FANOUT children, each a leaf or another branch, so that one vector operation
+bounds them all. `children[branch]` holds their spans. `boxes[branch]` holds rows of FANOUT values:
+
+    the least id in each child | lower ends, a row an axis | upper ends, a row an axis
+
+An unused child is a leaf of no points with an inverted box and an infinite id.
+"""
+
+from libc.stdint cimport int32_t
+
+cdef enum:
+    FANOUT = 8
+
+
+cdef struct Node:
+    # A node of the binary tree from which the branches are made, and which finds a query's home.
+    double split    # coordinates below this lie in the left child
+    int32_t axis
+    int32_t left    # 0 in a leaf. It is odd, and the right child is the next node.
+    int32_t start
+    int32_t count
+
+
+cdef inline Py_ssize_t box_values(Py_ssize_t dims) noexcept nogil:
+    return (2 * dims + 1) * FANOUT

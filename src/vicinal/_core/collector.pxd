@@ -1,0 +1,125 @@
+"""The one collector: candidates pile up unordered, and are thinned only now and then."""
+
+from libc.math cimport INFINITY
+
+from vicinal._core.lanes cimport (
+    LANES,
+    SLACK,
+    bits,
+    compress,
+    count_bits,
+    first_bits,
+    lanes,
+    less,
+    load,
+    splat,
+    store,
+)
+from vicinal._core.selection cimport keep_best, order_ranks
+from vicinal._core.structure cimport COUNT, NEAREST, Collector, Rules
+
+
+cdef inline Py_ssize_t capacity_for(Py_ssize_t k) noexcept nogil:
+    """Room for a first sample of candidates, or for all that such a sample lets through.
+
+    The arrays are SLACK longer than this.
+    """
+    return 4 * k + 4 * SLACK
+
+
+cdef inline void start_collecting(Collector* collector, Py_ssize_t k, double limit) noexcept nogil:
+    collector.count = collector.checked = collector.tally = 0
+    collector.k = k
+    collector.limit = collector.reach = limit
+    collector.limit_id = 1e300  # above every id, and below the id of an empty box
+    collector.due = k if collector.rules.goal == NEAREST else collector.capacity
+
+
+cdef inline void discard(Collector* collector) noexcept nogil:
+    collector.count = collector.checked = 0
+
+
+cdef inline Py_ssize_t append(
+    double* sums, double* ids, Py_ssize_t count, unsigned keep, lanes new_sums, lanes new_ids
+) noexcept nogil:
+    store(sums + count, compress(keep, new_sums))
+    store(ids + count, compress(keep, new_ids))
+    return count + count_bits(keep)
+
+
+cdef inline void drop_excluded(Collector* collector) noexcept nogil:
+    """Apply the filters here, so that the scan needs to know of none."""
+    cdef const Rules* rules = collector.rules
+    if not rules.filters:
+        return
+    cdef double* sums = collector.sums
+    cdef double* ids = collector.ids
+    cdef Py_ssize_t id, i = collector.checked, kept = i, count = collector.count
+    cdef lanes vector
+    cdef unsigned keep
+    cdef bint wanted
+    while i < count:
+        vector = load(ids + i)
+        keep = first_bits(count - i) & bits(
+            less(vector, splat(collector.skip_from)) | less(splat(collector.skip_to), vector)
+        )
+        kept = append(sums, ids, kept, keep, load(sums + i), vector)
+        i += LANES
+    if rules.allowed != NULL or rules.removed_count:
+        count = kept
+        kept = collector.checked
+        for i in range(collector.checked, count):
+            id = <Py_ssize_t>ids[i]
+            wanted = rules.allowed == NULL or rules.allowed[id] != 0
+            if <size_t>(id - rules.first_removed) < <size_t>rules.removed_count:
+                wanted &= rules.removed[id - rules.first_removed] == 0
+            sums[kept] = sums[i]
+            ids[kept] = ids[i]
+            kept += wanted
+    collector.count = collector.checked = kept
+
+
+cdef inline void keep_ranks(Collector* collector, Py_ssize_t first) noexcept nogil:
+    """Keep the k best, with those from rank `first` on in order."""
+    cdef Py_ssize_t k = min(collector.k, collector.count)
+    if k == 1:
+        keep_best(collector.sums, collector.ids, collector.count)
+    elif k > 1:
+        order_ranks(
+            collector.sums, collector.ids, collector.count, first, k,
+            collector.rules.spare, collector.rules.masks,
+        )
+    collector.count = collector.checked = k
+
+
+cdef inline void tighten(Collector* collector) noexcept nogil:
+    """Make room, and lower the limit to the k-th best so far."""
+    cdef Py_ssize_t k = collector.k
+    drop_excluded(collector)
+    if collector.rules.goal == COUNT:
+        collector.tally += collector.count
+        discard(collector)
+    elif collector.count >= k:
+        keep_ranks(collector, k - 1)
+        collector.limit = collector.sums[k - 1]
+        collector.limit_id = collector.ids[k - 1]
+        collector.reach = collector.limit
+        if collector.limit < INFINITY:
+            collector.reach *= collector.rules.shrink
+        # A stale limit lets more points through; a fresh one costs time in proportion to k.
+        collector.due = k + 1 + k // 2
+
+
+cdef inline bint tighten_if_due(Collector* collector) noexcept nogil:
+    if collector.count < collector.due:
+        return False
+    tighten(collector)
+    return True
+
+
+cdef inline bint offer(Collector* collector, double sum, double id) noexcept nogil:
+    """Offer one candidate; return whether the limit may have fallen."""
+    collector.sums[collector.count] = sum
+    collector.ids[collector.count] = id
+    collector.count += sum <= collector.limit
+    return tighten_if_due(collector)

@@ -1,0 +1,169 @@
+"""Passes over the caller's points: checking them, sorting them into cells and copying them."""
+
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from vicinal._core.arrays cimport Points, address, element, value, view_points
+from vicinal._core.cells cimport GRID_AXES, GridAxis, cell_on
+from vicinal._core.job cimport Job
+from vicinal._core.lanes cimport coordinate, prefetch
+
+# Up to here no difference of two coordinates overflows.
+cdef double LARGEST = 2.0 ** 1022
+LARGEST_COORDINATE = LARGEST
+
+cdef enum:
+    # Coordinates a step: the source stays in L1 while each of its axes is copied.
+    STEP_VALUES = 4096
+
+
+cdef inline bint values_in_range(const coordinate* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, bad = 0
+    cdef int bad_singles = 0
+    for i in range(count):
+        if coordinate is float:
+            bad_singles |= values[i] - values[i] != 0
+        else:
+            bad |= not abs(values[i]) <= LARGEST
+    return not (bad or bad_singles)
+
+
+cdef inline bint rows_in_range(const Points* rows, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    if rows.single:
+        return values_in_range(<float*>element(rows, start, 0), (stop - start) * rows.dims)
+    return values_in_range(<double*>element(rows, start, 0), (stop - start) * rows.dims)
+
+
+def all_in_range(points):
+    """Whether a C-contiguous array of points is free of NaN, inf and values too large."""
+    cdef Points rows
+    view_points(&rows, points, None)
+    return rows_in_range(&rows, 0, rows.count)
+
+
+cdef inline void copy_axes(
+    const coordinate* source, coordinate* target, Py_ssize_t axis_step, Py_ssize_t dims,
+    Py_ssize_t count,
+) noexcept nogil:
+    cdef Py_ssize_t i, axis
+    for axis in range(dims):
+        for i in range(count):
+            target[axis * axis_step + i] = source[i * dims + axis]
+
+
+cdef class Gather(Job):
+    """Copy C-contiguous rows, in a given order, to a store by rows or by axes, with their ids."""
+
+    cdef tuple owners
+    cdef Points source, target
+    cdef const int32_t* order
+    cdef double first_id
+    cdef readonly bint out_of_range
+
+    def __init__(self, source, source_ids, double first_id, order, target, target_ids):
+        """Without `source_ids`, ids count up from `first_id`."""
+        self.owners = source, source_ids, order, target, target_ids
+        view_points(&self.source, source, source_ids)
+        view_points(&self.target, target, target_ids)
+        self.order = <int32_t*>address(order)
+        self.first_id = first_id
+        self.total = self.source.count
+        self.grain = max(STEP_VALUES // self.source.dims, 8)
+        if order is not None:
+            self.scratch_bytes = self.grain * self.source.dims * 8
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        if self.source.single:
+            self.copy(<float*>self.source.data, <float*>scratch, start, stop)
+        else:
+            self.copy(<double*>self.source.data, <double*>scratch, start, stop)
+        cdef double* ids = self.target.ids
+        cdef double first_id = self.first_id
+        cdef int32_t i
+        if self.source.ids != NULL:
+            for i in range(start, stop):
+                ids[i] = self.source.ids[i if self.order == NULL else self.order[i]]
+        elif self.order != NULL:
+            for i in range(<int32_t>start, <int32_t>stop):
+                ids[i] = first_id + self.order[i]
+        else:
+            for i in range(<int32_t>start, <int32_t>stop):
+                ids[i] = first_id + i
+
+    cdef inline void copy(
+        self, const coordinate* source, coordinate* picked, Py_ssize_t start, Py_ssize_t stop
+    ) noexcept nogil:
+        cdef Py_ssize_t i, axis, dims = self.source.dims, count = stop - start
+        cdef const coordinate* rows = source + start * dims
+        cdef coordinate* target = <coordinate*>element(&self.target, start, 0)
+        if self.order != NULL:
+            rows = picked
+            for i in range(count):
+                prefetch(source + self.order[min(start + i + 48, self.total - 1)] * dims)
+                for axis in range(dims):
+                    picked[i * dims + axis] = source[self.order[start + i] * dims + axis]
+        if not values_in_range(rows, count * dims):
+            self.out_of_range = True
+        if self.target.point_step == dims and self.target.axis_step == 1:
+            memcpy(target, rows, count * dims * sizeof(coordinate))
+        # A constant width lets the compiler move whole vectors.
+        elif dims == 2:
+            copy_axes(rows, target, self.target.axis_step, 2, count)
+        elif dims == 3:
+            copy_axes(rows, target, self.target.axis_step, 3, count)
+        else:
+            copy_axes(rows, target, self.target.axis_step, dims, count)
+
+
+cdef class CellSort(Job):
+    """A counting sort by cell. Run it three times, with `next_pass` between."""
+
+    cdef tuple owners
+    cdef Points points
+    cdef GridAxis axes[GRID_AXES]
+    cdef int32_t* cells
+    cdef int32_t* starts
+    cdef int32_t* order
+    cdef Py_ssize_t passes
+
+    def __init__(self, points, axes, cells, starts, order):
+        """`starts` is zero, and two longer than the number of cells; its last value is spare."""
+        self.owners = points, cells, starts, order
+        view_points(&self.points, points, None)
+        for i in range(GRID_AXES):
+            self.axes[i] = (<GridAxis*>address(axes))[i]
+        self.cells = <int32_t*>address(cells)
+        self.starts = <int32_t*>address(starts)
+        self.order = <int32_t*>address(order)
+        self.total = self.points.count
+        self.grain = STEP_VALUES
+
+    def next_pass(self):
+        """The first pass may use many threads, the other two only one."""
+        cdef Py_ssize_t cell
+        self.passes += 1
+        self.cursor = 0
+        if self.passes == 2:
+            for cell in range(self.axes[0].cells * self.axes[1].cells * self.axes[2].cells):
+                self.starts[cell + 2] += self.starts[cell + 1]
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t i, j, cell
+        cdef int32_t* cells = self.cells
+        cdef int32_t* ends = self.starts + 1
+        cdef GridAxis axes[GRID_AXES]
+        cdef Points points = self.points
+        if self.passes == 0:
+            axes = self.axes
+            for i in range(start, stop):
+                cell = 0
+                for j in range(GRID_AXES):
+                    cell = cell * axes[j].cells + cell_on(axes + j, value(&points, i, axes[j].axis))
+                cells[i] = cell
+        elif self.passes == 1:
+            for i in range(start, stop):
+                ends[cells[i] + 1] += 1
+        else:
+            for i in range(start, stop):
+                self.order[ends[cells[i]]] = i
+                ends[cells[i]] += 1

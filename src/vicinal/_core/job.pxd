@@ -1,0 +1,17 @@
+cdef extern from * nogil:
+    Py_ssize_t fetch_and_add "__sync_fetch_and_add"(Py_ssize_t* counter, Py_ssize_t amount)
+
+
+cdef class Job:
+    cdef readonly Py_ssize_t total
+    cdef public Py_ssize_t grain
+    cdef Py_ssize_t scratch_bytes
+    cdef Py_ssize_t cursor
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil
+
+
+cdef inline void* carve(char** scratch, Py_ssize_t size) noexcept nogil:
+    """Take whole cache lines off the front of a scratch area."""
+    cdef char* start = scratch[0]
+    scratch[0] = <char*>(<size_t>start + ((size + 63) & ~63))
+    return start

@@ -1,0 +1,191 @@
+/* Vector primitives that Cython cannot spell. lanes.pxd says what each one does.
+ * GCC and Clang vector extensions are the portable form; intrinsics stand in where they win. */
+#ifndef VICINAL_LANES_H
+#define VICINAL_LANES_H
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#if defined(__AVX512F__)
+#define LANES 8
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define LANES 4
+#define X86(name) _mm256_##name
+#else
+#define LANES 2
+#if defined(__SSE2__)
+#define X86(name) _mm_##name
+#endif
+#endif
+
+#define PRIMITIVE static inline __attribute__((always_inline, unused))
+#define VECTOR(type, count) type __attribute__((vector_size(sizeof(type) * (count))))
+#define EACH_LANE for (int lane = 0; lane < LANES; lane++)
+typedef VECTOR(double, LANES) lanes;
+typedef VECTOR(float, LANES) single_lanes;
+typedef VECTOR(int64_t, LANES) counters;
+typedef VECTOR(int32_t, 2 * LANES) words;
+typedef VECTOR(float, 2 * LANES) floats;
+
+PRIMITIVE lanes splat(double x) { return x - (lanes){0}; }
+PRIMITIVE lanes load(const void *from) { lanes v; memcpy(&v, from, sizeof v); return v; }
+PRIMITIVE void store(void *to, lanes v) { memcpy(to, &v, sizeof v); }
+PRIMITIVE lanes with_bits(lanes v, int64_t bits) { return (lanes)((counters)v | bits); }
+PRIMITIVE lanes absolute(lanes v) { return (lanes)((counters)v & INT64_MAX); }
+PRIMITIVE lanes to_integers(lanes v) { return (lanes)__builtin_convertvector(v, counters); }
+PRIMITIVE counters no_counts(void) { return (counters){0}; }
+PRIMITIVE void store_counts(int64_t *to, counters v) { memcpy(to, &v, sizeof v); }
+PRIMITIVE void store_single(float *to, lanes v) {
+    single_lanes narrow = __builtin_convertvector(v, single_lanes);
+    memcpy(to, &narrow, sizeof narrow);
+}
+PRIMITIVE unsigned first_bits(ptrdiff_t n) {
+    n = n < 0 ? 0 : n;
+    return (1u << (n > LANES ? LANES : n)) - 1;
+}
+
+#if LANES == 8
+typedef __mmask8 test;
+PRIMITIVE test less(lanes a, lanes b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
+PRIMITIVE test at_most(lanes a, lanes b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
+PRIMITIVE test equal(lanes a, lanes b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ); }
+PRIMITIVE test first_lanes(ptrdiff_t n) { return first_bits(n); }
+PRIMITIVE unsigned bits(test t) { return t; }
+PRIMITIVE unsigned sign_bits(lanes v) { return _mm512_movepi64_mask((__m512i)v); }
+PRIMITIVE lanes where(test t, lanes a, lanes b) { return _mm512_mask_blend_pd(t, b, a); }
+PRIMITIVE counters count_where(counters c, test t) {
+    return (counters)_mm512_mask_add_epi64((__m512i)c, t, (__m512i)c, _mm512_set1_epi64(1));
+}
+PRIMITIVE lanes compress(unsigned keep, lanes v) { return _mm512_mask_compress_pd(v, keep, v); }
+PRIMITIVE lanes load_single(const float *from) { return _mm512_cvtps_pd(_mm256_loadu_ps(from)); }
+PRIMITIVE void store_some(void *to, lanes v, ptrdiff_t n) {
+    _mm512_mask_storeu_pd(to, first_bits(n), v);
+}
+PRIMITIVE void store_some_single(float *to, lanes v, ptrdiff_t n) {
+    _mm256_mask_storeu_ps(to, first_bits(n), _mm512_cvtpd_ps(v));
+}
+PRIMITIVE double lowest(lanes v) { return _mm512_reduce_min_pd(v); }
+PRIMITIVE double highest(lanes v) { return _mm512_reduce_max_pd(v); }
+PRIMITIVE double total(lanes v) { return _mm512_reduce_add_pd(v); }
+PRIMITIVE unsigned at_least_bits(floats a, floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ); }
+#else
+typedef counters test;
+PRIMITIVE test less(lanes a, lanes b) { return (test)(a < b); }
+PRIMITIVE test at_most(lanes a, lanes b) { return (test)(a <= b); }
+PRIMITIVE test equal(lanes a, lanes b) { return (test)(a == b); }
+PRIMITIVE test first_lanes(ptrdiff_t n) {
+    lanes index;
+    EACH_LANE index[lane] = lane;
+    return less(index, splat((double)n));
+}
+PRIMITIVE lanes where(test t, lanes a, lanes b) { return (lanes)((t & (test)a) | (~t & (test)b)); }
+PRIMITIVE counters count_where(counters c, test t) { return c - t; }
+PRIMITIVE double lowest(lanes v) { double x = v[0]; EACH_LANE x = v[lane] < x ? v[lane] : x; return x; }
+PRIMITIVE double highest(lanes v) { double x = v[0]; EACH_LANE x = v[lane] > x ? v[lane] : x; return x; }
+PRIMITIVE double total(lanes v) { double x = -0.0; EACH_LANE x += v[lane]; return x; }
+#ifdef X86
+PRIMITIVE unsigned sign_bits(lanes v) { return X86(movemask_pd)(v); }
+PRIMITIVE unsigned at_least_bits(floats a, floats b) { return X86(movemask_ps)((floats)(a >= b)); }
+#else
+PRIMITIVE unsigned sign_bits(lanes v) { return (((test)v)[0] < 0) | (((test)v)[1] < 0) << 1; }
+PRIMITIVE unsigned at_least_bits(floats a, floats b) {
+    words hit = (a >= b) & (words){1, 2, 4, 8};
+    return hit[0] + hit[1] + hit[2] + hit[3];
+}
+#endif
+PRIMITIVE unsigned bits(test t) { return sign_bits((lanes)t); }
+#endif
+
+#if LANES == 4
+#define ORDER(a, b, c, d) {2*a, 2*a + 1, 2*b, 2*b + 1, 2*c, 2*c + 1, 2*d, 2*d + 1}
+PRIMITIVE lanes compress(unsigned keep, lanes v) {
+    static const words orders[16] = {
+        ORDER(0, 0, 0, 0), ORDER(0, 0, 0, 0), ORDER(1, 0, 0, 0), ORDER(0, 1, 0, 0),
+        ORDER(2, 0, 0, 0), ORDER(0, 2, 0, 0), ORDER(1, 2, 0, 0), ORDER(0, 1, 2, 0),
+        ORDER(3, 0, 0, 0), ORDER(0, 3, 0, 0), ORDER(1, 3, 0, 0), ORDER(0, 1, 3, 0),
+        ORDER(2, 3, 0, 0), ORDER(0, 2, 3, 0), ORDER(1, 2, 3, 0), ORDER(0, 1, 2, 3)};
+    return (lanes)_mm256_permutevar8x32_ps((__m256)v, (__m256i)orders[keep]);
+}
+PRIMITIVE lanes load_single(const float *from) { return _mm256_cvtps_pd(_mm_loadu_ps(from)); }
+PRIMITIVE void store_some(void *to, lanes v, ptrdiff_t n) {
+    _mm256_maskstore_pd(to, (__m256i)first_lanes(n), v);
+}
+#elif LANES == 2
+PRIMITIVE lanes compress(unsigned keep, lanes v) {
+    int64_t first = -(int64_t)(keep & 1);
+    return where((test){first, first}, v, (lanes){v[1], v[1]});
+}
+PRIMITIVE lanes load_single(const float *from) { return (lanes){from[0], from[1]}; }
+PRIMITIVE void store_some(void *to, lanes v, ptrdiff_t n) {
+    if (n > 1) memcpy(to, &v, 16); else if (n > 0) memcpy(to, &v, 8);
+}
+#endif
+#if LANES < 8
+PRIMITIVE void store_some_single(float *to, lanes v, ptrdiff_t n) {
+    EACH_LANE if (lane < n) to[lane] = (float)v[lane];
+}
+#endif
+
+PRIMITIVE int count_bits(unsigned m) { return LANES == 2 ? m - (m >> 1) : __builtin_popcount(m); }
+
+#ifdef X86
+PRIMITIVE lanes minimum(lanes a, lanes b) { return X86(min_pd)(a, b); }
+PRIMITIVE lanes maximum(lanes a, lanes b) { return X86(max_pd)(a, b); }
+PRIMITIVE lanes square_root(lanes v) { return X86(sqrt_pd)(v); }
+#else
+PRIMITIVE lanes minimum(lanes a, lanes b) { return where(less(a, b), a, b); }
+PRIMITIVE lanes maximum(lanes a, lanes b) { return where(less(b, a), a, b); }
+PRIMITIVE lanes square_root(lanes v) { EACH_LANE v[lane] = __builtin_sqrt(v[lane]); return v; }
+#endif
+
+/* For the screen alone, whose bounds hold with or without fused rounding. */
+PRIMITIVE words splat_word(int32_t x) { return x + (words){0}; }
+PRIMITIVE floats splat_float(float x) { return x - (floats){0}; }
+PRIMITIVE words load_words(const void *from) { words v; memcpy(&v, from, sizeof v); return v; }
+PRIMITIVE floats load_floats(const float *from) { return (floats)load_words(from); }
+PRIMITIVE floats to_floats(words v) { return __builtin_convertvector(v, floats); }
+#ifdef __FMA__
+PRIMITIVE floats multiply_add(floats a, floats b, floats c) { return X86(fmadd_ps)(a, b, c); }
+#else
+PRIMITIVE floats multiply_add(floats a, floats b, floats c) { return a * b + c; }
+#endif
+
+#ifdef __AVX512VNNI__
+#define HAS_BYTE_DOT 1
+/* Assembly, because GCC copies the accumulator around each use of the intrinsics. */
+PRIMITIVE words add_byte_dots(words sum, words a, words b) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+PRIMITIVE words add_short_dots(words sum, words a, words b) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+#else
+#define HAS_BYTE_DOT 0
+PRIMITIVE words add_byte_dots(words sum, words a, words b) {
+    for (int i = 0; i < 8 * LANES; i++) sum[i / 4] += ((uint8_t *)&a)[i] * ((int8_t *)&b)[i];
+    return sum;
+}
+PRIMITIVE words add_short_dots(words sum, words a, words b) {
+#if defined(X86)
+    typedef VECTOR(long long, LANES) raw;
+    return sum + (words)X86(madd_epi16)((raw)a, (raw)b);
+#elif defined(__aarch64__)
+    int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return sum + (words)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+#else
+    typedef VECTOR(int16_t, 4 * LANES) shorts;
+    for (int i = 0; i < 4 * LANES; i++) sum[i / 2] += ((shorts)a)[i] * ((shorts)b)[i];
+    return sum;
+#endif
+}
+#endif
+#endif

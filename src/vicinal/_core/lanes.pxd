@@ -1,0 +1,101 @@
+"""Vectors of LANES doubles: 8 with AVX-512, 4 with AVX2, otherwise 2.
+
+Cython takes the vector types for scalars, so +, -, *, & and | apply lane by lane.
+"""
+
+from libc.stdint cimport int32_t, int64_t
+
+cdef enum:
+    MOST_LANES = 8
+    # Spare elements after any array that is read or written in whole vectors.
+    SLACK = 32
+
+ctypedef fused coordinate:
+    float
+    double
+
+cdef extern from "lanes.h" nogil:
+    enum:
+        LANES
+        HAS_BYTE_DOT
+
+    ctypedef double lanes
+    ctypedef unsigned test      # one truth value a lane
+    ctypedef int64_t counters   # one integer a lane
+
+    lanes splat(double x)
+    lanes load(const void* source)
+    lanes load_single(const float* source)
+    void store(void* target, lanes v)
+    void store_single(float* target, lanes v)
+    # These write the first `count` lanes alone; count may be any number.
+    void store_some(void* target, lanes v, Py_ssize_t count)
+    void store_some_single(float* target, lanes v, Py_ssize_t count)
+
+    lanes absolute(lanes v)
+    lanes minimum(lanes a, lanes b)
+    lanes maximum(lanes a, lanes b)
+    lanes square_root(lanes v)
+    lanes with_bits(lanes v, int64_t bits)    # bitwise or
+    lanes to_integers(lanes v)                # the bits of each lane's value as an int64
+    double lowest(lanes v)
+    double highest(lanes v)
+    double total(lanes v)                     # in no fixed order
+
+    test less(lanes a, lanes b)
+    test at_most(lanes a, lanes b)
+    test equal(lanes a, lanes b)
+    test first_lanes(Py_ssize_t count)
+    lanes where(test condition, lanes a, lanes b)
+    counters no_counts()
+    counters count_where(counters counts, test condition)
+    void store_counts(int64_t* target, counters counts)
+
+    # Masks hold one bit a lane.
+    unsigned bits(test condition)
+    unsigned sign_bits(lanes v)
+    unsigned first_bits(Py_ssize_t count)
+    int count_bits(unsigned mask)
+    lanes compress(unsigned keep, lanes v)    # the kept lanes first, then anything
+
+    # Vectors of 2 * LANES 32-bit values.
+    ctypedef int32_t words
+    ctypedef float floats
+    words splat_word(int32_t x)
+    floats splat_float(float x)
+    words load_words(const void* source)
+    floats load_floats(const float* source)
+    floats to_floats(words v)
+    floats multiply_add(floats a, floats b, floats c)
+    unsigned at_least_bits(floats a, floats b)
+    # Each word of the sum gains the dot product of the values packed in that word of a and b.
+    words add_byte_dots(words sum, words unsigned_bytes, words signed_bytes)
+    words add_short_dots(words sum, words a, words b)
+
+    void prefetch "__builtin_prefetch"(const void* address)
+    int lowest_bit "__builtin_ctzll"(unsigned long long mask)
+
+
+cdef inline lanes read(const coordinate* source) noexcept nogil:
+    if coordinate is float:
+        return load_single(source)
+    else:
+        return load(source)
+
+
+cdef inline void write(coordinate* target, lanes v) noexcept nogil:
+    if coordinate is float:
+        store_single(target, v)
+    else:
+        store(target, v)
+
+
+cdef inline void write_some(coordinate* target, lanes v, Py_ssize_t count) noexcept nogil:
+    if coordinate is float:
+        store_some_single(target, v, count)
+    else:
+        store_some(target, v, count)
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
+    return (count + unit - 1) // unit * unit

@@ -1,0 +1,54 @@
+# Without contraction every level rounds alike. Never add -march=native or -ffast-math.
+c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing', '-fwrapv']
+cython_args = [
+  '-I' + meson.project_source_root() / 'src',
+  '-Xauto_pickle=False,binding=False,cdivision=True,cpow=True',
+]
+
+# cpu.pyx checks for exactly these features.
+avx2 = ['-mavx2', '-mfma', '-mbmi', '-mbmi2']
+avx512 = avx2 + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mprefer-vector-width=512']
+levels = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  levels += {'avx2': avx2, 'avx512': avx512, 'avx512vnni': avx512 + ['-mavx512vnni']}
+endif
+
+shared = ['cpu', 'job', 'measure', 'structure']
+for_each_level = [
+  'bounding',
+  'brute',
+  'gathering',
+  'grid',
+  'kdtree',
+  'kernels',
+  'screen',
+  'search',
+  'splitting',
+  'transforms',
+]
+
+modules = {}
+foreach name : shared
+  modules += {name: [name, []]}
+endforeach
+foreach name : for_each_level
+  foreach level, flags : levels
+    if level != 'avx512vnni' or name == 'screen'
+      modules += {name + '_' + level: [name, flags]}
+    endif
+  endforeach
+endforeach
+
+foreach module, recipe : modules
+  py.extension_module(
+    module,
+    recipe[0] + '.pyx',
+    c_args: c_args + recipe[1],
+    cython_args: cython_args + ['--module-name', 'vicinal._core.' + module],
+    include_directories: '.',
+    install: true,
+    subdir: 'vicinal/_core',
+  )
+endforeach
+
+py.install_sources('__init__.py', subdir: 'vicinal/_core')

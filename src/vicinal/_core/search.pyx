@@ -1,0 +1,339 @@
+"""The front of every query: load a batch, let each structure offer candidates, write the answers."""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free
+
+from vicinal._core.arrays cimport Points, address, element, value, view_points
+from vicinal._core.collector cimport (
+    capacity_for,
+    drop_excluded,
+    keep_ranks,
+    start_collecting,
+    tighten,
+)
+from vicinal._core.job cimport Job, carve
+from vicinal._core.lanes cimport (
+    LANES,
+    MOST_LANES,
+    SLACK,
+    load,
+    prefetch,
+    round_up,
+    splat,
+    square_root,
+    store,
+    store_some,
+    to_integers,
+)
+from vicinal._core.measure cimport Measure, distance_of
+from vicinal._core.selection cimport order_ranks
+from vicinal._core.structure cimport (
+    COUNT,
+    LIST,
+    NEAREST,
+    SQUARE_ROOT,
+    Batch,
+    Collector,
+    Rules,
+    Structure,
+)
+
+cdef extern from "<fenv.h>" nogil:
+    enum:
+        FE_OVERFLOW
+        FE_UNDERFLOW
+    int fetestexcept(int flags)
+    int feclearexcept(int flags)
+
+cdef enum:
+    MOST_STRUCTURES = 64
+    # Candidates that a batch may hold: with large k, batches shrink to stay in cache.
+    BATCH_CANDIDATES = 1 << 17
+    # Coordinates that a step may read at worst, which bounds the wait for Ctrl-C.
+    STEP_COORDINATES = 1 << 28
+    # Sorting puts queries in this many bins at most, so that the bins' ends stay in cache.
+    MOST_BINS = 1 << 12
+
+
+cdef class Search(Job):
+    """One pass over the queries. Call `nearest`, `count` or `list` to say what it writes."""
+
+    cdef tuple owners
+    cdef void* structures[MOST_STRUCTURES]
+    cdef Py_ssize_t structure_count
+    cdef Measure measure
+    cdef Points queries
+    cdef Rules rules
+    cdef Py_ssize_t batch_size, room, k
+    cdef double limit
+    cdef const double* limits
+    cdef bint skips_lower_ids, rows_are_ids, in_id_order
+    cdef int32_t* homes
+    cdef uint64_t* order  # row << 32 | home
+    cdef double* distances
+    cdef int64_t* ids
+    cdef int64_t* counts
+    cdef const int64_t* offsets
+    cdef Py_ssize_t columns
+    cdef int64_t missing_id
+    # Some sum overflowed or underflowed, though perhaps none that is in an answer.
+    cdef readonly bint left_range
+
+    def __init__(self, tuple structures, Measure measure, queries, limit):
+        if not 0 < len(structures) <= MOST_STRUCTURES:
+            raise ValueError(f"a search takes 1 to {MOST_STRUCTURES} structures")
+        self.owners = structures, queries, limit
+        for structure in structures:
+            self.structures[self.structure_count] = <void*><Structure?>structure
+            self.structure_count += 1
+        self.measure = measure
+        view_points(&self.queries, queries, None)
+        self.total = self.queries.count
+        self.rules.shrink = 1
+        if isinstance(limit, float):
+            self.limit = limit
+        else:
+            self.limits = <double*>address(limit)
+
+    @property
+    def first_structure(self):
+        return <Structure>self.structures[0]
+
+    @property
+    def is_sorted(self):
+        return self.order != NULL
+
+    def skip_own(self, ids, bint and_lower, bint rows_are_ids):
+        """The queries are stored points with these ids. Answers may be placed by id."""
+        self.owners += (ids,)
+        self.queries.ids = <double*>address(ids)
+        self.skips_lower_ids = and_lower
+        self.rows_are_ids = rows_are_ids
+        self.rules.filters = True
+
+    def filter(self, allowed, removed, Py_ssize_t first_removed):
+        self.owners += allowed, removed
+        self.rules.allowed = <uint8_t*>address(allowed)
+        self.rules.removed = <uint8_t*>address(removed)
+        self.rules.first_removed = first_removed
+        self.rules.removed_count = 0 if removed is None else len(removed)
+        self.rules.filters = True
+
+    def approximate(self, double shrink):
+        self.rules.shrink = shrink
+
+    def nearest(self, Py_ssize_t k, distances, ids, int64_t missing_id):
+        self.owners += distances, ids
+        self.rules.goal = NEAREST
+        self.distances = <double*>address(distances)
+        self.ids = <int64_t*>address(ids)
+        self.columns = ids.shape[ids.ndim - 1]
+        self.missing_id = missing_id
+        self.plan(k)
+
+    def count(self, counts):
+        self.owners += (counts,)
+        self.rules.goal = COUNT
+        self.counts = <int64_t*>address(counts)
+        self.plan(1)
+
+    def list(self, offsets, Py_ssize_t longest, distances, ids, bint in_id_order):
+        """`distances` may be None."""
+        self.in_id_order = in_id_order
+        self.owners += offsets, distances, ids
+        self.rules.goal = LIST
+        self.offsets = <int64_t*>address(offsets)
+        self.distances = <double*>address(distances)
+        self.ids = <int64_t*>address(ids)
+        self.plan(longest)
+
+    cdef void plan(self, Py_ssize_t k) noexcept:
+        cdef Py_ssize_t i, largest = room_for(k), extra = 0
+        cdef Py_ssize_t coordinates = (<Structure>self.structures[0]).points.count * self.queries.dims
+        self.cursor = 0
+        self.k = k
+        self.batch_size = max(1, min((<Structure>self.structures[0]).batch_size, self.total))
+        self.grain = max(1, min(self.batch_size, STEP_COORDINATES // coordinates))
+        self.room = max(largest, min(self.batch_size * largest, <Py_ssize_t>BATCH_CANDIDATES))
+        for i in range(self.structure_count):
+            extra = max(extra, (<Structure>self.structures[i]).scratch_bytes(self.batch_size))
+        self.scratch_bytes = extra + 16 * self.room + 9 * largest + 16 * 64 + self.batch_size * (
+            sizeof(Collector) + 12 + 8 * round_up(self.queries.dims, MOST_LANES)
+        )
+
+    def widen_steps(self, Py_ssize_t grain):
+        """For structures that cost far less a coordinate than the scan, and need large batches."""
+        self.grain = max(1, min(grain, self.batch_size))
+
+    def locate(self, homes):
+        """Make the next pass find the queries' homes in the first structure, for `sort`."""
+        self.owners += (homes,)
+        self.homes = <int32_t*>address(homes)
+
+    def sort(self, order):
+        """Take the queries in order of home from now on, so that neighbours share the cache."""
+        self.owners += (order,)
+        self.order = <uint64_t*>address(order)
+        cdef Py_ssize_t i, shift = 0, size = (<Structure>self.structures[0]).points.count
+        cdef uint32_t held, before = 0
+        while size >> shift >= MOST_BINS:
+            shift += 1
+        cdef uint32_t* ends = <uint32_t*>calloc(MOST_BINS, 4)
+        if ends == NULL:
+            raise MemoryError()
+        with nogil:
+            for i in range(self.total):
+                ends[self.homes[i] >> shift] += 1
+            for i in range(MOST_BINS):
+                held = ends[i]
+                ends[i] = before
+                before += held
+            for i in range(self.total):
+                self.order[ends[self.homes[i] >> shift]] = <uint64_t>i << 32 | self.homes[i]
+                ends[self.homes[i] >> shift] += 1
+        free(ends)
+        self.homes = NULL
+        self.cursor = 0
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Batch batch
+        cdef Rules rules = self.rules
+        cdef Py_ssize_t i, slot
+        batch.metric = &self.measure.metric
+        batch.width = round_up(self.queries.dims, MOST_LANES)
+        batch.queries = <double*>carve(&scratch, self.batch_size * batch.width * 8)
+        batch.collectors = <Collector*>carve(&scratch, self.batch_size * sizeof(Collector))
+        batch.homes = <int32_t*>carve(&scratch, self.batch_size * 4)
+        cdef Py_ssize_t* rows = <Py_ssize_t*>carve(&scratch, self.batch_size * 8)
+        cdef double* candidates = <double*>carve(&scratch, 16 * self.room)
+        rules.spare = <double*>carve(&scratch, 8 * room_for(self.k))
+        rules.masks = <uint8_t*>carve(&scratch, room_for(self.k))
+        batch.scratch = scratch
+
+        if self.homes != NULL:
+            batch.count = stop - start
+            batch.homes = self.homes + start
+            for slot in range(batch.count):
+                self.load_query(&batch, slot, start + slot)
+            (<Structure>self.structures[0]).locate(&batch, self.k)
+            return
+
+        if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
+            feclearexcept(FE_OVERFLOW | FE_UNDERFLOW)
+        while start < stop:
+            self.load_batch(&batch, &rules, candidates, rows, start, stop)
+            start += batch.count
+            for i in range(self.structure_count):
+                batch.located = i == 0 and self.order != NULL
+                if i and rules.goal == NEAREST:
+                    for slot in range(batch.count):
+                        if batch.collectors[slot].count > batch.collectors[slot].checked:
+                            tighten(batch.collectors + slot)
+                (<Structure>self.structures[i]).search(&batch)
+            self.write_batch(&batch, rows)
+        if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
+            self.left_range = True
+
+    cdef inline void load_query(self, Batch* batch, Py_ssize_t slot, Py_ssize_t row) noexcept nogil:
+        cdef double* query = batch.queries + slot * batch.width
+        cdef Py_ssize_t axis
+        for axis in range(MOST_LANES // LANES):
+            store(query + batch.width - MOST_LANES + axis * LANES, splat(0))
+        for axis in range(self.queries.dims):
+            query[axis] = value(&self.queries, row, axis)
+
+    cdef inline void load_batch(
+        self, Batch* batch, Rules* rules, double* candidates, Py_ssize_t* rows, Py_ssize_t start,
+        Py_ssize_t stop,
+    ) noexcept nogil:
+        """Take as many queries as there is room for."""
+        cdef Py_ssize_t slot, row, source, k = self.k, used = 0, ahead
+        cdef Collector* collector
+        batch.count = 0
+        for slot in range(stop - start):
+            source = start + slot
+            if self.order != NULL:
+                ahead = min(source + self.batch_size, self.total - 1)
+                prefetch(element(&self.queries, self.order[ahead] >> 32, 0))
+                batch.homes[slot] = <int32_t>self.order[source]
+                source = self.order[source] >> 32
+            row = <Py_ssize_t>self.queries.ids[source] if self.rows_are_ids else source
+            if rules.goal == LIST:
+                k = max(self.offsets[row + 1] - self.offsets[row], 1)
+            elif rules.goal == NEAREST:
+                prefetch(self.distances + row * self.columns)
+                prefetch(self.ids + row * self.columns)
+            if used + room_for(k) > self.room:
+                break
+            collector = batch.collectors + slot
+            collector.rules = rules
+            collector.capacity = capacity_for(k)
+            collector.sums = candidates + 2 * used
+            collector.ids = collector.sums + room_for(k)
+            used += room_for(k)
+            start_collecting(collector, k, self.limit if self.limits == NULL else self.limits[row])
+            collector.skip_from = collector.skip_to = -1
+            if self.queries.ids != NULL:
+                collector.skip_to = self.queries.ids[source]
+                collector.skip_from = 0 if self.skips_lower_ids else collector.skip_to
+            self.load_query(batch, slot, source)
+            rows[slot] = row
+            batch.count += 1
+
+    cdef inline void write_batch(self, Batch* batch, const Py_ssize_t* rows) noexcept nogil:
+        # Separate loops keep each load well behind the store that it depends on.
+        cdef Py_ssize_t slot
+        cdef Collector* collector
+        if self.rules.filters:
+            for slot in range(batch.count):
+                drop_excluded(batch.collectors + slot)
+        if self.rules.goal == COUNT:
+            for slot in range(batch.count):
+                self.counts[rows[slot]] = batch.collectors[slot].tally + batch.collectors[slot].count
+            return
+        for slot in range(batch.count):
+            collector = batch.collectors + slot
+            if self.in_id_order:
+                order_ranks(
+                    collector.ids, collector.sums, collector.count, 0, collector.count,
+                    collector.rules.spare, collector.rules.masks,
+                )
+            else:
+                keep_ranks(collector, 0)
+        for slot in range(batch.count):
+            if self.rules.goal == LIST:
+                self.write_row(
+                    batch.collectors + slot, self.offsets[rows[slot]],
+                    self.offsets[rows[slot] + 1] - self.offsets[rows[slot]],
+                )
+            else:
+                self.write_row(batch.collectors + slot, rows[slot] * self.columns, self.columns)
+
+    cdef inline void write_row(
+        self, const Collector* collector, Py_ssize_t offset, Py_ssize_t length
+    ) noexcept nogil:
+        cdef Py_ssize_t i = 0, found = min(collector.count, length)
+        cdef bint takes_square_root = self.measure.metric.root == SQUARE_ROOT
+        cdef int64_t* ids = self.ids + offset
+        while i < found:
+            store_some(ids + i, to_integers(load(collector.ids + i)), found - i)
+            if takes_square_root and self.distances != NULL:
+                store_some(
+                    self.distances + offset + i, square_root(load(collector.sums + i)), found - i
+                )
+            i += LANES
+        for i in range(found, length):
+            ids[i] = self.missing_id
+        if self.distances == NULL:
+            return
+        if not takes_square_root:
+            for i in range(found):
+                self.distances[offset + i] = distance_of(&self.measure.metric, collector.sums[i])
+        for i in range(found, length):
+            self.distances[offset + i] = INFINITY
+
+
+cdef inline Py_ssize_t room_for(Py_ssize_t k) noexcept nogil:
+    # An odd number of cache lines spreads the collectors over the cache's sets.
+    return round_up(capacity_for(k) + SLACK, 16) + 8

@@ -1,0 +1,7 @@
+"""The indexes: validation, metrics, building, updates and storage, above the compiled core."""
+
+from vicinal.index.chooser import build_index
+from vicinal.index.hits import Hits
+from vicinal.index.indexes import BruteForce, EliasGrid, Index, KDTree
+
+__all__ = ["BruteForce", "EliasGrid", "Hits", "Index", "KDTree", "build_index"]

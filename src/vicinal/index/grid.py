@@ -1,0 +1,98 @@
+"""Elias's grid as a piece."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._core import gathering, grid
+from vicinal.index.hierarchy import bound_nodes, split_nodes
+from vicinal.index.metrics import Metric, Vector
+from vicinal.index.piece import Arrays, Ids, Piece, sample_rows
+from vicinal.index.threads import run
+from vicinal.index.validation import Floats, check_range
+
+# GridAxis in _core/cells.pxd.
+AXIS = np.dtype([("axis", np.intp), ("cells", np.intp), ("origin", "f8"), ("density", "f8")])
+# A cell's sides, in spacings of the points, for 1, 2 and 3 axes. Each row of cells costs a lookup
+# however long it is, so cells are thin along the rows and wide across them.
+CELL_SIDES = {1: (2.0,), 2: (3.0, 0.7), 3: (2.0, 2.0, 0.5)}
+LEAF_SIZE = 256
+SAMPLE_SIZE = 512
+
+
+def plan_cells(rows: Floats, metric: Metric) -> tuple[NDArray[Any], float]:
+    """Choose cells on the widest axes; also return the side of a cube that holds one point."""
+    sample = np.sort(sample_rows(rows, SAMPLE_SIZE).T.astype(np.float64, order="C"))
+    if not gathering.all_in_range(sample):
+        check_range(rows, "X")
+    # Outliers fall into the end cells. Widening again gives the full range of even data.
+    trim = sample.shape[1] // 64
+    margin = (trim + 1) / (sample.shape[1] - 2 * trim)
+    lower, upper = sample[:, trim].tolist(), sample[:, -1 - trim].tolist()
+    weights = [1.0] * len(lower) if metric.weights is None else metric.weights.tolist()
+    widths = [(high - low) * (1 + 2 * margin) for low, high in zip(lower, upper, strict=True)]
+    logs = {
+        axis: math.log(width) + math.log(weight)
+        for axis, (width, weight) in enumerate(zip(widths, weights, strict=True))
+        if 1e-290 < width < math.inf and weight > 0
+    }
+    chosen = sorted(logs, key=logs.__getitem__)[-len(CELL_SIDES) :]
+    axes = np.array([(0, 1, 0.0, 0.0)] * len(CELL_SIDES), AXIS)
+    while chosen:
+        spacing = (sum(logs[axis] for axis in chosen) - math.log(len(rows))) / len(chosen)
+        sides = CELL_SIDES[len(chosen)]
+        if logs[chosen[0]] - spacing >= math.log(2 * sides[0]):
+            for place, (axis, side) in enumerate(zip(chosen, sides, strict=True), -len(chosen)):
+                cells = round(math.exp(logs[axis] - spacing) / side)
+                origin = lower[axis] - margin * (upper[axis] - lower[axis])
+                axes[place] = axis, cells, origin, cells / widths[axis]
+            return axes, math.exp(min(spacing, 700))
+        del chosen[0]
+    return axes, 0.0
+
+
+class GridPiece(Piece):
+    by_axes = True
+
+    def __init__(self, arrays: Arrays, dims: int) -> None:
+        super().__init__(arrays, dims)
+        parts = (arrays[name] for name in ("axes", "starts", "boxes", "children"))
+        self._grid = grid.Grid(self.points, self.ids, *parts, arrays["spacing"].item())
+
+    @classmethod
+    def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
+        count, dims = rows.shape
+        axes, spacing = plan_cells(rows, metric)
+        starts = np.zeros(math.prod(axes["cells"].tolist()) + 2, np.int32)
+        order = np.empty(count, np.int32)
+        job = gathering.CellSort(rows, axes, np.empty(count, np.int32), starts, order)
+        run(job, workers)
+        for _ in range(2):
+            job.next_pass()
+            run(job, 1)
+        arrays = cls.gather(rows, ids, workers, order)
+        del job, order
+        points = cls.view(arrays["store"], count, dims)
+        nodes = split_nodes(points, arrays["ids"], metric, LEAF_SIZE, workers, (axes, starts))
+        arrays |= {"axes": axes, "starts": starts[:-1], "spacing": np.array([spacing])}
+        return cls(arrays | bound_nodes(points, arrays["ids"], nodes, workers), dims)
+
+    def structure_for(
+        self, metric: Metric, queries: Floats, k: int, workers: int | None
+    ) -> grid.Grid:
+        return self._grid
+
+    def cells(self) -> tuple[Vector, Vector]:
+        lower = self.points.min(axis=0, keepdims=True).astype(np.float64)
+        upper = self.points.max(axis=0, keepdims=True).astype(np.float64)
+        for axis, cells, origin, density in self.arrays["axes"].tolist():
+            if cells > 1:
+                first, last = lower[0, axis], upper[0, axis]
+                inner = np.clip(origin + np.arange(1, cells) / density, first, last)
+                edges = np.unique([first, *inner, last])
+                repeats = len(lower)
+                lower, upper = (np.repeat(ends, len(edges) - 1, axis=0) for ends in (lower, upper))
+                lower[:, axis], upper[:, axis] = np.tile([edges[:-1], edges[1:]], repeats)
+        return lower, upper

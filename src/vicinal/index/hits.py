@@ -1,0 +1,59 @@
+"""The result of a radius query."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Hits:
+    """The points within a radius of each query, as flat arrays with each row nearest first.
+
+    Attributes
+    ----------
+    offsets : ndarray of int64
+        Query ``i`` owns positions ``offsets[i]`` to ``offsets[i + 1]`` of the other two arrays.
+    ids : ndarray of int64
+    distances : ndarray of float64
+    n_ids : int
+        One past the largest id that the index has given.
+
+    Examples
+    --------
+    >>> import vicinal
+    >>> hits = vicinal.KDTree([[0], [1], [5]]).query_radius([[0.75], [9]], 1)
+    >>> hits.offsets, hits.ids
+    (array([0, 2, 2]), array([1, 0]))
+    >>> hits[0]
+    (array([0.25, 0.75]), array([1, 0]))
+    """
+
+    offsets: NDArray[np.int64]
+    ids: NDArray[np.int64]
+    distances: NDArray[np.float64]
+    n_ids: int
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, query: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        """The distances and ids of one query."""
+        query = range(len(self))[query]
+        row = slice(self.offsets[query], self.offsets[query + 1])
+        return self.distances[row], self.ids[row]
+
+    def __repr__(self) -> str:
+        return f"<Hits: {len(self.ids):,} for {len(self):,} queries>"
+
+    def tocsr(self) -> "csr_array":
+        """The distances as a sparse array, a row per query and a column per id; zeros are stored."""
+        from scipy.sparse import csr_array
+
+        # SciPy sorts rows in place, so it gets a copy.
+        arrays = self.distances, self.ids, self.offsets
+        return csr_array(arrays, shape=(len(self), self.n_ids), copy=True)

@@ -1,0 +1,441 @@
+"""The public index classes."""
+
+import copy
+import math
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vicinal.index.brute import BrutePiece
+from vicinal.index.grid import GridPiece
+from vicinal.index.hits import Hits
+from vicinal.index.metrics import Metric, Vector, check_p
+from vicinal.index.piece import Piece
+from vicinal.index.queries import Integers, Queries
+from vicinal.index.snapshot import Snapshot
+from vicinal.index.tree import TreePiece
+from vicinal.index.validation import (
+    Floats,
+    as_floats,
+    as_ids,
+    as_size,
+    as_sizes,
+    as_table,
+    check_k,
+    check_workers,
+)
+
+# Merging an updated index's pieces pays for itself over a query for each this many points.
+POINTS_A_QUERY_REPAYS = 8
+
+
+class Index:
+    """An exact nearest-neighbour index. Make one with `build_index`, or name a subclass.
+
+    Neighbours are ordered by distance, then id. Answers are the same, bit for bit, for every
+    subclass, worker count, SIMD level and batch size. Any number of threads may share an index.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+        The points, which are copied. Row ``i`` gets id ``i``.
+    metric : str
+        "minkowski", "euclidean", "manhattan" ("cityblock"), "chebyshev", "hamming", "cosine",
+        "mahalanobis" or "haversine" (latitude and longitude in radians).
+    p : float
+        The Minkowski power: at least 1, or inf, or 0 for the number of coordinates that differ.
+    metric_params : dict, optional
+        For Mahalanobis, the covariance "V" or its inverse "VI". For Minkowski, scikit-learn's
+        "w", which gives the sum ``sum(w * abs(x - y)**p)``.
+    feature_weights : array-like of shape (d,), optional
+        Factors on the differences, which give the sum ``sum(abs(w * (x - y))**p)``.
+    boxsize : float or array-like of shape (d,), optional
+        The sides of a periodic box with a corner at the origin. A side of 0 does not wrap.
+    workers : int, optional
+        Threads for the build, and the default for queries. -1 and None mean all the cores that
+        this process may use; None also obeys ``OMP_NUM_THREADS``.
+
+    Examples
+    --------
+    >>> import vicinal
+    >>> index = vicinal.KDTree([[0, 0], [3, 4], [6, 8]])
+    >>> index.query([[0, 0]], k=2)
+    (array([[0., 5.]]), array([[0, 1]]))
+    """
+
+    _kind: ClassVar[type[Piece]]
+    _snapshot: Snapshot
+    _workers: int | None
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        *,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: Mapping[str, Any] | None = None,
+        feature_weights: ArrayLike | None = None,
+        boxsize: ArrayLike | None = None,
+        workers: int | None = None,
+    ) -> None:
+        if type(self) is Index:
+            raise TypeError(
+                "Index is a base class; use build_index, KDTree, EliasGrid or BruteForce"
+            )
+        points, workers = as_table(X, "X"), check_workers(workers)
+        checked = Metric(points.shape[1], metric, p, metric_params, feature_weights, boxsize)
+        self._hold(Snapshot(self._kind, checked).added(points, workers), workers)
+
+    def _hold(self, snapshot: Snapshot, workers: int | None) -> None:
+        self._snapshot, self._workers = snapshot, workers
+        self._updating = threading.Lock()
+
+    @classmethod
+    def _holding(cls, snapshot: Snapshot, workers: int | None) -> Self:
+        index = cls.__new__(cls)
+        index._hold(snapshot, workers)
+        return index
+
+    def __copy__(self) -> Self:
+        return self._holding(self._snapshot, self._workers)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return copy.copy(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._holding, (self._snapshot, self._workers)
+
+    def __len__(self) -> int:
+        return self._snapshot.count
+
+    def __repr__(self) -> str:
+        metric = self.metric
+        name = f"p={metric.p:g}" if metric.name in ("minkowski", "p") else metric.name
+        notes = [name] + ["weighted"] * (metric.weights is not None)
+        notes += ["periodic"] * (metric.periods is not None)
+        size = f"{len(self):,} points, {self.n_features} features"
+        return f"<{type(self).__name__}: {size}, {', '.join(notes)}>"
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns of the points and queries."""
+        return self._snapshot.metric.n_features
+
+    @property
+    def metric(self) -> Metric:
+        """The checked metric, with its ``name``, ``p``, ``weights`` and ``periods``."""
+        return self._snapshot.metric
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the points, ids, structure and any screen take."""
+        return sum(piece.nbytes for piece in self._snapshot.pieces)
+
+    def ids(self) -> Integers:
+        """The ids in use, ascending."""
+        return self._snapshot.in_id_order()[0].astype(np.int64)
+
+    def points(self) -> Floats:
+        """A copy of the stored points, in order of id.
+
+        They are wrapped into a periodic box, and for cosine, Mahalanobis and haversine they are
+        the transformed coordinates.
+        """
+        return self._snapshot.in_id_order()[1]
+
+    def with_p(self, p: float) -> Self:
+        """An index of the same points under another Minkowski power, made without copying."""
+        if self.metric.name not in ("minkowski", "p"):
+            raise ValueError(f"with_p needs metric='minkowski'; this is {self.metric.name!r}")
+        return self._with_metric(p=check_p(p))
+
+    def with_sums(self) -> Self:
+        """An index of the same points whose distances and radii are sums, before the root.
+
+        For p=2 these are squared distances. Nothing is copied.
+        """
+        return self._with_metric(gives_sums=True)
+
+    def _with_metric(self, **changes: Any) -> Self:
+        snapshot = self._snapshot
+        changed = replace(snapshot, metric=snapshot.metric.replace(**changes))
+        return self._holding(changed, self._workers)
+
+    def query(
+        self,
+        Q: ArrayLike,
+        k: int = 1,
+        *,
+        max_distance: ArrayLike = math.inf,
+        mask: ArrayLike | None = None,
+        eps: float = 0.0,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> tuple[Vector, Integers]:
+        """Find the k nearest points to each query.
+
+        Parameters
+        ----------
+        Q : array-like of shape (..., d)
+        k : int
+        max_distance : float, or array-like with one value per query
+            Points beyond this are not returned; those at it are.
+        mask : array-like of bool, optional
+            One value per id; True means that the point may be returned.
+        eps : float
+            Above 0 the search is approximate: each distance is within 1 + eps of the true one.
+        workers : int, optional
+            By default, those of the index.
+        progress : bool
+            Show a progress bar, with tqdm.
+
+        Returns
+        -------
+        distances, ids : ndarrays of float64 and int64, of shape (..., k)
+            Nearest first. A missing neighbour has distance inf and an id one past the largest
+            ever given.
+        """
+        if Q is None:
+            raise TypeError("Q must be an array; to query the stored points, use query_self")
+        return self._nearest(Q, k, max_distance, mask, eps, workers, progress)
+
+    def query_self(
+        self,
+        k: int = 1,
+        *,
+        max_distance: ArrayLike = math.inf,
+        mask: ArrayLike | None = None,
+        eps: float = 0.0,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> tuple[Vector, Integers]:
+        """`query` for every stored point, in order of id, leaving out the point itself.
+
+        Examples
+        --------
+        >>> import vicinal
+        >>> vicinal.KDTree([[0], [0], [5]]).query_self()[1].ravel()
+        array([1, 0, 0])
+        """
+        return self._nearest(None, k, max_distance, mask, eps, workers, progress)
+
+    def query_radius(
+        self,
+        Q: ArrayLike | None,
+        r: ArrayLike,
+        *,
+        order: Literal["distance", "id"] = "distance",
+        mask: ArrayLike | None = None,
+        eps: float = 0.0,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> Hits:
+        """Find every point within a radius of each query, the boundary included.
+
+        Parameters
+        ----------
+        Q : array-like of shape (..., d), or None
+            None means every stored point, in order of id, without itself.
+        r : float, or array-like with one radius per query
+        order : {"distance", "id"}
+            The order within each row.
+        mask, workers, progress
+            As for `query`.
+        eps : float
+            Accepted as for `query`. The answer is exact for any value.
+
+        Returns
+        -------
+        Hits
+            A row per query, in C order.
+
+        Raises
+        ------
+        MemoryError
+            If the result cannot fit. The message gives its size.
+        """
+        if order not in ("distance", "id"):
+            raise ValueError(f"order must be 'distance' or 'id'; got {order!r}")
+        queries, shape = self._prepare(Q, mask, eps, workers, progress)
+        return queries.hits(self._limits(r, "r", shape), in_id_order=order == "id")
+
+    def count_radius(
+        self,
+        Q: ArrayLike | None,
+        r: ArrayLike,
+        *,
+        mask: ArrayLike | None = None,
+        eps: float = 0.0,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> Integers:
+        """Count the points that `query_radius` would find, as an array of shape ``Q.shape[:-1]``."""
+        queries, shape = self._prepare(Q, mask, eps, workers, progress)
+        return queries.count(self._limits(r, "r", shape), r).reshape(shape)
+
+    def query_pairs(
+        self,
+        r: float,
+        *,
+        mask: ArrayLike | None = None,
+        eps: float = 0.0,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> Integers:
+        """Find every pair of stored points within r, as sorted rows (i, j) with i < j.
+
+        With a mask, both must be allowed.
+
+        Examples
+        --------
+        >>> import vicinal
+        >>> vicinal.KDTree([[0], [5], [1]]).query_pairs(1)
+        array([[0, 2]])
+        """
+        r = as_size(r, "r")
+        queries, _ = self._prepare(None, mask, eps, workers, progress)
+        return queries.pairs(self.metric.measure.limit(r), r)
+
+    def add(self, X: ArrayLike) -> Integers:
+        """Add points of shape (n, d), and return their ids. Ids never change and are never reused.
+
+        Examples
+        --------
+        >>> import vicinal
+        >>> index = vicinal.KDTree([[0], [5]])
+        >>> index.add([[1], [2]])
+        array([2, 3])
+        >>> index.remove([0, 2])
+        >>> index.query([0])
+        (array([2.]), array([3]))
+        """
+        points = as_table(X, "X")
+        self._check_width(points, "X")
+        with self._updating:
+            snapshot = self._snapshot
+            ids = np.arange(snapshot.next_id, snapshot.next_id + len(points), dtype=np.int64)
+            self._snapshot = snapshot.added(points, self._workers)
+        return ids
+
+    def remove(self, ids: ArrayLike) -> None:
+        """Remove points by id. If any id is not in the index, nothing is removed."""
+        checked = as_ids(ids)
+        with self._updating:
+            self._snapshot = self._snapshot.without(checked, self._workers)
+
+    def _check_width(self, points: Floats, name: str) -> None:
+        if not points.ndim or points.shape[-1] != self.n_features:
+            raise ValueError(
+                f"{name} must have {self.n_features} columns (features) like the index; "
+                f"got shape {points.shape}"
+            )
+
+    def _prepare(
+        self,
+        Q: ArrayLike | None,
+        mask: ArrayLike | None,
+        eps: float,
+        workers: int | None,
+        progress: bool,
+    ) -> tuple[Queries, tuple[int, ...]]:
+        """Check what all queries share; also return the shape of the queries, without d."""
+        snapshot = self._snapshot
+        workers = self._workers if workers is None else check_workers(workers)
+        points = None
+        shape: tuple[int, ...] = (snapshot.count,)
+        if Q is not None:
+            points = as_floats(Q, "Q")
+            if points.shape[-1:] != (snapshot.metric.n_features,):
+                self._check_width(points, "Q")
+            shape = points.shape[:-1]
+            if points.ndim != 2:
+                points = points.reshape(-1, points.shape[-1])
+            points = snapshot.metric.transform(points, "Q", workers)
+        if not snapshot.is_compact and math.prod(shape) * POINTS_A_QUERY_REPAYS > snapshot.count:
+            snapshot = self._compacted(snapshot, workers)
+        return Queries(snapshot, points, mask, as_size(eps, "eps"), workers, progress), shape
+
+    def _compacted(self, snapshot: Snapshot, workers: int | None) -> Snapshot:
+        compact = snapshot.compacted(workers)
+        with self._updating:
+            if self._snapshot is snapshot:
+                self._snapshot = compact
+        return compact
+
+    def _nearest(
+        self,
+        Q: ArrayLike | None,
+        k: int,
+        max_distance: ArrayLike,
+        mask: ArrayLike | None,
+        eps: float,
+        workers: int | None,
+        progress: bool,
+    ) -> tuple[Vector, Integers]:
+        k = check_k(k)
+        queries, shape = self._prepare(Q, mask, eps, workers, progress)
+        return queries.nearest(k, self._limits(max_distance, "max_distance", shape), shape)
+
+    def _limits(self, radii: ArrayLike, name: str, shape: tuple[int, ...]) -> float | Vector:
+        if radii is math.inf:
+            return math.inf
+        if type(radii) is float:
+            return self.metric.measure.limit(as_size(radii, name))
+        sizes = as_sizes(radii, name)
+        if not sizes.ndim:
+            return self.metric.measure.limit(float(sizes))
+        if sizes.shape != shape:
+            raise ValueError(f"{name} must be one number, or have shape {shape}; got {sizes.shape}")
+        return self.metric.limits(sizes).ravel()
+
+
+class _Partition(Index):
+    def cells(self) -> tuple[Vector, Vector]:
+        """The lower and upper corners, each (n_cells, d), of the cells that tile the points' box."""
+        pieces = self._compacted(self._snapshot, self._workers).pieces
+        if not pieces:
+            return np.empty((0, self.metric.dims)), np.empty((0, self.metric.dims))
+        assert isinstance(pieces[0], TreePiece | GridPiece)
+        return pieces[0].cells()
+
+
+class KDTree(_Partition):
+    """A k-d tree: axis-aligned splits down to small leaves. See `Index` for the parameters.
+
+    It is the fastest structure for uneven data that fills few dimensions, however many columns
+    it has.
+    """
+
+    _kind = TreePiece
+
+
+class EliasGrid(_Partition):
+    """Equal cells on up to three axes, visited outward. See `Index` for the parameters.
+
+    It is the fastest structure for evenly spread data in up to three dimensions.
+    """
+
+    _kind = GridPiece
+
+
+class BruteForce(Index):
+    """Every point against every query, with partial distances. See `Index` for the parameters.
+
+    It is the fastest structure in many dimensions. Euclidean searches first rule out nearly all
+    points with integer arithmetic, by a bound that covers its own error.
+    """
+
+    _kind = BrutePiece
+
+    @property
+    def survival(self) -> float:
+        """The share of pairs that the current screen has let through; NaN before it is used."""
+        screens = [
+            p.screen for p in self._snapshot.pieces if isinstance(p, BrutePiece) and p.screen
+        ]
+        pairs = sum(screen.pairs for screen in screens)
+        return sum(screen.survivors for screen in screens) / pairs if pairs else math.nan

@@ -1,0 +1,120 @@
+"""A piece: some points and their ids, ordered for one kind of search and never changed again."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from vicinal._core import gathering
+from vicinal.index.metrics import Metric
+from vicinal.index.threads import run
+from vicinal.index.validation import Floats, check_range
+
+if TYPE_CHECKING:
+    from vicinal._core.structure import Structure
+
+Arrays = dict[str, NDArray[Any]]
+# The ids of some rows: one for each, or the first of a run.
+Ids = NDArray[np.float64] | int
+
+# Spare values after an array that the core reads in whole vectors (SLACK in lanes.pxd).
+SLACK = 32
+_CACHE_LINE = 64
+
+
+def aligned_empty(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """An array that starts on a cache line, if it is large enough for that to matter."""
+    if count < 4096:
+        return np.empty(count, dtype)
+    memory = np.empty(count + _CACHE_LINE, dtype)
+    start = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
+    return memory[start : start + count]
+
+
+def sample_rows(rows: Floats, count: int) -> Floats:
+    """About ``count`` rows, spread evenly but in step with no period of the data."""
+    if len(rows) <= count:
+        return rows
+    golden = 0.6180339887498949
+    return rows.take(np.arange(count) * int(len(rows) * golden) % len(rows), axis=0)
+
+
+class Piece(ABC):
+    """``arrays`` is the whole state: "store" and "ids", then whatever the structure adds.
+
+    Ids are float64, as the core wants them.
+    """
+
+    by_axes: ClassVar[bool]  # whether the store holds each axis in one run, or each point
+
+    def __init__(self, arrays: Arrays, dims: int) -> None:
+        self.arrays = arrays
+        self.count = len(arrays["ids"]) - SLACK
+        self.ids = arrays["ids"][: self.count]
+        self.points = self.view(arrays["store"], self.count, dims)
+
+    @classmethod
+    @abstractmethod
+    def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
+        """Copy and order some C-contiguous rows, at least one."""
+
+    @abstractmethod
+    def structure_for(
+        self, metric: Metric, queries: Floats, k: int, workers: int | None
+    ) -> "Structure":
+        """The compiled structure with which to search these queries."""
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Arrays, int]]:
+        return type(self), (self.arrays, self.points.shape[1])
+
+    @classmethod
+    def view(cls, store: Floats, count: int, dims: int) -> Floats:
+        """The points of a store, with shape (count, dims)."""
+        if cls.by_axes:
+            return store[:-SLACK].reshape(dims, -1)[:, :count].T
+        return store[:-SLACK].reshape(count, dims)
+
+    @classmethod
+    def gather(
+        cls, rows: Floats, ids: Ids, workers: int | None, order: NDArray[np.int32] | None = None
+    ) -> Arrays:
+        """Copy rows to a new store, checking their values on the way."""
+        count, dims = rows.shape
+        length = count
+        if cls.by_axes and count > 256:
+            # An odd number of cache lines keeps the axes of a point in different cache sets.
+            line = _CACHE_LINE // rows.itemsize
+            length = (-(-count // line) | 1) * line
+        store = aligned_empty(length * dims + SLACK, rows.dtype)
+        store[-SLACK:] = 0
+        if length > count:
+            store[:-SLACK].reshape(dims, length)[:, count:] = 0
+        stored_ids = np.empty(count + SLACK)
+        stored_ids[count:] = 0
+        given, first = (None, ids) if isinstance(ids, int) else (ids, 0)
+        job = gathering.Gather(rows, given, first, order, cls.view(store, count, dims), stored_ids)
+        run(job, workers)
+        if job.out_of_range:
+            check_range(rows, "X")
+        return {"store": store, "ids": stored_ids}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
+
+    @cached_property
+    def id_range(self) -> range:
+        return range(int(self.ids.min()), int(self.ids.max()) + 1)
+
+    @cached_property
+    def _sorted_ids(self) -> NDArray[np.float64]:
+        return np.sort(self.ids)
+
+    def holds(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
+        span = self.id_range
+        if len(span) == self.count:
+            return (ids >= span.start) & (ids < span.stop)
+        places = np.searchsorted(self._sorted_ids, ids.astype(np.float64))
+        return self._sorted_ids.take(places, mode="clip") == ids

@@ -1,0 +1,162 @@
+"""An index's contents at one moment. Updates make a new snapshot, so a query never sees half of one.
+
+New points form a small piece, and pieces of like size merge. Removed points are masked until a
+merge drops them. Pieces stay in order of id.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.index.metrics import Metric
+from vicinal.index.piece import Piece
+from vicinal.index.validation import Floats
+
+# The core numbers a piece's points with 32 bits.
+MOST_POINTS = 2**31 - 2**16
+# Each piece is at least this many times the next, so there are few.
+SIZE_RATIO = 1.9
+# A piece is rebuilt once this share of it is removed.
+MOST_REMOVED = 0.25
+
+
+@dataclass(slots=True)
+class Snapshot:
+    """Never changed once made."""
+
+    kind: type[Piece]
+    metric: Metric
+    pieces: tuple[Piece, ...] = ()
+    count: int = 0
+    next_id: int = 0
+    # How many points of each piece are removed, and which, by id - first_removed.
+    removed_counts: tuple[int, ...] = ()
+    removed: NDArray[np.bool_] | None = None
+    first_removed: int = 0
+
+    @property
+    def is_compact(self) -> bool:
+        return len(self.pieces) <= 1 and self.removed is None
+
+    def added(self, points: Floats, workers: int | None) -> "Snapshot":
+        """Add C-contiguous rows, whose values are not yet checked."""
+        if not len(points):
+            return self
+        if self.count + len(points) > MOST_POINTS:
+            raise ValueError(f"X has too many rows: an index holds at most {MOST_POINTS:,} points")
+        metric = self.metric.centred_near(points)
+        first, merged = len(self.pieces), len(points)
+        while first and self.pieces[first - 1].count < SIZE_RATIO * merged:
+            first -= 1
+            merged += self.pieces[first].count
+        if metric.transforms or first < len(self.pieces):
+            points = metric.transform(points, "X", workers)
+        next_id = self.next_id + len(points)
+        if first == len(self.pieces):
+            piece = self.kind.build(points, self.next_id, metric, workers)
+        else:
+            rows, ids = self._live(range(first, len(self.pieces)))
+            ids.append(np.arange(self.next_id, next_id, dtype=np.float64))
+            piece = self.kind.build(_stack([*rows, points]), np.concatenate(ids), metric, workers)
+        grown = Snapshot(
+            self.kind,
+            metric,
+            (*self.pieces[:first], piece),
+            self.count + len(points),
+            next_id,
+            (*self.removed_counts[:first], 0),
+            self.removed,
+            self.first_removed,
+        )
+        return grown if self.removed is None else grown._trimmed()
+
+    def without(self, given: NDArray[np.integer[Any]], workers: int | None) -> "Snapshot":
+        if not len(given):
+            return self
+        ids = np.unique(given).astype(np.int64)
+        held = [piece.holds(ids) for piece in self.pieces]
+        known = np.logical_or.reduce([np.zeros(len(ids), bool), *held]) & ~self._is_removed(ids)
+        if not known.all():
+            unknown = np.unique(given)[known.argmin()]
+            cause = "was removed before" if 0 <= unknown < self.next_id else "was never given"
+            raise ValueError(f"ids has {unknown}, which is not in the index: it {cause}")
+        first, stop = int(ids[0]), int(ids[-1]) + 1
+        if self.removed is not None:
+            first = min(first, self.first_removed)
+            stop = max(stop, self.first_removed + len(self.removed))
+        removed = np.zeros(stop - first, bool)
+        if self.removed is not None:
+            removed[self.first_removed - first :][: len(self.removed)] = self.removed
+        removed[ids - first] = True
+        counts = [old + int(new.sum()) for old, new in zip(self.removed_counts, held, strict=True)]
+        shrunk = replace(
+            self,
+            count=self.count - len(ids),
+            removed_counts=tuple(counts),
+            removed=removed,
+            first_removed=first,
+        )
+        for place in reversed(range(len(counts))):
+            if counts[place] > MOST_REMOVED * self.pieces[place].count:
+                shrunk = shrunk._merged(range(place, place + 1), workers)
+        return shrunk
+
+    def compacted(self, workers: int | None) -> "Snapshot":
+        return self if self.is_compact else self._merged(range(len(self.pieces)), workers)
+
+    def in_id_order(self) -> tuple[NDArray[np.float64], Floats]:
+        """The ids in use, and their points as stored: transformed, if the metric transforms."""
+        if not self.count:
+            return np.empty(0), np.empty((0, self.metric.dims))
+        rows, id_parts = self._live(range(len(self.pieces)))
+        ids = np.concatenate(id_parts)
+        if self.count == self.next_id:
+            order = np.empty(self.count, np.int64)
+            order[ids.astype(np.int64)] = np.arange(self.count)
+        else:
+            order = np.argsort(ids)
+        return ids[order], _stack(rows).take(order, axis=0)
+
+    def _is_removed(self, ids: NDArray[Any]) -> NDArray[np.bool_]:
+        if self.removed is None:
+            return np.zeros(len(ids), bool)
+        places = ids.astype(np.int64) - self.first_removed
+        return self.removed.take(places, mode="clip") & (places >= 0) & (places < len(self.removed))
+
+    def _live(self, places: range) -> tuple[list[Floats], list[NDArray[np.float64]]]:
+        rows, ids = [], []
+        for place in places:
+            piece = self.pieces[place]
+            kept = ~self._is_removed(piece.ids) if self.removed_counts[place] else slice(None)
+            rows.append(piece.points[kept])
+            ids.append(piece.ids[kept])
+        return rows, ids
+
+    def _merged(self, places: range, workers: int | None) -> "Snapshot":
+        rows, ids = self._live(places)
+        pieces, counts = list(self.pieces), list(self.removed_counts)
+        built = []
+        if any(map(len, ids)):
+            built = [self.kind.build(_stack(rows), np.concatenate(ids), self.metric, workers)]
+        pieces[places.start : places.stop] = built
+        counts[places.start : places.stop] = [0] * len(built)
+        return replace(self, pieces=tuple(pieces), removed_counts=tuple(counts))._trimmed()
+
+    def _trimmed(self) -> "Snapshot":
+        """Forget removed ids below the first piece that holds any, so a window stays in bounds."""
+        holders = [piece for piece, n in zip(self.pieces, self.removed_counts, strict=True) if n]
+        if self.removed is None or not holders:
+            return replace(self, removed=None, first_removed=0)
+        first = max(self.first_removed, holders[0].id_range.start)
+        return replace(
+            self, removed=self.removed[first - self.first_removed :], first_removed=first
+        )
+
+
+def _stack(parts: Sequence[Floats]) -> Floats:
+    """C-contiguous rows, in the widest of the parts' types."""
+    rows = np.empty((sum(map(len, parts)), parts[0].shape[1]), np.result_type(*parts))
+    return np.concatenate(parts, out=rows)

@@ -1,0 +1,63 @@
+"""The k-d tree as a piece."""
+
+from typing import Self
+
+import numpy as np
+
+from vicinal._core import kdtree
+from vicinal.index.hierarchy import bound_nodes, split_nodes
+from vicinal.index.metrics import Metric, Vector
+from vicinal.index.piece import Arrays, Ids, Piece
+from vicinal.index.validation import Floats
+
+
+def leaf_size(dims: int) -> int:
+    """A leaf's box costs about four points to test, and prunes less in more dimensions."""
+    return 32 if dims <= 4 else 64 if dims <= 7 else 128
+
+
+class TreePiece(Piece):
+    by_axes = True
+
+    def __init__(self, arrays: Arrays, dims: int) -> None:
+        super().__init__(arrays, dims)
+        self._tree = kdtree.Tree(
+            self.points,
+            self.ids,
+            arrays["nodes"],
+            arrays["boxes"],
+            arrays["children"],
+            leaf_size(dims),
+        )
+
+    @classmethod
+    def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
+        count, dims = rows.shape
+        arrays = cls.gather(rows, ids, workers)
+        points = cls.view(arrays["store"], count, dims)
+        arrays["nodes"] = split_nodes(points, arrays["ids"], metric, leaf_size(dims), workers)
+        return cls(arrays | bound_nodes(points, arrays["ids"], arrays["nodes"], workers), dims)
+
+    def structure_for(
+        self, metric: Metric, queries: Floats, k: int, workers: int | None
+    ) -> kdtree.Tree:
+        return self._tree
+
+    def cells(self) -> tuple[Vector, Vector]:
+        nodes = self.arrays["nodes"]
+        level = nodes[:1]
+        lower = self.points.min(axis=0, keepdims=True).astype(np.float64)
+        upper = self.points.max(axis=0, keepdims=True).astype(np.float64)
+        lowers, uppers = [], []
+        while len(level):
+            # Equal points are divided by position, which makes no cell.
+            splits = (level["left"] > 0) & np.isfinite(level["split"])
+            lowers.append(lower[~splits])
+            uppers.append(upper[~splits])
+            level, lower, upper = level[splits], lower[splits], upper[splits]
+            left_upper, right_lower = upper.copy(), lower.copy()
+            place = np.arange(len(level)), level["axis"]
+            left_upper[place] = right_lower[place] = level["split"]
+            lower, upper = np.vstack([lower, right_lower]), np.vstack([left_upper, upper])
+            level = nodes[np.concatenate([level["left"], level["left"] + 1])]
+        return np.vstack(lowers), np.vstack(uppers)
