@@ -15,8 +15,9 @@ class GrowingArray:
         # The spare room passes to the result, so two arrays never write to the same rows.
         buffer, self._buffer = self._buffer, None
         start, stop = len(self.values), len(self.values) + len(rows)
-        if buffer is None or len(buffer) < stop:
-            buffer = np.empty((2 * stop, *self.values.shape[1:]), self.values.dtype)
+        dtype = np.result_type(self.values, rows)
+        if buffer is None or len(buffer) < stop or buffer.dtype != dtype:
+            buffer = np.empty((2 * stop, *self.values.shape[1:]), dtype)
             buffer[:start] = self.values
         buffer[start:stop] = rows
         return GrowingArray(buffer[:stop], buffer)

@@ -1,14 +1,14 @@
-"""Checking an estimator's X and y, with no copy of X and no pass over it."""
+"""Checking an estimator's X and y."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from vicinal.index.validation import refuse_masked
+from vicinal.index.validation import as_floats, refuse_masked
 
 # A two-dimensional array or a CSR matrix. SciPy's sparse types carry no annotations.
 Samples = Any
@@ -19,17 +19,31 @@ REAL_KINDS = "biuf"
 def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Samples:
     """Return X as a non-empty real array or CSR matrix, and record or check its columns.
 
-    Values are left unread: whatever searches them checks that they are finite.
+    An array is neither copied nor read: whatever searches its values checks that they are finite.
     """
     refuse_masked(X, "X")
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in REAL_KINDS:
         # scikit-learn's conversion would change nothing, and takes longer than a small search.
         return validate_data(estimator, X, reset=reset, skip_check_array=True)
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
-    if X.dtype.kind == "O":
-        return X.astype(np.float64)  # None, as found in nested lists, becomes NaN
-    if X.dtype.kind not in REAL_KINDS:
-        raise ValueError(f"X must hold real numbers, got dtype {X.dtype}")
+    rows = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    if rows.dtype.kind == "O":
+        rows = rows.astype(np.float64)  # None, as found in nested lists, becomes NaN
+    if rows.dtype.kind not in REAL_KINDS:
+        raise ValueError(f"X must hold real numbers, got dtype {rows.dtype}")
+    if rows.dtype == np.float64 and not issparse(rows) and max(rows.max(), -rows.min()) >= 2**53:
+        as_floats(X, "X")  # refuses X if converting it has rounded an integer
+    return rows
+
+
+def as_sparse_points(X: Samples) -> Samples:
+    """Return a float64 CSR copy of X with each entry stored once, or refuse a non-finite one."""
+    X = csr_array(X, copy=True)
+    X.data = as_floats(X.data, "X").astype(np.float64, copy=False)
+    X.sum_duplicates()
+    finite = np.isfinite(X.data)
+    if not finite.all():
+        row = np.searchsorted(X.indptr, finite.argmin(), side="right") - 1
+        raise ValueError(f"X has a NaN or an infinite value in row {row}")
     return X
 
 
