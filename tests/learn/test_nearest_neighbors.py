@@ -1,0 +1,204 @@
+"""`NearestNeighbors` through every kind of search."""
+
+import numpy as np
+import pytest
+from neighbor_definitions import distance_table, nearest, shrink_chunks, tied_table
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array, csr_matrix, dok_matrix
+from scipy.spatial.distance import cdist
+from sklearn import neighbors
+from sklearn.metrics import DistanceMetric
+
+from vicinal import KNeighborsRegressor, NearestNeighbors
+
+X, _, QUERIES = tied_table(n_rows=60, n_queries=40)
+
+
+def as_distances(rows):
+    return cdist(rows, X)
+
+
+def as_full_graph(rows):
+    table = as_distances(rows)
+    return csr_matrix((table.ravel(), np.indices(table.shape).reshape(2, -1)))
+
+
+# Each gives Euclidean distances: the metric, and the forms of the training rows and the queries.
+ROUTES = {
+    "index": ("euclidean", np.asarray, np.asarray),
+    "index, sparse queries": ("euclidean", np.asarray, csr_array),
+    "sparse": ("euclidean", csr_matrix, csr_array),
+    "sparse, dense queries": ("l2", csr_array, np.asarray),
+    "callable": (lambda a, b: np.sqrt((a - b) @ (a - b)), np.asarray, np.asarray),
+    "object": (DistanceMetric.get_metric("euclidean"), np.asarray, csr_array),
+    "matrix": ("precomputed", as_distances, as_distances),
+    "graph": ("precomputed", as_full_graph, as_full_graph),
+}
+
+
+@pytest.mark.parametrize("Q", [QUERIES, None], ids=["queries", "self"])
+@pytest.mark.parametrize("route", ROUTES)
+def test_every_route_has_one_order_and_one_boundary(monkeypatch, route, Q):
+    shrink_chunks(monkeypatch)
+    metric, training_form, query_form = ROUTES[route]
+    search = NearestNeighbors(metric=metric, n_jobs=2).fit(training_form(X))
+    queries = None if Q is None else query_form(Q)
+    table = distance_table(X, Q)
+    distances, ids = search.kneighbors(queries, 7)
+    assert_array_equal(distances, nearest(table, 7)[0], strict=True)
+    assert_array_equal(ids, nearest(table, 7)[1], strict=True)
+
+    radii = distances[:, -1]
+    by_row = search.radius_neighbors(queries, radii, return_distance=False)
+    sorted_distances, by_distance = search.radius_neighbors(queries, radii, sort_results=True)
+    for query, row in enumerate(table):
+        inside = np.flatnonzero(row <= radii[query])
+        assert_array_equal(by_row[query], inside)
+        assert_array_equal(by_distance[query], inside[np.argsort(row[inside], kind="stable")])
+        assert_array_equal(sorted_distances[query], np.sort(row[inside]))
+
+
+@pytest.mark.filterwarnings("ignore:p=0.5", "ignore:Mind that")
+@pytest.mark.parametrize(
+    ("options", "form"),
+    [
+        *(
+            ({"metric": name}, np.asarray)
+            for name in ["l1", "infinity", "cosine", "haversine", "sqeuclidean", "braycurtis"]
+        ),
+        ({"p": 3}, np.asarray),
+        ({"p": 0.5, "metric_params": {"w": np.array([1.0, 3.0])}}, np.asarray),
+        ({"p": None, "metric_params": {"p": 1.5, "w": np.array([1.0, 3.0])}}, np.asarray),
+        ({"metric": "seuclidean", "metric_params": {"V": np.array([1.0, 3.0])}}, np.asarray),
+        ({"metric": "mahalanobis", "metric_params": {"VI": np.eye(2) + 0.5}}, np.asarray),
+        ({"metric": "pyfunc", "metric_params": {"func": lambda a, b: abs(a - b).sum()}}, np.array),
+        ({"metric": "cosine"}, csr_matrix),
+        ({"metric": "manhattan"}, csr_matrix),
+    ],
+)
+def test_metrics_mean_what_they_do_in_scikit_learn(options, form):
+    rows, queries = map(form, np.random.default_rng(0).random((2, 40, 2)))
+    theirs = neighbors.NearestNeighbors(**options).fit(rows)
+    ours = NearestNeighbors(algorithm="kd_tree", **options).fit(rows)
+    assert_allclose(ours.kneighbors(queries), theirs.kneighbors(queries), atol=1e-12)
+    assert ours.effective_metric_ == theirs.effective_metric_
+    assert ours.effective_metric_params_.keys() == theirs.effective_metric_params_.keys()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"metric": "haversine"}, {"metric": "mahalanobis", "metric_params": {"V": [[4, 1], [1, 9]]}}],
+)
+def test_leave_one_out_in_chunks_under_a_transforming_metric(monkeypatch, options):
+    rows = np.random.default_rng(0).random((60, 2))
+    model = KNeighborsRegressor(**options).fit(rows, rows[:, 0])
+    _, ids = model.kneighbors()
+    shrink_chunks(monkeypatch)
+    assert_array_equal(model.predict(None), rows[ids, 0].mean(axis=1))
+
+
+def test_p_zero_counts_the_coordinates_that_differ():
+    table = (QUERIES[:, None] != X).sum(axis=2)
+    assert_array_equal(NearestNeighbors(p=0).fit(X).kneighbors(QUERIES), nearest(table, 5))
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_far_from_the_origin(form):
+    rows = form(1.7e9 + np.arange(4.0)[:, None])
+    search = NearestNeighbors(n_neighbors=2).fit(rows)
+    assert_array_equal(search.kneighbors(rows[3:]), [[[0, 1]], [[3, 2]]])
+    assert_array_equal(search.radius_neighbors(rows[3:], 1)[1][0], [2, 3])
+
+
+def test_the_sparse_screen_keeps_every_neighbour_at_mixed_scales():
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(30, 4)) * 10.0 ** rng.integers(-9, 9, (30, 1))
+    rows = np.repeat(centres, 10, axis=0) * (1 + 1e-8 * rng.normal(size=(300, 4)))
+    distances, ids = NearestNeighbors().fit(csr_array(rows)).kneighbors()
+    assert_array_equal(ids, nearest(distance_table(rows, None), 5)[1])
+    assert_allclose(distances, nearest(distance_table(rows, None), 5)[0])
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_sparse_rows_out_of_range(scale):
+    rows = csr_array(np.array([[1.0, 0], [1, 1], [0, 1]]) * scale)
+    with pytest.raises(ValueError, match="range"):
+        NearestNeighbors(n_neighbors=2).fit(rows).kneighbors()
+    distances, _ = NearestNeighbors(n_neighbors=2, metric="cosine").fit(rows).kneighbors()
+    assert_allclose(distances[0], [1 - 0.5**0.5, 1])
+
+
+def test_sparse_feature_weights():
+    dense, sparse = (
+        KNeighborsRegressor(feature_weights=[4, 0, 0.5]).fit(form(X), X[:, 0]).kneighbors(QUERIES)
+        for form in (np.asarray, csr_array)
+    )
+    assert_array_equal(sparse, dense)
+
+
+def test_an_empty_sparse_row_is_at_cosine_distance_one():
+    search = NearestNeighbors(n_neighbors=2, metric="cosine").fit(csr_array([[0, 0], [3, 0]]))
+    assert_array_equal(search.kneighbors([[1, 0], [0, 0]]), [[[0, 1], [1, 1]], [[1, 0], [0, 1]]])
+
+
+def test_undefined_distances_come_last():
+    search = NearestNeighbors(n_neighbors=3, metric="nan_euclidean")
+    distances, ids = search.fit([[np.nan, 1], [5, 1], [2, 1]]).kneighbors([[1, np.nan]])
+    assert_array_equal(ids, [[2, 1, 0]])
+    assert np.isnan(distances[0, 2])
+    assert_array_equal(search.radius_neighbors([[1, np.nan]], np.inf)[1][0], [1, 2])
+
+
+def test_a_graph_without_its_diagonal_keeps_its_nearest_neighbour():
+    graph = NearestNeighbors().fit(X).kneighbors_graph(mode="distance")
+    search = NearestNeighbors(n_neighbors=3, metric="precomputed").fit(graph)
+    assert_array_equal(search.kneighbors(), nearest(distance_table(X, None), 3))
+    with pytest.raises(ValueError, match="must store at least 6"):
+        search.kneighbors(graph, 6)
+
+
+def test_fit_takes_the_rows_of_an_estimator_or_a_tree():
+    for source in (NearestNeighbors().fit(X), neighbors.NearestNeighbors().fit(X)):
+        assert_array_equal(NearestNeighbors().fit(source)._fit_X, X)
+    assert_array_equal(NearestNeighbors().fit(neighbors.BallTree(X))._fit_X, X)
+
+
+@pytest.mark.parametrize(
+    ("options", "rows", "error", "message"),
+    [
+        ({"metric": "precomputed"}, X, ValueError, "square"),
+        ({"metric": "precomputed"}, -np.eye(3), ValueError, "Negative"),
+        ({"metric": "precomputed"}, dok_matrix(np.eye(3)), TypeError, "dok"),
+        ({"metric": "chebyshev"}, csr_array(X), ValueError, "toarray"),
+        ({"metric": "seuclidean"}, X, ValueError, '"V"'),
+        ({"metric_params": {"q": 1}}, X, TypeError, "'q'"),
+        ({"metric_params": {"w": [1, -1, 1]}}, X, ValueError, "position 1"),
+        ({"metric": "haversine"}, [[48.9, 2.4], [51.5, -0.1]], ValueError, "radians"),
+        ({"p": np.nan}, X, ValueError, "'p'"),
+        ({"p": None}, X, ValueError, "value of p"),
+    ],
+)
+def test_bad_fits(options, rows, error, message):
+    with pytest.raises(error, match=message):
+        NearestNeighbors(**options).fit(rows)
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "error", "message"),
+    [
+        ("kneighbors", (X, 0), ValueError, "n_neighbors"),
+        ("kneighbors", (X, 1.5), TypeError, "n_neighbors"),
+        ("kneighbors", (X, [0]), TypeError, "n_neighbors"),
+        ("kneighbors", (X, 61), ValueError, "too many"),
+        ("kneighbors", (None, 60), ValueError, "its own neighbour"),
+        ("kneighbors", (X[:, :2],), ValueError, "features"),
+        ("kneighbors", (X[:0],), ValueError, "0 sample"),
+        ("kneighbors_graph", (X, 1, "weights"), ValueError, "mode"),
+        ("radius_neighbors", (X, -1), ValueError, "radius"),
+        ("radius_neighbors", (X, np.nan), ValueError, "radius"),
+        ("radius_neighbors", (X, [1, 2]), ValueError, "radius"),
+    ],
+)
+def test_bad_queries(method, arguments, error, message):
+    with pytest.raises(error, match=message):
+        getattr(NearestNeighbors().fit(X), method)(*arguments)
