@@ -40,7 +40,10 @@ def shrink_chunks(monkeypatch):
         "supervised.CACHED_ENTRIES": 30,
         "supervised.FIRST_RADIUS_CHUNK": 3,
         "outliers.CACHED_ENTRIES": 30,
+        "general.MIN_GROUPS": 1,
+        "general.GROUPS_A_NEIGHBOR": 1,
+        "sparse.TERMS_AT_ONCE": 20,
         "general.BLOCK_DISTANCES": 100,
-        "precomputed.BLOCK_DISTANCES": 100,
+        "precomputed.CACHED_ENTRIES": 100,
     }.items():
         monkeypatch.setattr(f"vicinal.learn.{name}", size)

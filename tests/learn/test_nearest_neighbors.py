@@ -128,6 +128,17 @@ def test_sparse_rows_out_of_range(scale):
     assert_allclose(distances[0], [1 - 0.5**0.5, 1])
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_common_and_rare_sparse_columns(monkeypatch, metric):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(200, 300)) * (rng.random((200, 300)) < 1 / np.arange(1, 301))
+    search = NearestNeighbors(metric=metric).fit(csr_array(rows[:150]))
+    distances, _ = at_once = search.kneighbors(rows[150:])
+    assert_allclose(distances, nearest(cdist(rows[150:], rows[:150], metric), 5)[0], atol=1e-12)
+    shrink_chunks(monkeypatch)
+    assert_array_equal(search.kneighbors(rows[150:]), at_once)
+
+
 def test_sparse_feature_weights():
     dense, sparse = (
         KNeighborsRegressor(feature_weights=[4, 0, 0.5]).fit(form(X), X[:, 0]).kneighbors(QUERIES)

@@ -30,12 +30,15 @@ from vicinal.learn.search import (
 # a pairwise function reads all the training rows once a call.
 BLOCK_DISTANCES = 2**20
 MIN_BLOCK_ROWS = 16
+# With this many groups the k nearest seldom share one, and NumPy's loops over them are long.
+GROUPS_A_NEIGHBOR = 8
+MIN_GROUPS = 256
 
 Result = TypeVar("Result")
 
 
 class Pairs(NamedTuple):
-    """Distances from queries to training rows, in order of query, with equal ones in id order."""
+    """Distances from queries to training rows, in order of query."""
 
     rows: NDArray
     ids: NDArray
@@ -45,15 +48,28 @@ class Pairs(NamedTuple):
         return Pairs(self.rows[which], self.ids[which], self.distances[which])
 
     def nearest_first(self) -> "Pairs":
-        in_order = (self.distances[:-1] <= self.distances[1:]) | (self.rows[:-1] != self.rows[1:])
-        return self if in_order.all() else self.select(np.lexsort((self.distances, self.rows)))
+        near, far = self.distances[:-1], self.distances[1:]
+        in_order = (near < far) | (self.rows[:-1] != self.rows[1:])
+        doubtful = np.flatnonzero(~in_order)
+        if (
+            (near[doubtful] == far[doubtful]) & (self.ids[doubtful] < self.ids[doubtful + 1])
+        ).all():
+            return self
+        return self.select(np.lexsort((self.ids, self.distances, self.rows)))
 
     def offsets(self, n_queries: int) -> NDArray:
         return np.searchsorted(self.rows, np.arange(n_queries + 1))
 
 
-def kth_smallest(distances: NDArray, k: int) -> NDArray:
-    """Return a column that holds the k-th smallest value of each row."""
+def bound_kth(distances: NDArray, k: int) -> NDArray:
+    """Return a column of limits, each with k of its row's values at or below it, and few more.
+
+    The minima of disjoint groups of columns are distinct entries, and far fewer to partition.
+    """
+    n_groups = max(MIN_GROUPS, GROUPS_A_NEIGHBOR * k)
+    size = distances.shape[1] // n_groups
+    if size > 1:
+        distances = distances[:, : size * n_groups].reshape(-1, size, n_groups).min(axis=1)
     return np.partition(distances, k - 1, axis=1)[:, k - 1 : k]
 
 
@@ -83,10 +99,10 @@ class BlockSearch(Search):
     def _candidates_for_k(self, Q: Samples, k: int) -> Pairs:
         """Return pairs that include each query's k nearest, and all that tie with the k-th."""
         distances = self._distances(Q)
-        return pairs_up_to(distances, kth_smallest(distances, k))
+        return pairs_up_to(distances, bound_kth(distances, k))
 
     def _candidates_within(self, Q: Samples, radii: NDArray) -> Pairs:
-        """Return pairs that include all those within `radii`, a column."""
+        """Return pairs, in id order, that include all those within `radii`, a column."""
         return pairs_up_to(self._distances(Q), radii)
 
     def _block_rows(self, Q: Samples) -> int:

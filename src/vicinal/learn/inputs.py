@@ -35,11 +35,12 @@ def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Samples:
     return rows
 
 
-def as_sparse_points(X: Samples) -> Samples:
-    """Return a float64 CSR copy of X with each entry stored once, or refuse a non-finite one."""
+def as_sparse_points(X: Samples, *, canonical: bool = True) -> Samples:
+    """Return a finite float64 CSR copy of X; if `canonical`, with sorted, distinct columns."""
     X = csr_array(X, copy=True)
     X.data = as_floats(X.data, "X").astype(np.float64, copy=False)
-    X.sum_duplicates()
+    if canonical:
+        X.sum_duplicates()
     finite = np.isfinite(X.data)
     if not finite.all():
         row = np.searchsorted(X.indptr, finite.argmin(), side="right") - 1

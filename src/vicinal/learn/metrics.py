@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.neighbors import VALID_METRICS
 
-from vicinal.index import BruteForce, EliasGrid, KDTree, build_index
+from vicinal.index import BruteForce, EliasGrid, Index, KDTree, build_index
 from vicinal.index.metrics import NATIVE_METRICS
 from vicinal.index.validation import as_sizes
 from vicinal.learn.general import PairwiseSearch
@@ -120,6 +121,9 @@ class Metric:
                 workers=workers,
             )
             return IndexSearch(build, X)
+        if self.name == "sqeuclidean" and not (issparse(X) or self.params):
+            options = {"feature_weights": self.feature_weights, "workers": workers}
+            return IndexSearch(partial(_index_of_squares, ALGORITHMS[algorithm], options), X)
         if self.name == "minkowski" and self.p == 2:
             return SparseEuclideanSearch(X, self.axis_scales)
         return self._unweighted_search(X)
@@ -139,6 +143,10 @@ class Metric:
             "sparse X takes the euclidean, manhattan, cosine and precomputed metrics, or a "
             "callable. For any other, convert it with X.toarray()."
         )
+
+
+def _index_of_squares(build: Callable[..., Index], options: dict[str, Any], X: NDArray) -> Index:
+    return build(X, **options).with_sums()
 
 
 def _per_feature(values: Any, name: str, n_features: int) -> NDArray | None:

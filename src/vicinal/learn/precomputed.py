@@ -8,8 +8,9 @@ from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import check_non_negative
 
 from vicinal.index.validation import as_points
-from vicinal.learn.general import BLOCK_DISTANCES, BlockSearch, Pairs
+from vicinal.learn.general import BlockSearch, Pairs
 from vicinal.learn.inputs import Samples, as_sparse_points
+from vicinal.learn.search import CACHED_ENTRIES
 
 FORMATS_THAT_KEEP_ZEROS = ("csr", "csc", "coo", "lil")
 
@@ -32,7 +33,8 @@ class PrecomputedSearch(BlockSearch):
             raise ValueError(f'X must be square with metric="precomputed", got shape {X.shape}')
 
     def prepare(self, X: Samples) -> Samples:
-        X = as_sparse_points(X) if issparse(X) else as_points(X, "X")
+        # A graph usually comes nearest first, which is the order that is wanted.
+        X = as_sparse_points(X, canonical=False) if issparse(X) else as_points(X, "X")
         check_non_negative(X, "X, the precomputed distances")
         return X
 
@@ -41,7 +43,7 @@ class PrecomputedSearch(BlockSearch):
 
     def _block_rows(self, Q: Samples) -> int:
         if issparse(Q):
-            return BLOCK_DISTANCES * Q.shape[0] // (Q.nnz + 1)
+            return CACHED_ENTRIES * Q.shape[0] // (Q.nnz + 1)
         return super()._block_rows(Q)
 
     def _distances(self, Q: Samples) -> NDArray:
@@ -59,7 +61,9 @@ class PrecomputedSearch(BlockSearch):
         return _stored_pairs(Q)
 
     def _candidates_within(self, Q: Samples, radii: NDArray) -> Pairs:
-        return _stored_pairs(Q) if issparse(Q) else super()._candidates_within(Q, radii)
+        if not issparse(Q):
+            return super()._candidates_within(Q, radii)
+        return _stored_pairs(Q.sorted_indices())
 
 
 def _stored_pairs(graph: csr_array) -> Pairs:

@@ -4,11 +4,42 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from vicinal.learn.general import BlockSearch, Pairs, kth_smallest, pairs_up_to
+from vicinal.learn.general import BlockSearch, Pairs, bound_kth, pairs_up_to
 from vicinal.learn.inputs import Samples, as_sparse_points
 from vicinal.learn.search import CHUNK_ENTRIES, row_slices
 
 FLOAT = np.finfo(np.float64)
+# A column that is filled in this share of the rows is multiplied faster as a dense one.
+DENSE_SHARE = 1 / 8
+# Few enough to stay in cache, and enough to outweigh the cost of a call to SciPy.
+TERMS_AT_ONCE = 2**18
+
+
+class DotProducts:
+    """The dot products of queries with fixed rows, each summed in an order of the rows' own."""
+
+    def __init__(self, X: Samples) -> None:
+        columns = X.T.tocsr()
+        is_common = np.diff(columns.indptr) >= DENSE_SHARE * X.shape[0]
+        self._common = np.flatnonzero(is_common)
+        self._dense = columns[self._common].toarray()
+        columns.data[np.repeat(is_common, np.diff(columns.indptr))] = 0
+        columns.eliminate_zeros()
+        self._sparse = columns
+
+    def __call__(self, Q: Samples) -> NDArray:
+        products = Q[:, self._common] @ self._dense
+        # Each stored value of a query meets one column. Making these terms dense adds them up,
+        # which is quicker than a sparse product's two passes.
+        n_terms = np.diff(self._sparse.indptr)[Q.indices].sum()
+        for rows in row_slices(len(products), len(products) * TERMS_AT_ONCE // (int(n_terms) + 1)):
+            offsets = Q.indptr[rows.start : rows.stop + 1]
+            stored = slice(offsets[0], offsets[-1])
+            columns = self._sparse[Q.indices[stored]]
+            columns.data *= np.repeat(Q.data[stored], np.diff(columns.indptr))
+            terms = columns.data, columns.indices, columns.indptr[offsets - offsets[0]]
+            products[rows] += csr_array(terms, shape=products[rows].shape).toarray()
+        return products
 
 
 def _longest_row(X: Samples) -> int:
@@ -41,7 +72,7 @@ class SparseEuclideanSearch(BlockSearch):
     def _store(self, points: Samples) -> None:
         super()._store(points)
         weighted = self._weighted(points)
-        self._columns = (-2 * weighted).T.tocsr()
+        self._cross_terms = DotProducts(-2 * weighted)
         self._norms = _square_norms(weighted)
 
     def _weighted(self, X: Samples) -> Samples:
@@ -52,7 +83,7 @@ class SparseEuclideanSearch(BlockSearch):
     def _screen(self, Q: Samples) -> tuple[NDArray, NDArray]:
         """Return |x|^2 - 2 q.x for all pairs, and the column of |q|^2."""
         Q = self._weighted(Q)
-        screen = (Q @ self._columns).toarray()
+        screen = self._cross_terms(Q)
         screen += self._norms
         return screen, _square_norms(Q)[:, None]
 
@@ -68,7 +99,7 @@ class SparseEuclideanSearch(BlockSearch):
 
     def _candidates_for_k(self, Q: Samples, k: int) -> Pairs:
         screen, norms = self._screen(Q)
-        kth = kth_smallest(screen, k)
+        kth = bound_kth(screen, k)
         return self._measured(Q, pairs_up_to(screen, kth + self._margin(Q, norms, kth + norms)))
 
     def _candidates_within(self, Q: Samples, radii: NDArray) -> Pairs:
@@ -97,13 +128,12 @@ class SparseCosineSearch(BlockSearch):
 
     def _store(self, points: Samples) -> None:
         super()._store(points)
-        self._columns = _unit_rows(points).T.tocsr()
+        self._cosines = DotProducts(_unit_rows(points))
 
     def _distances(self, Q: Samples) -> NDArray:
-        products = _unit_rows(Q) @ self._columns
-        np.clip(products.data, -1, 1, out=products.data)
-        distances = products.toarray()
-        return np.subtract(1, distances, out=distances)
+        cosines = self._cosines(_unit_rows(Q))
+        distances = np.subtract(1, cosines, out=cosines)
+        return distances.clip(0, 2, out=distances)
 
 
 def _unit_rows(X: Samples) -> Samples:
