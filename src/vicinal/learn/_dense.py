@@ -1,0 +1,36 @@
+"""Input checks for the estimators that take dense rows and one label a row."""
+
+from typing import Any
+
+from joblib import effective_n_jobs
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from vicinal.index.validation import as_points
+from vicinal.learn.inputs import check_samples, check_targets
+from vicinal.learn.labels import encode_labels
+
+
+def check_points(estimator: BaseEstimator, X: Any, *, reset: bool = True) -> NDArray:
+    """Return X as finite floats, which may share its memory, and record or check its columns."""
+    if issparse(X):
+        raise TypeError("X must be dense, got a sparse matrix; convert it with X.toarray()")
+    return as_points(check_samples(estimator, X, reset=reset), "X")
+
+
+def check_queries(estimator: BaseEstimator, X: Any) -> NDArray:
+    check_is_fitted(estimator)
+    return check_points(estimator, X, reset=False)
+
+
+def check_labels(y: Any, n_samples: int) -> tuple[NDArray, NDArray]:
+    """Return the sorted classes of y, and each row's place among them."""
+    labels = check_targets(y, n_samples)
+    return encode_labels(labels if labels.ndim == 1 else column_or_1d(labels, warn=True))
+
+
+def workers_for(n_jobs: int | None) -> int | None:
+    """Return scikit-learn's `n_jobs` as an index's `workers`, which has no values below -1."""
+    return n_jobs if n_jobs in (None, -1) else effective_n_jobs(n_jobs)
