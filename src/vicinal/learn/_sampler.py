@@ -1,0 +1,96 @@
+"""What the editors and condensers share: imbalanced-learn's sampler interface."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
+from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from vicinal.index import Index, build_index
+from vicinal.index.metrics import NATIVE_METRICS
+from vicinal.learn._dense import check_labels, check_points, workers_for
+
+
+class Sampler(OneToOneFeatureMixin, BaseEstimator, metaclass=ABCMeta):
+    """An estimator that chooses which training rows to keep."""
+
+    _parameter_constraints: ClassVar[dict] = {
+        "metric": [StrOptions(set(NATIVE_METRICS))],
+        "p": [Interval(Real, 0, np.inf, closed="both")],
+        "metric_params": [dict, None],
+        "feature_weights": ["array-like", None],
+        "n_jobs": [Integral, None],
+    }
+
+    metric: str
+    p: float
+    metric_params: dict | None
+    feature_weights: ArrayLike | None
+    n_jobs: int | None
+
+    @abstractmethod
+    def _select(self, X: NDArray, codes: NDArray) -> NDArray:
+        """Return the rows to keep, ascending. `codes` numbers the classes from 0."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Choose the rows to keep and store their positions in `sample_indices_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,)
+            Their class labels.
+
+        Returns
+        -------
+        self
+        """
+        self._validate_params()
+        points = check_points(self, X)
+        _, codes = check_labels(y, len(points))
+        self.sample_indices_ = self._select(points, codes)
+        return self
+
+    def fit_resample(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, Any]:
+        """Choose the rows to keep and return them with their labels.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,)
+            Their class labels.
+
+        Returns
+        -------
+        X_kept, y_kept
+            Copies of the kept rows, in their order, container and dtype.
+        """
+        kept = self.fit(X, y).sample_indices_
+        return _safe_indexing(X, kept), _safe_indexing(y, kept)
+
+    def _build_index(self, X: NDArray, build: Callable[..., Index] = build_index) -> Index:
+        return build(
+            X,
+            metric=self.metric,
+            p=self.p,
+            metric_params=self.metric_params,
+            feature_weights=self.feature_weights,
+            workers=workers_for(self.n_jobs),
+        )
+
+    def _enemy_distances(self, X: NDArray, own: NDArray) -> NDArray:
+        """Return the distance from each row marked in `own` to the nearest unmarked row."""
+        return self._build_index(X[~own]).query(X[own])[0][:, 0]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "sampler"
+        tags.target_tags.required = True
+        return tags
