@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from scipy.stats import f_oneway
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+
+from vicinal import FeatureWeighter
+
+R = np.random.default_rng
+METHODS = ["standardize", "correlation", "mutual_information", "wrapper"]
+
+
+def noisy_axis(noise, n_noisy=1, seed=0, n=300):
+    """Three classes that lie apart on the first axis; noise on the others."""
+    rng = R(seed)
+    y = rng.integers(3, size=n)
+    return np.c_[rng.normal(y, 0.12), rng.normal(0, noise, (n, n_noisy))], y
+
+
+def exclusive_or(n=400):
+    X = R(0).uniform(-1, 1, (n, 6))
+    return X, X[:, 1] * X[:, 4] > 0
+
+
+def accuracy(weighter, noise, n_noisy=1):
+    model = make_pipeline(weighter, KNeighborsClassifier()).fit(*noisy_axis(noise, n_noisy))
+    return model.score(*noisy_axis(noise, n_noisy, seed=1))
+
+
+def leave_one_out_error(X, y):
+    nearest = np.argsort(cdist(X, X), axis=1)[:, 1:6]
+    return np.mean((y[nearest].mean(axis=1) > 0.5) != y)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("noise", [1e-200, 1, 100, 1e9, 1e200])
+def test_rescues_the_noisy_axis(method, noise):
+    assert accuracy(FeatureWeighter(method), noise) > 0.97
+
+
+def test_the_noisy_axis_needs_rescuing():
+    assert accuracy("passthrough", 1000) < 0.6
+
+
+@pytest.mark.parametrize("method", METHODS[1:])
+def test_beats_standardising_among_many_noisy_axes(method):
+    assert accuracy(FeatureWeighter("standardize"), 100, 20) < 0.85
+    assert accuracy(FeatureWeighter(method), 100, 20) > 0.97
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_units_and_class_numbers_do_not_matter(method):
+    X, y = noisy_axis(1, 2)
+    units = np.array([1e-3, 7, 1e5])
+    expected = FeatureWeighter(method).fit(X, y).weights_
+    renamed = np.array(["c", "a", "b"])[y]
+    weights = FeatureWeighter(method).fit((X + 1000) * units, renamed).weights_
+    assert_allclose(weights * units, expected, rtol=1e-6)
+
+
+def test_standardize():
+    X, _ = noisy_axis(50)
+    weighter = FeatureWeighter("standardize").fit(X)
+    assert_allclose(weighter.weights_, 1 / X.std(axis=0))
+    assert_array_equal(weighter.transform(X), X * weighter.weights_)
+
+
+def test_correlation_is_the_correlation_ratio():
+    X, y = noisy_axis(50)
+    between_over_within = f_oneway(*(X[y == c] for c in range(3))).statistic * 2 / (len(X) - 3)
+    ratios = np.sqrt(between_over_within / (1 + between_over_within))
+    assert_allclose(FeatureWeighter("correlation").fit(X, y).weights_, ratios / X.std(axis=0))
+
+    pearson = np.corrcoef(X.T, y == 0)[-1, :-1]
+    assert_allclose(FeatureWeighter("correlation").fit(X, y == 0).relevances_, abs(pearson))
+
+
+def test_mutual_information_of_a_deciding_feature_is_the_class_entropy():
+    relevances = FeatureWeighter().fit(*noisy_axis(50, n=3000)).relevances_
+    assert_allclose(relevances, [np.log(3), 0], atol=0.02)
+
+
+def test_wrapper_finds_features_that_matter_only_together():
+    X, y = exclusive_or()
+    weighter = FeatureWeighter("wrapper").fit(X, y)
+    assert set(np.argsort(weighter.relevances_)[-2:]) == {1, 4}
+    assert leave_one_out_error(weighter.transform(X), y) < leave_one_out_error(X, y) / 3
+    selected = FeatureWeighter("wrapper", n_features_to_select=2).fit(X, y).weights_
+    assert np.flatnonzero(selected).tolist() == [1, 4]
+
+
+def test_wrapper_selects_no_redundant_feature():
+    X = R(0).uniform(-1, 1, (400, 2))
+    y = X @ [2, 1] > 0
+    weights = FeatureWeighter("wrapper", n_features_to_select=2).fit(X[:, [0, 0, 0, 1]], y).weights_
+    assert np.count_nonzero(weights[:3]) == np.count_nonzero(weights[3:]) == 1
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_selection(method):
+    X, y = noisy_axis(100, 4)
+    weights = FeatureWeighter(method, n_features_to_select=1).fit(np.roll(X, 2, axis=1), y).weights_
+    assert np.flatnonzero(weights).tolist() == [2]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_constant_columns_have_no_weight(method):
+    X, y = noisy_axis(1)
+    expected = FeatureWeighter(method).fit(X, y).weights_
+    weights = FeatureWeighter(method).fit(np.c_[np.full(len(X), 0.1), X], y).weights_
+    assert_array_equal(weights, [0, *expected])
+
+
+def test_without_any_relevance_the_columns_are_standardised():
+    X, y = [[0, 0], [0, 4], [1, 0], [1, 4]], [0, 1, 1, 0]
+    assert_allclose(FeatureWeighter("correlation").fit(X, y).weights_, [2, 0.5])
+
+
+def test_progress(capsys):
+    FeatureWeighter("wrapper", progress=True).fit(*noisy_axis(1))
+    assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "y", "message"),
+    [
+        ({"method": "pearson"}, [0, 0, 1], "method"),
+        ({"n_features_to_select": 2}, [0, 0, 1], "n_features_to_select=2"),
+        ({}, None, "requires y"),
+        ({}, [0.1, 0.2, 0.3], "continuous"),
+        ({}, [0, 1, 2], "at least 2 rows"),
+    ],
+)
+def test_bad_input(arguments, y, message):
+    with pytest.raises(ValueError, match=message):
+        FeatureWeighter(**arguments).fit([[0], [1], [2]], y)
