@@ -97,6 +97,13 @@ def test_leave_one_out_in_chunks_under_a_transforming_metric(monkeypatch, option
     assert_array_equal(model.predict(None), rows[ids, 0].mean(axis=1))
 
 
+def test_a_fractional_p_warns_and_never_returns_a_false_inf():
+    with pytest.warns(UserWarning, match="triangle"):
+        search = NearestNeighbors(p=0.001).fit(X)
+    with pytest.raises(ValueError, match="range"):
+        search.kneighbors(X + 0.5)
+
+
 def test_p_zero_counts_the_coordinates_that_differ():
     table = (QUERIES[:, None] != X).sum(axis=2)
     assert_array_equal(NearestNeighbors(p=0).fit(X).kneighbors(QUERIES), nearest(table, 5))

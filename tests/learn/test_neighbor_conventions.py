@@ -125,6 +125,7 @@ def test_a_missing_value_in_X_is_named(rows, metric):
         [0, np.nan, 1],
         [0, None, 1],
         ["a", np.nan, "b"],
+        np.array(["a", None, "b"], dtype=np.dtypes.StringDType(na_object=None)),
         np.ma.masked_equal([0, 9, 1], 9),
         pd.Series([0, None, 1], dtype="Int64"),
         pd.Series([True, None, False], dtype="boolean"),

@@ -36,6 +36,17 @@ def test_graphs_hold_the_neighbours(mode, include_self):
     assert type(graph) is type(neighbors.radius_neighbors_graph(X, 1))
 
 
+@pytest.mark.parametrize("graph", [kneighbors_graph, radius_neighbors_graph])
+def test_bad_arguments(graph):
+    X = [[0], [1], [5]]
+    with pytest.raises(TypeError, match="None"):
+        graph(X, None)
+    with pytest.raises(ValueError, match="include_self"):
+        graph(X, 1, include_self="yes")
+    with pytest.raises(ValueError, match="differs"):
+        graph(NearestNeighbors(p=1).fit(X), 1)
+
+
 def test_zero_distances_are_stored():
     graph = radius_neighbors_graph([[0], [0], [5]], 1, mode="distance").tocoo()
     assert_array_equal([graph.row, graph.col, graph.data], [[0, 1], [1, 0], [0, 0]])

@@ -19,6 +19,7 @@ BATCHES = [(0, 3), (3, 4), (4, 20), (20, 90), (90, 95), (95, 400)]
         ({"algorithm": "auto"}, np.asarray),
         ({"algorithm": "grid", "feature_weights": [1, 2, 3]}, np.asarray),
         ({"metric": "cosine"}, lambda rows: rows + 1),
+        ({"metric": "sqeuclidean"}, np.asarray),
         ({"metric": "canberra"}, np.asarray),
         ({"metric": "cosine"}, csr_matrix),
         ({}, csr_matrix),
@@ -74,6 +75,12 @@ def test_a_refused_batch_changes_nothing(estimator, rows, targets):
         model.partial_fit(rows, targets)
     model.partial_fit(X[100:], y[100:])
     assert_array_equal(model.predict(Q), estimator().fit(X, y).predict(Q))
+
+
+@pytest.mark.parametrize("classes", [[], [0, np.nan], [0.5]])
+def test_declared_classes_must_be_labels(classes):
+    with pytest.raises(ValueError, match="classes"):
+        KNeighborsClassifier().partial_fit([[0]], [0], classes=classes)
 
 
 def test_copies_grow_apart():

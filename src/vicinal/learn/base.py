@@ -4,7 +4,6 @@ from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from joblib import effective_n_jobs
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config, neighbors
@@ -16,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from vicinal.index import Hits
 from vicinal.index.validation import as_sizes
+from vicinal.learn._dense import workers_for
 from vicinal.learn.inputs import Samples, check_samples
 from vicinal.learn.metrics import ALGORITHMS, METRIC_NAMES, Metric, effective_metric
 from vicinal.learn.precomputed import check_graph_format
@@ -80,7 +80,7 @@ class NeighborsBase(BaseEstimator):
 
     @property
     def _workers(self) -> int | None:
-        return self.n_jobs if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
+        return workers_for(self.n_jobs)
 
     def _check_samples(self, X: Any, *, reset: bool) -> Samples:
         if self.metric == "precomputed":

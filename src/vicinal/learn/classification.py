@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import StrOptions
 from vicinal.index.validation import as_sizes
 from vicinal.learn.docstrings import document
 from vicinal.learn.inputs import Samples, check_targets
-from vicinal.learn.labels import Labels
+from vicinal.learn.labels import Labels, encode_labels
 from vicinal.learn.supervised import (
     Block,
     KNeighborsPredictor,
@@ -184,6 +184,13 @@ def _class_sizes(block: Block, labels: Labels) -> NDArray:
     return labels.sizes - count_votes(own_codes, len(labels.classes))
 
 
+def _check_classes(classes: Any) -> NDArray:
+    try:
+        return encode_labels(check_targets(classes, len(classes)).ravel())[0]
+    except ValueError as error:
+        raise ValueError(f"classes must be labels such as y holds, got {classes!r}") from error
+
+
 def _check_priors(class_prior: Any, classes: NDArray) -> NDArray | None:
     if class_prior is None:
         return None
@@ -280,7 +287,7 @@ class KNeighborsClassifier(KNeighborsVote):
             declared = classes if len(outputs) > 1 else [classes]
             self._check_outputs(y, len(declared))
             outputs = [
-                labels.including(np.asarray(more))
+                labels.including(_check_classes(more))
                 for labels, more in zip(outputs, declared, strict=True)
             ]
         if is_first:

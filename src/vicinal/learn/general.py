@@ -187,6 +187,8 @@ class PairwiseSearch(BlockSearch):
             distances = self._metric.pairwise(Q, self._points)
         else:
             distances = pairwise_distances(Q, self._points, self._metric, **self._params)
+        if self._metric in ("minkowski", "manhattan") and np.isinf(distances).any():
+            raise ValueError("a distance overflows the range of float64; scale X down or raise p")
         return distances.astype(np.float64, copy=False)
 
     def _map_blocks(

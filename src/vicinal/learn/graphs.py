@@ -50,6 +50,8 @@ def kneighbors_graph(
            [1., 0., 0.],
            [0., 4., 0.]])
     """
+    if n_neighbors is None:
+        raise TypeError("n_neighbors must be an integer, got None")
     search = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
     return search.kneighbors_graph(_queries(search, X, include_self, mode), n_neighbors, mode)
 
@@ -86,6 +88,8 @@ def radius_neighbors_graph(
            [1., 0., 0.],
            [0., 0., 0.]])
     """
+    if radius is None:
+        raise TypeError("radius must be a number, got None")
     search = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
     return search.radius_neighbors_graph(_queries(search, X, include_self, mode), radius, mode)
 

@@ -59,6 +59,8 @@ def check_targets(y: Any, n_samples: int) -> NDArray:
     targets = np.asarray(y)
     if targets.dtype.kind == "U" and isinstance(y, list | tuple) and (targets == "nan").any():
         targets = np.asarray(y, dtype=object)  # NumPy spells a NaN among strings as text
+    if targets.dtype.kind == "T":
+        targets = targets.astype(object)  # NumPy's StringDType can hold a missing value too
     if targets.ndim not in (1, 2) or len(targets) != n_samples or targets.size == 0:
         raise ValueError(
             f"y must have shape ({n_samples},) or ({n_samples}, n_outputs) to match X, "
