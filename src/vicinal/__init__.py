@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from vicinal._core import simd_level
-from vicinal.index import BruteForce, EliasGrid, Hits, Index, KDTree, build_index
+from vicinal.index import BruteForce, EliasGrid, Hits, Index, KDTree, build_index, load
 
 if TYPE_CHECKING:
     from vicinal.learn.bayes import bayes_error_bounds
@@ -56,6 +56,7 @@ __all__ = [
     "bayes_error_bounds",
     "build_index",
     "kneighbors_graph",
+    "load",
     "radius_neighbors_graph",
     "simd_level",
 ]

@@ -2,6 +2,6 @@
 
 from vicinal.index.chooser import build_index
 from vicinal.index.hits import Hits
-from vicinal.index.indexes import BruteForce, EliasGrid, Index, KDTree
+from vicinal.index.indexes import BruteForce, EliasGrid, Index, KDTree, load
 
-__all__ = ["BruteForce", "EliasGrid", "Hits", "Index", "KDTree", "build_index"]
+__all__ = ["BruteForce", "EliasGrid", "Hits", "Index", "KDTree", "build_index", "load"]

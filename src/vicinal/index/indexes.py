@@ -17,6 +17,7 @@ from vicinal.index.metrics import Metric, Vector, check_p
 from vicinal.index.piece import Piece
 from vicinal.index.queries import Integers, Queries
 from vicinal.index.snapshot import Snapshot
+from vicinal.index.storage import FilePath, load_snapshot, save_snapshot
 from vicinal.index.tree import TreePiece
 from vicinal.index.validation import (
     Floats,
@@ -327,6 +328,13 @@ class Index:
         with self._updating:
             self._snapshot = self._snapshot.without(checked, self._workers)
 
+    def save(self, path: FilePath) -> None:
+        """Write the index to a file, which `vicinal.load` reads; see there for an example.
+
+        An existing file is replaced all at once: if the save fails, it stays as it was.
+        """
+        save_snapshot(self._compacted(self._snapshot, self._workers), path)
+
     def _check_width(self, points: Floats, name: str) -> None:
         if not points.ndim or points.shape[-1] != self.n_features:
             raise ValueError(
@@ -439,3 +447,35 @@ class BruteForce(Index):
         ]
         pairs = sum(screen.pairs for screen in screens)
         return sum(screen.survivors for screen in screens) / pairs if pairs else math.nan
+
+
+def load(path: FilePath, mmap: bool = False, *, workers: int | None = None) -> Index:
+    """Read an index that `Index.save` wrote. Nothing is unpickled, and the whole file is checked.
+
+    Parameters
+    ----------
+    path : str or path-like
+    mmap : bool
+        Map the file read-only instead of copying it, so that processes share one copy. The index
+        can still be updated and saved. No other program may write into the file meanwhile.
+    workers : int, optional
+        As for `Index`. It is not saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not an index, or needs a newer vicinal.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, vicinal
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "points.vicinal")
+    ...     vicinal.KDTree([[0], [5]]).save(path)
+    ...     vicinal.load(path).query([4])
+    (array([1.]), array([1]))
+    """
+    workers = check_workers(workers)
+    snapshot = load_snapshot(path, mmap, workers)
+    classes: tuple[type[Index], ...] = KDTree, EliasGrid, BruteForce
+    return next(cls for cls in classes if cls._kind is snapshot.kind)._holding(snapshot, workers)

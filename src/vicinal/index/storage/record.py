@@ -1,0 +1,139 @@
+"""The record of an index: its points, ids and metric, in a form that no tuning changes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.index.brute import BrutePiece
+from vicinal.index.grid import GridPiece
+from vicinal.index.metrics import Metric
+from vicinal.index.piece import Piece
+from vicinal.index.snapshot import MOST_POINTS, Snapshot
+from vicinal.index.storage import cache
+from vicinal.index.storage.archive import Archive, FilePath, Refusal, read_archive, write_archive
+from vicinal.index.tree import TreePiece
+from vicinal.index.validation import Floats, check_range
+
+FORMAT = "vicinal index"
+# Raise this only if an earlier vicinal would misread the record. Every version stays readable.
+VERSION = 1
+
+STRUCTURES: dict[str, type[Piece]] = {"kdtree": TreePiece, "grid": GridPiece, "brute": BrutePiece}
+METRIC_ARRAYS = ("weights", "periods", "whitening", "centre")
+# Ids are held in float64.
+MOST_IDS = 2**53
+# Checks go block by block, so that a mapped file larger than memory needs little of it.
+BLOCK_VALUES = 1 << 16
+
+
+def save_snapshot(snapshot: Snapshot, path: FilePath) -> None:
+    """Save a compact snapshot."""
+    metric = snapshot.metric
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "structure": next(name for name, kind in STRUCTURES.items() if kind is snapshot.kind),
+        "count": snapshot.count,
+        "next_id": snapshot.next_id,
+        "n_features": metric.n_features,
+        "metric": metric.name,
+        "p": repr(metric.p),  # JSON has no inf.
+        "gives_sums": metric.gives_sums,
+    }
+    arrays = {name: getattr(metric, name) for name in METRIC_ARRAYS}
+    if snapshot.count:
+        (piece,) = snapshot.pieces
+        header["steps"] = [stride // piece.points.itemsize for stride in piece.points.strides]
+        header["layout"] = cache.LAYOUT
+        arrays |= {"points": piece.arrays["store"], "ids": piece.arrays["ids"]}
+        arrays |= cache.arrays_of(piece)
+    write_archive(path, header, {name: a for name, a in arrays.items() if a is not None})
+
+
+def load_snapshot(path: FilePath, mapped: bool, workers: int | None) -> Snapshot:
+    with read_archive(path, mapped) as archive:
+        header = archive.header
+        _require(header["format"] == FORMAT, "the header is of another format")
+        version = _whole(header["version"], "version", least=1)
+        if version > VERSION:
+            raise Refusal(
+                f"it has format version {version}, and this vicinal reads up to {VERSION}; "
+                "use a newer vicinal"
+            )
+        kind, metric = STRUCTURES[header["structure"]], _read_metric(archive)
+        count = _whole(header["count"], "count", most=MOST_POINTS)
+        next_id = _whole(header["next_id"], "next_id", least=count)
+        if not count:
+            return Snapshot(kind, metric, next_id=next_id)
+
+        store, ids = archive.array("points", np.float32, np.float64), archive.array("ids", float)
+        points = _checked_points(store, count, header["steps"], metric)
+        _check_ids(ids, count, next_id)
+        piece = None
+        if header["layout"] == cache.LAYOUT:
+            piece = cache.restore(kind, archive, {"store": store, "ids": ids}, points, workers)
+    if piece is None:
+        piece = kind.build(np.ascontiguousarray(points), ids[:count], metric, workers)
+    return Snapshot(kind, metric, (piece,), count, next_id, (0,))
+
+
+def _require(holds: Any, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def _whole(value: Any, name: str, least: int = 0, most: int = MOST_IDS) -> int:
+    _require(type(value) is int and least <= value <= most, f"{name} is {value!r}")
+    return value
+
+
+def _read_metric(archive: Archive) -> Metric:
+    header = archive.header
+    name, n_features = header["metric"], _whole(header["n_features"], "n_features", 1, MOST_POINTS)
+    found = {}
+    for key in METRIC_ARRAYS:
+        if key in archive:
+            found[key] = np.array(archive.array(key, float))
+            shape = (n_features,) * (2 if key == "whitening" else 1)
+            _require(found[key].shape == shape, f"{key} has the wrong shape")
+    weights, periods = found.pop("weights", None), found.pop("periods", None)
+    _require(all(np.isfinite(array).all() for array in found.values()), "the metric is not finite")
+    if name == "mahalanobis":
+        _require("whitening" in found, "the metric has no whitening")
+        _require("centre" in found or not header["count"], "the metric has no centre")
+        metric = Metric(n_features, "euclidean").replace(name=name, **found)
+    else:
+        metric = Metric(n_features, name, float(header["p"]), None, weights, periods)
+    return metric.replace(gives_sums=True) if header["gives_sums"] else metric
+
+
+def _checked_points(store: Floats, count: int, steps: list[Any], metric: Metric) -> Floats:
+    point_step, axis_step = (_whole(step, "a step", least=1) for step in steps)
+    _require(store.ndim == 1 and len(store) >= count * metric.dims, "points is too short")
+    check_range(store[None], "points")
+    # NumPy refuses strides that leave the buffer.
+    strides = point_step * store.itemsize, axis_step * store.itemsize
+    points: Floats = np.ndarray((count, metric.dims), store.dtype, store, 0, strides)
+    if metric.periods is not None:
+        inside = (points.min(axis=0) >= 0) & (points.max(axis=0) < metric.periods)
+        _require((inside | (metric.periods == np.inf)).all(), "a point is outside the box")
+    return points
+
+
+def _check_ids(ids: NDArray[np.float64], count: int, next_id: int) -> None:
+    _require(ids.ndim == 1 and len(ids) >= count, "ids is too short")
+    ids = ids[:count]
+    first, last = ids.min(), ids.max()
+    _require(first >= 0 and last < next_id, "an id is out of range")
+    if last - first > ids.nbytes:
+        distinct = np.unique(ids)
+        _require(len(distinct) == count and not (distinct % 1).any(), "ids repeat or are not whole")
+        return
+    seen = np.zeros(int(last - first) + 2, bool)
+    for start in range(0, count, BLOCK_VALUES):
+        block = ids[start : start + BLOCK_VALUES]
+        whole = block.astype(np.int64)
+        _require((whole == block).all(), "ids are not whole")
+        seen[whole - int(first)] = True
+    _require(np.count_nonzero(seen) == count, "ids repeat")
