@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from vicinal._core import (
         bounding,
         brute,
+        encoding,
         gathering,
         grid,
         kdtree,
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
 else:
     bounding = _load("bounding")
     brute = _load("brute")
+    encoding = _load("encoding")
     gathering = _load("gathering")
     grid = _load("grid")
     kdtree = _load("kdtree")
@@ -69,6 +71,7 @@ __all__ = [
     "LEVELS",
     "bounding",
     "brute",
+    "encoding",
     "gathering",
     "grid",
     "kdtree",

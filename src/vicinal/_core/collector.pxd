@@ -117,6 +117,20 @@ cdef inline bint tighten_if_due(Collector* collector) noexcept nogil:
     return True
 
 
+cdef inline bint confirm_guess(Collector* collector, double safe_limit) noexcept nogil:
+    """Check a search under a guessed limit: k points within it settle the answer.
+
+    Otherwise return to the safe limit, empty, for another search.
+    """
+    drop_excluded(collector)
+    if collector.count >= collector.k:
+        collector.reach = min(collector.reach, collector.limit)
+        return True
+    discard(collector)
+    collector.limit = safe_limit
+    return False
+
+
 cdef inline bint offer(Collector* collector, double sum, double id) noexcept nogil:
     """Offer one candidate; return whether the limit may have fallen."""
     collector.sums[collector.count] = sum

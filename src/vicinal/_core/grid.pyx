@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, uint8_t
 
 from vicinal._core.arrays cimport address, view_points
 from vicinal._core.cells cimport GRID_AXES, GridAxis, cell_on
-from vicinal._core.collector cimport discard, drop_excluded
+from vicinal._core.collector cimport confirm_guess
 from vicinal._core.job cimport carve
 from vicinal._core.structure cimport (
     CHEBYSHEV,
@@ -183,19 +183,11 @@ cdef class Grid(Structure):
                 descend(batch, &self.points, &self.branches, self.branches.root, slot)
             scan(batch, &self.points, spans, count)
 
-            # Every point within the guess has been seen, so k of them settle the answer.
             guessing = 0
             for slot in range(batch.count):
-                collector = batch.collectors + slot
-                if states[slot] == DONE:
-                    continue
-                drop_excluded(collector)
-                if collector.count >= collector.k:
+                if states[slot] == DONE or confirm_guess(batch.collectors + slot, limits[slot]):
                     states[slot] = DONE
-                    collector.reach = min(collector.reach, collector.limit)
                 else:
-                    discard(collector)
-                    collector.limit = limits[slot]
                     guessing += 1
             if not guessing:
                 return

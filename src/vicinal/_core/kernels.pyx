@@ -1,10 +1,12 @@
 """The inner loops, compiled once for each kind of metric.
 
-They take whole lists of spans, for many queries: no step waits for the one before it, and
-nothing branches on a distance.
+They take whole lists of spans, for many queries: no step waits for the one before it, and nothing
+branches on a distance. Each works in two loops, one that compares and stores masks and one that
+acts on them. Integer work that waits for a comparison clogs the scheduler, and runs half as fast.
 """
 
 from libc.math cimport INFINITY
+from libc.stdint cimport uint8_t, uint32_t
 
 from vicinal._core.arrays cimport Points
 from vicinal._core.boxes cimport FANOUT, box_values
@@ -13,10 +15,13 @@ from vicinal._core.lanes cimport (
     LANES,
     at_most,
     bits,
+    both,
     compress,
     coordinate,
     count_bits,
+    either,
     first_bits,
+    inlined,
     lanes,
     less,
     load,
@@ -29,6 +34,7 @@ from vicinal._core.lanes cimport (
 from vicinal._core.measure cimport Measure
 from vicinal._core.metric cimport (
     Chebyshev,
+    Columns,
     Euclidean,
     Euclidean2,
     Euclidean3,
@@ -38,8 +44,8 @@ from vicinal._core.metric cimport (
     column_sums,
     dims_of,
     row_sum,
+    width_of,
 )
-from vicinal._core.selection cimport comes_before
 from vicinal._core.structure cimport (
     CHEBYSHEV,
     EUCLIDEAN,
@@ -54,6 +60,7 @@ from vicinal._core.structure cimport (
     Metric,
     Pair,
     Scan,
+    make_span,
     span,
     span_count,
     span_slot,
@@ -61,62 +68,105 @@ from vicinal._core.structure cimport (
 )
 
 cdef enum:
-    # Vectors scanned between tests of the loop's end: enough that short spans take one turn.
-    UNROLL = 2
+    # Points scanned at a time.
+    STRIP = 16
+    STRIP_VECTORS = STRIP // LANES
+    BRANCH_VECTORS = FANOUT // LANES
+    # Strips or branches that pass through each loop together.
+    TRAY = 64
 
 
-cdef inline void scan_columns(
-    Kind* kind, const coordinate* data, Batch* batch, const Points* points, const span* spans,
-    Py_ssize_t total,
+cdef inline inlined measure_strips(
+    Kind* kind, const coordinate* data, const Batch* batch, Py_ssize_t axis_step,
+    const span* strips, Py_ssize_t count, double* sums, uint8_t* within,
 ) noexcept nogil:
     cdef Metric metric = batch.metric[0]
-    cdef Py_ssize_t i, part, at, stop, count, step = points.axis_step
-    cdef const double* stored_ids = points.ids
-    cdef const double* query
-    cdef double nearby[3]
-    cdef Collector* collector
-    cdef double* sums
-    cdef double* ids
-    cdef lanes limit, found
+    cdef Columns columns = Columns(STRIP_VECTORS, axis_step, False, 0)
+    cdef const double* queries = batch.queries
+    cdef const Collector* collectors = batch.collectors
+    cdef lanes found[STRIP_VECTORS]
+    cdef Py_ssize_t i, part, slot, width = width_of(kind, &metric)
+    cdef double limit
+    for i in range(count):
+        slot = span_slot(strips[i])
+        limit = collectors[slot].limit
+        column_sums(
+            kind, &metric, queries + slot * width, &columns, data + span_start(strips[i]), limit, found
+        )
+        for part in range(STRIP_VECTORS):
+            store(sums + i * STRIP + part * LANES, found[part])
+            within[i * STRIP_VECTORS + part] = bits(at_most(found[part], splat(limit)))
+
+
+cdef inline void collect_strips(
+    Collector* collectors, const double* ids, const span* strips, Py_ssize_t count,
+    const double* sums, const uint8_t* within,
+) noexcept nogil:
+    cdef uint32_t wanted[TRAY]  # strip << STRIP | its mask
+    cdef Py_ssize_t i, strip, part, held, wanted_count = 0
     cdef unsigned keep
-    for i in range(total):
-        at = span_start(spans[i])
-        stop = at + span_count(spans[i])
-        query = batch.queries + span_slot(spans[i]) * batch.width
-        if Kind is Euclidean2 or Kind is Euclidean3:
-            # A copy that the stores below cannot alias stays in registers.
-            for part in range(dims_of(kind, &metric)):
-                nearby[part] = query[part]
-            query = nearby
-        collector = batch.collectors + span_slot(spans[i])
-        sums = collector.sums
-        ids = collector.ids
-        count = collector.count
-        limit = splat(collector.limit)
-        while True:
-            for part in range(UNROLL):
-                found = column_sums(kind, &metric, query, data + at, data + at, step, False, limit)
-                keep = bits(at_most(found, limit)) & first_bits(stop - at)
-                count = append(sums, ids, count, keep, found, load(stored_ids + at))
-                at += LANES
-            if count >= collector.capacity:
-                collector.count = count
-                tighten(collector)
-                count = collector.count
-                limit = splat(collector.limit)
-            if at >= stop:
-                break
-        collector.count = count
+    cdef Collector* collector
+    cdef const double* strip_ids
+    cdef double* held_sums
+    cdef double* held_ids
+    for strip in range(count):
+        keep = 0
+        for part in range(STRIP_VECTORS):
+            keep |= within[strip * STRIP_VECTORS + part] << part * LANES
+        keep &= (1U << min(span_count(strips[strip]), <Py_ssize_t>STRIP)) - 1
+        wanted[wanted_count] = strip << STRIP | keep
+        wanted_count += keep != 0
+    for i in range(wanted_count):
+        keep = wanted[i]
+        strip = keep >> STRIP
+        collector = collectors + span_slot(strips[strip])
+        strip_ids = ids + span_start(strips[strip])
+        held_sums, held_ids, held = collector.sums, collector.ids, collector.count
+        for part in range(STRIP_VECTORS):
+            held = append(
+                held_sums, held_ids, held, keep >> part * LANES & first_bits(LANES),
+                load(sums + strip * STRIP + part * LANES), load(strip_ids + part * LANES),
+            )
+        collector.count = held
+        if held >= collector.capacity:
+            tighten(collector)
+
+
+cdef void scan_strips(
+    Kind* kind, Batch* batch, const Points* points, const span* strips, Py_ssize_t count
+) noexcept nogil:
+    cdef lanes tray[TRAY * STRIP_VECTORS]
+    cdef double* sums = <double*><void*>tray
+    cdef uint8_t within[TRAY * STRIP_VECTORS]
+    if points.single:
+        measure_strips(kind, <float*>points.data, batch, points.axis_step, strips, count, sums, within)
+    else:
+        measure_strips(kind, <double*>points.data, batch, points.axis_step, strips, count, sums, within)
+    collect_strips(batch.collectors, points.ids, strips, count, sums, within)
 
 
 cdef void scan_spans(
     Kind* kind, Batch* batch, const Points* points, const span* spans, Py_ssize_t total
 ) noexcept nogil:
     """Offer the points of each span, stored axis by axis, to the collector of its query."""
-    if points.single:
-        scan_columns(kind, <const float*>points.data, batch, points, spans, total)
-    else:
-        scan_columns(kind, <const double*>points.data, batch, points, spans, total)
+    cdef span strips[TRAY]
+    cdef span item, onward = make_span(STRIP, 0, 0) - make_span(0, STRIP, 0)
+    cdef Py_ssize_t i, left, count = 0
+    for i in range(total):
+        item = spans[i]
+        # Two strips a turn, so that a leaf or a row of cells seldom takes a second.
+        while True:
+            left = span_count(item)
+            strips[count] = item
+            strips[count + 1] = item + onward
+            count += 1 + (left > STRIP)
+            if count >= TRAY - 1:
+                scan_strips(kind, batch, points, strips, count)
+                count = 0
+            if left <= 2 * STRIP:
+                break
+            item += 2 * onward
+    scan_strips(kind, batch, points, strips, count)
 
 
 cdef double pair_sum(
@@ -128,29 +178,55 @@ cdef double pair_sum(
     return row_sum(kind, metric, query, <const double*>points.data + row * metric.dims, limit)
 
 
-cdef inline lanes box_sums(
-    Kind* kind, const Metric* metric, const double* query, const double* boxes
+cdef inline inlined box_sums(
+    Kind* kind, const Metric* metric, const double* query, const double* boxes, lanes* sums
 ) noexcept nogil:
-    cdef const double* lower = boxes + FANOUT
-    cdef lanes sums = column_sums(
-        kind, metric, query, lower, lower + dims_of(kind, metric) * FANOUT, FANOUT, True,
-        splat(INFINITY),
-    )
+    cdef Columns columns = Columns(BRANCH_VECTORS, FANOUT, True, dims_of(kind, metric) * FANOUT)
+    cdef Py_ssize_t part
+    column_sums(kind, metric, query, &columns, boxes + FANOUT, INFINITY, sums)
     if Kind is General:
-        if metric.norm == REAL_POWER:
-            # pow is within an ulp but need not be monotonic; each addition may then round apart.
-            sums = sums * splat(1 - (metric.dims + 4) * 2.0 ** -51)
-        # A weight or a period can turn the infinite gap to an unused child into NaN.
-        sums = where(less(load(boxes), splat(INFINITY)), sums, splat(INFINITY))
-    return sums
+        for part in range(BRANCH_VECTORS):
+            if metric.norm == REAL_POWER:
+                # pow is within an ulp but need not be monotonic; each addition may round apart.
+                sums[part] = sums[part] * splat(1 - (metric.dims + 4) * 2.0 ** -51)
+            # A weight or a period can turn the infinite gap to an unused child into NaN.
+            sums[part] = where(
+                less(load(boxes + part * LANES), splat(INFINITY)), sums[part], splat(INFINITY)
+            )
 
 
 cdef void bound_children(
     Kind* kind, const Metric* metric, const double* query, const double* boxes, double* bounds
 ) noexcept nogil:
+    cdef lanes sums[BRANCH_VECTORS]
     cdef Py_ssize_t part
-    for part in range(FANOUT // LANES):
-        store(bounds + part * LANES, box_sums(kind, metric, query, boxes + part * LANES))
+    box_sums(kind, metric, query, boxes, sums)
+    for part in range(BRANCH_VECTORS):
+        store(bounds + part * LANES, sums[part])
+
+
+cdef inline inlined test_children(
+    Kind* kind, const Batch* batch, const double* all_boxes, const span* spans, Py_ssize_t count,
+    uint8_t* wanted,
+) noexcept nogil:
+    cdef Metric metric = batch.metric[0]
+    cdef const double* queries = batch.queries
+    cdef const Collector* collectors = batch.collectors
+    cdef const double* boxes
+    cdef lanes sums[BRANCH_VECTORS]
+    cdef lanes reach
+    cdef Py_ssize_t i, part, slot, width = width_of(kind, &metric)
+    for i in range(count):
+        slot = span_slot(spans[i])
+        boxes = all_boxes + ~span_start(spans[i]) * box_values(dims_of(kind, &metric))
+        box_sums(kind, &metric, queries + slot * width, boxes, sums)
+        for part in range(BRANCH_VECTORS):
+            # Ties go to the lowest id, so a box of higher ids must be strictly nearer.
+            reach = splat(collectors[slot].reach)
+            wanted[i * BRANCH_VECTORS + part] = bits(either(less(sums[part], reach), both(
+                at_most(load(boxes + part * LANES), splat(collectors[slot].limit_id)),
+                at_most(sums[part], reach),
+            )))
 
 
 cdef void expand_branches(
@@ -158,31 +234,28 @@ cdef void expand_branches(
     Frontier* frontier,
 ) noexcept nogil:
     """Append to the frontier each child that could hold a candidate under its query's limit."""
-    cdef Metric metric = batch.metric[0]
-    cdef Branches tree = branches[0]
+    cdef uint8_t wanted[TRAY * BRANCH_VECTORS]
     cdef span* next_branch = frontier.branches + frontier.branch_count
     cdef span* next_leaf = frontier.leaves + frontier.leaf_count
-    cdef const double* boxes
-    cdef const Collector* collector
-    cdef Py_ssize_t i, part, slot, branch
+    cdef const span* all_children = branches.children
+    cdef Py_ssize_t i, part, count
     cdef lanes children
-    cdef unsigned wanted, are_branches
-    for i in range(total):
-        slot = span_slot(spans[i])
-        branch = ~span_start(spans[i])
-        collector = batch.collectors + slot
-        for part in range(FANOUT // LANES):
-            boxes = tree.boxes + branch * box_values(dims_of(kind, &metric)) + part * LANES
-            wanted = first_bits(LANES) ^ bits(comes_before(
-                splat(collector.reach), splat(collector.limit_id),
-                box_sums(kind, &metric, batch.queries + slot * batch.width, boxes), load(boxes),
-            ))
-            children = with_bits(load(tree.children + branch * FANOUT + part * LANES), slot)
-            are_branches = sign_bits(children)
-            store(next_branch, compress(wanted & are_branches, children))
-            store(next_leaf, compress(wanted & ~are_branches, children))
-            next_branch += count_bits(wanted & are_branches)
-            next_leaf += count_bits(wanted & ~are_branches)
+    cdef unsigned keep, are_branches
+    while total:
+        count = min(total, <Py_ssize_t>TRAY)
+        test_children(kind, batch, branches.boxes, spans, count, wanted)
+        for i in range(count):
+            for part in range(BRANCH_VECTORS):
+                children = load(all_children + ~span_start(spans[i]) * FANOUT + part * LANES)
+                are_branches = sign_bits(children)
+                children = with_bits(children, span_slot(spans[i]))
+                keep = wanted[i * BRANCH_VECTORS + part]
+                store(next_branch, compress(keep & are_branches, children))
+                store(next_leaf, compress(keep & ~are_branches, children))
+                next_branch += count_bits(keep & are_branches)
+                next_leaf += count_bits(keep & ~are_branches)
+        spans += count
+        total -= count
     frontier.branch_count = next_branch - frontier.branches
     frontier.leaf_count = next_leaf - frontier.leaves
 

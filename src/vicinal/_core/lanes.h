@@ -26,6 +26,7 @@
 #endif
 
 #define PRIMITIVE static inline __attribute__((always_inline, unused))
+#define inlined __attribute__((always_inline)) void
 #define VECTOR(type, count) type __attribute__((vector_size(sizeof(type) * (count))))
 #define EACH_LANE for (int lane = 0; lane < LANES; lane++)
 typedef VECTOR(double, LANES) lanes;
@@ -57,6 +58,8 @@ PRIMITIVE test less(lanes a, lanes b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_
 PRIMITIVE test at_most(lanes a, lanes b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
 PRIMITIVE test equal(lanes a, lanes b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ); }
 PRIMITIVE test first_lanes(ptrdiff_t n) { return first_bits(n); }
+PRIMITIVE test either(test a, test b) { return _kor_mask8(a, b); }
+PRIMITIVE test both(test a, test b) { return a & b; }
 PRIMITIVE unsigned bits(test t) { return t; }
 PRIMITIVE unsigned sign_bits(lanes v) { return _mm512_movepi64_mask((__m512i)v); }
 PRIMITIVE lanes where(test t, lanes a, lanes b) { return _mm512_mask_blend_pd(t, b, a); }
@@ -86,6 +89,8 @@ PRIMITIVE test first_lanes(ptrdiff_t n) {
     return less(index, splat((double)n));
 }
 PRIMITIVE lanes where(test t, lanes a, lanes b) { return (lanes)((t & (test)a) | (~t & (test)b)); }
+PRIMITIVE test either(test a, test b) { return a | b; }
+PRIMITIVE test both(test a, test b) { return a & b; }
 PRIMITIVE counters count_where(counters c, test t) { return c - t; }
 PRIMITIVE double lowest(lanes v) { double x = v[0]; EACH_LANE x = v[lane] < x ? v[lane] : x; return x; }
 PRIMITIVE double highest(lanes v) { double x = v[0]; EACH_LANE x = v[lane] > x ? v[lane] : x; return x; }
@@ -151,6 +156,14 @@ PRIMITIVE floats splat_float(float x) { return x - (floats){0}; }
 PRIMITIVE words load_words(const void *from) { words v; memcpy(&v, from, sizeof v); return v; }
 PRIMITIVE floats load_floats(const float *from) { return (floats)load_words(from); }
 PRIMITIVE floats to_floats(words v) { return __builtin_convertvector(v, floats); }
+PRIMITIVE void store_floats(float *to, floats v) { memcpy(to, &v, sizeof v); }
+#ifdef X86
+PRIMITIVE floats larger_floats(floats a, floats b) { return X86(max_ps)(a, b); }
+#else
+PRIMITIVE floats larger_floats(floats a, floats b) {
+    return (floats)where((test)(a > b), (lanes)a, (lanes)b);
+}
+#endif
 #ifdef __FMA__
 PRIMITIVE floats multiply_add(floats a, floats b, floats c) { return X86(fmadd_ps)(a, b, c); }
 #else

@@ -19,6 +19,9 @@ cdef extern from "lanes.h" nogil:
         LANES
         HAS_BYTE_DOT
 
+    # As a return type: void, and always inlined, so that constant arguments fold away.
+    ctypedef void inlined
+
     ctypedef double lanes
     ctypedef unsigned test      # one truth value a lane
     ctypedef int64_t counters   # one integer a lane
@@ -45,6 +48,8 @@ cdef extern from "lanes.h" nogil:
     test less(lanes a, lanes b)
     test at_most(lanes a, lanes b)
     test equal(lanes a, lanes b)
+    test either(test a, test b)
+    test both(test a, test b)
     test first_lanes(Py_ssize_t count)
     lanes where(test condition, lanes a, lanes b)
     counters no_counts()
@@ -65,6 +70,8 @@ cdef extern from "lanes.h" nogil:
     floats splat_float(float x)
     words load_words(const void* source)
     floats load_floats(const float* source)
+    void store_floats(float* target, floats v)
+    floats larger_floats(floats a, floats b)
     floats to_floats(words v)
     floats multiply_add(floats a, floats b, floats c)
     unsigned at_least_bits(floats a, floats b)

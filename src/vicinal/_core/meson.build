@@ -17,6 +17,7 @@ shared = ['cpu', 'job', 'measure', 'structure']
 for_each_level = [
   'bounding',
   'brute',
+  'encoding',
   'gathering',
   'grid',
   'kdtree',

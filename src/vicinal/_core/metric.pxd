@@ -19,6 +19,7 @@ from vicinal._core.lanes cimport (
     bits,
     coordinate,
     first_lanes,
+    inlined,
     lanes,
     less,
     load,
@@ -39,8 +40,15 @@ from vicinal._core.structure cimport (
 
 cdef enum:
     STRANDS = 8
-    # A row is compared with the limit after this many axes, which hides the cost of comparing.
+    # Comparing a partial sum with the limit pays only with at least this many axes to skip.
     AXES_BETWEEN_CHECKS = 128
+    MOST_VECTORS = 8
+
+cdef struct Columns:
+    Py_ssize_t vectors
+    Py_ssize_t axis_step
+    bint are_boxes
+    Py_ssize_t to_upper  # from a box's lower end on an axis to its upper end
 
 # Tags that select a compiled specialisation. General serves every metric, a little more slowly.
 # To C they are all void, so the specialisations of a function share one pointer type.
@@ -77,6 +85,11 @@ cdef inline Py_ssize_t dims_of(Kind* kind, const Metric* metric) noexcept nogil:
         return 3
     else:
         return metric.dims
+
+
+cdef inline Py_ssize_t width_of(Kind* kind, const Metric* metric) noexcept nogil:
+    """Batch.width, as a constant where it can be."""
+    return (dims_of(kind, metric) + MOST_LANES - 1) & -MOST_LANES
 
 
 cdef inline lanes power(const Metric* metric, lanes size) noexcept nogil:
@@ -138,38 +151,53 @@ cdef inline lanes axis_term(
     return term(kind, metric, gap)
 
 
-cdef inline lanes strand_sums(
-    Kind* kind, const Metric* metric, const double* query, const coordinate* lower,
-    const coordinate* upper, Py_ssize_t axis_step, bint is_box, Py_ssize_t axis,
+cdef inline inlined column_terms(
+    Kind* kind, const Metric* metric, const double* query, const Columns* columns,
+    const coordinate* lower, Py_ssize_t axis, lanes* sums, bint starts,
 ) noexcept nogil:
-    cdef lanes sums = axis_term(
-        kind, metric, axis, splat(query[axis]),
-        read(lower + axis * axis_step), read(upper + axis * axis_step), is_box,
-    )
-    axis += STRANDS
-    while axis < dims_of(kind, metric):
-        sums = combine(kind, metric, sums, axis_term(
-            kind, metric, axis, splat(query[axis]),
-            read(lower + axis * axis_step), read(upper + axis * axis_step), is_box,
-        ))
-        axis += STRANDS
-    return sums
+    """Start the sums with one axis's terms, or combine those into them."""
+    cdef Py_ssize_t part
+    cdef lanes terms
+    lower += axis * columns.axis_step
+    for part in range(columns.vectors):
+        terms = axis_term(
+            kind, metric, axis, splat(query[axis]), read(lower + part * LANES),
+            read(lower + columns.to_upper + part * LANES), columns.are_boxes,
+        )
+        sums[part] = terms if starts else combine(kind, metric, sums[part], terms)
 
 
-cdef inline lanes column_sums(
-    Kind* kind, const Metric* metric, const double* query, const coordinate* lower,
-    const coordinate* upper, Py_ssize_t axis_step, bint is_box, lanes limit,
+cdef inline inlined column_sums(
+    Kind* kind, const Metric* metric, const double* query, const Columns* columns,
+    const coordinate* lower, double limit, lanes* sums,
 ) noexcept nogil:
-    """Sums to LANES points or boxes stored axis by axis, abandoned once all pass the limit."""
-    cdef Py_ssize_t strand, dims = dims_of(kind, metric)
-    cdef lanes sums = strand_sums(kind, metric, query, lower, upper, axis_step, is_box, 0)
-    for strand in range(1, min(dims, STRANDS)):
-        if dims > 8 * STRANDS and not bits(at_most(sums, limit)):
-            break
-        sums = combine(kind, metric, sums, strand_sums(
-            kind, metric, query, lower, upper, axis_step, is_box, strand
-        ))
-    return sums
+    """Sums to points or boxes stored axis by axis, abandoned once all are past the limit."""
+    cdef lanes strand[MOST_VECTORS]
+    cdef Py_ssize_t first, axis, part, dims = dims_of(kind, metric)
+    cdef unsigned within
+    if dims <= STRANDS:
+        column_terms(kind, metric, query, columns, lower, 0, sums, True)
+        for axis in range(1, STRANDS):
+            if axis >= dims:
+                break
+            column_terms(kind, metric, query, columns, lower, axis, sums, False)
+        return
+    for part in range(columns.vectors):
+        sums[part] = splat(0)
+    for first in range(STRANDS):
+        column_terms(kind, metric, query, columns, lower, first, strand, True)
+        axis = first + STRANDS
+        while axis < dims:
+            column_terms(kind, metric, query, columns, lower, axis, strand, False)
+            axis += STRANDS
+        for part in range(columns.vectors):
+            sums[part] = combine(kind, metric, sums[part], strand[part])
+        if dims >= AXES_BETWEEN_CHECKS:
+            within = 0
+            for part in range(columns.vectors):
+                within |= bits(at_most(sums[part], splat(limit)))
+            if not within:
+                return
 
 
 cdef inline double row_sum(

@@ -7,8 +7,10 @@ of bytes or shorts, and y' = step * c is near y.
 from libc.math cimport sqrt
 from libc.stdint cimport int8_t, int16_t
 
+from vicinal._core.arrays cimport address
 from vicinal._core.lanes cimport (
     LANES,
+    MOST_LANES,
     absolute,
     coordinate,
     first_lanes,
@@ -17,6 +19,7 @@ from vicinal._core.lanes cimport (
     load,
     maximum,
     read,
+    round_up,
     splat,
     store,
     total,
@@ -37,6 +40,12 @@ cdef struct Code:
     double square     # |y'|**2
     double error      # at least |y - y'| / step
     double sum        # of c
+
+
+cdef inline Frame make_frame(Py_ssize_t dims, centre, scales, bint in_bytes) except *:
+    return Frame(
+        dims, round_up(dims, MOST_LANES), <double*>address(centre), <double*>address(scales), in_bytes
+    )
 
 
 cdef inline void place(const Frame* frame, const coordinate* point, double* y) noexcept nogil:

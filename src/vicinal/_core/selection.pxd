@@ -10,9 +10,11 @@ from vicinal._core.lanes cimport (
     LANES,
     at_most,
     bits,
+    both,
     count_bits,
     count_where,
     counters,
+    either,
     equal,
     first_bits,
     first_lanes,
@@ -36,7 +38,7 @@ cdef enum:
 
 
 cdef inline test comes_before(lanes sum, lanes id, lanes other_sum, lanes other_id) noexcept nogil:
-    return less(sum, other_sum) | (equal(sum, other_sum) & less(id, other_id))
+    return either(less(sum, other_sum), both(equal(sum, other_sum), less(id, other_id)))
 
 
 cdef inline void count_ranks(

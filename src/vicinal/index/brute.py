@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from vicinal._core import brute, screen, search
+from vicinal._core import brute, encoding, screen, search
 from vicinal.index.metrics import Metric, padded
 from vicinal.index.piece import Arrays, Ids, Piece, aligned_empty, sample_rows
 from vicinal.index.threads import run
@@ -76,10 +76,10 @@ class BrutePiece(Piece):
             typical = float(np.median(sizes) or sizes.max() or 1)
             unit = 2.0 ** -min(max(math.frexp(typical)[1], -500), 500)
             frame = padded(centre), padded(weights * unit)
-        panel_count = -(-self.count // screen.PANEL_POINTS)
-        size = screen.PANEL_POINTS * screen.panel_words(metric.dims, in_bytes)
+        panel_count = -(-self.count // encoding.PANEL_POINTS)
+        size = encoding.panel_words(metric.dims, in_bytes)
         panels = aligned_empty(panel_count * size, np.int32)
-        job = screen.Encode(self.points, *frame, in_bytes, panels, np.empty(panel_count))
+        job = encoding.Encode(self.points, *frame, in_bytes, panels, np.empty(panel_count))
         run(job, workers)
         return screen.Screen(self.points, self.ids, *frame, unit, in_bytes, panels, job.finish())
 

@@ -1,0 +1,76 @@
+"""Coding the stored points into the panels that a screen reads; tile.pxd has their layout."""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+
+from vicinal._core.arrays cimport Points, address, element, view_points
+from vicinal._core.job cimport Job, carve
+from vicinal._core.quantising cimport Code, Frame, make_frame, place, quantise
+from vicinal._core.tile cimport PANEL, code_words, margin
+
+PANEL_POINTS = PANEL
+
+
+def panel_words(Py_ssize_t dims, bint in_bytes):
+    return (code_words(dims, in_bytes) + 2) * PANEL
+
+
+cdef class Encode(Job):
+    """Fill in the panels, and each panel's largest error. `finish` then completes the offsets."""
+
+    cdef tuple owners
+    cdef Points points
+    cdef Frame frame
+    cdef int32_t* panels
+    cdef double* errors
+    cdef Py_ssize_t words
+
+    def __init__(self, points, centre, scales, bint in_bytes, panels, errors):
+        self.owners = points, centre, scales, panels, errors
+        view_points(&self.points, points, None)
+        self.frame = make_frame(self.points.dims, centre, scales, in_bytes)
+        self.words = code_words(self.points.dims, in_bytes)
+        self.panels = <int32_t*>address(panels)
+        self.errors = <double*>address(errors)
+        self.total = len(errors)
+        self.grain = max(512 // self.points.dims, 1)
+        self.scratch_bytes = 10 * self.frame.width + 2 * 64
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef double* y = <double*>carve(&scratch, 8 * self.frame.width)
+        cdef int32_t* packed = <int32_t*>scratch
+        cdef Py_ssize_t number, i, row, word
+        cdef int32_t* panel
+        cdef float* steps
+        cdef Code code
+        # The byte instruction takes the points unsigned: each byte gains 128.
+        cdef int32_t shift = <int32_t>0x80808080U if self.frame.in_bytes else 0
+        for number in range(start, stop):
+            panel = self.panels + number * (self.words + 2) * PANEL
+            steps = <float*>(panel + self.words * PANEL)
+            self.errors[number] = 0
+            for i in range(PANEL):
+                row = min(number * PANEL + i, self.points.count - 1)
+                if self.points.single:
+                    place(&self.frame, <float*>element(&self.points, row, 0), y)
+                else:
+                    place(&self.frame, <double*>element(&self.points, row, 0), y)
+                code = quantise(y, self.frame.width, self.frame.in_bytes, packed)
+                for word in range(self.words):
+                    panel[word * PANEL + i] = packed[word] ^ shift
+                self.errors[number] = max(self.errors[number], code.error)
+                steps[i] = code.step
+                steps[PANEL + i] = -code.square * (1 - margin()) if code.step else INFINITY
+
+    def finish(self):
+        """Return e, the largest error."""
+        cdef Py_ssize_t number, i
+        cdef double error = 0
+        cdef float* steps
+        for number in range(self.total):
+            error = max(error, self.errors[number] * (1 + margin()))
+        for number in range(self.total):
+            steps = <float*>(self.panels + (number * (self.words + 2) + self.words) * PANEL)
+            for i in range(PANEL):
+                steps[PANEL + i] += (error * steps[i]) * (error * steps[i])
+        return error
