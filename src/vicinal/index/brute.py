@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from vicinal._core import brute, encoding, screen, search
-from vicinal.index.metrics import Metric, padded
+from vicinal.index.metrics import Metric, Vector, padded
 from vicinal.index.piece import Arrays, Ids, Piece, aligned_empty, sample_rows
 from vicinal.index.threads import run
 from vicinal.index.validation import Floats
@@ -22,6 +22,15 @@ MOST_SCREENED_DIMS = 1 << 15
 PILOT_QUERIES = 6
 
 
+def can_screen(count: int, metric: Metric) -> bool:
+    return (
+        count >= FEWEST_SCREENED_POINTS
+        and metric.p == 2
+        and metric.periods is None
+        and metric.dims <= MOST_SCREENED_DIMS
+    )
+
+
 class BrutePiece(Piece):
     """The screen is a cache: made once queries repay it, finer if too much survives, never saved."""
 
@@ -29,7 +38,7 @@ class BrutePiece(Piece):
 
     def __init__(self, arrays: Arrays, dims: int) -> None:
         super().__init__(arrays, dims)
-        self._slabs = brute.Slabs(self.points, self.ids)
+        self.slabs = brute.Slabs(self.points, self.ids)
         self._asked = 0
         self.screen: screen.Screen | None = None
 
@@ -40,24 +49,19 @@ class BrutePiece(Piece):
     def structure_for(
         self, metric: Metric, queries: Floats, k: int, workers: int | None
     ) -> "Structure":
-        if (
-            self.count < max(FEWEST_SCREENED_POINTS, 16 * k)
-            or metric.p != 2
-            or metric.periods is not None
-            or metric.dims > MOST_SCREENED_DIMS
-        ):
-            return self._slabs
+        if self.count < 16 * k or not can_screen(self.count, metric):
+            return self.slabs
         self._asked += len(queries)
         if self._asked < QUERIES_THAT_REPAY:
-            return self._slabs
+            return self.slabs
         current = self.screen or self._encode(metric, screen.HAS_BYTES, workers)
         if current.in_bytes:
             if not current.pairs and k and len(queries) >= 16 * PILOT_QUERIES:
-                _pilot(current, metric, queries, k)
+                try_queries(current, metric, queries, PILOT_QUERIES, k)
             if _wasted_cycles(current, metric.dims) > metric.dims / 128:
                 current = self._encode(metric, False, workers)
         self.screen = current
-        return current if _wasted_cycles(current, metric.dims) < metric.dims / 8 else self._slabs
+        return current if _wasted_cycles(current, metric.dims) < metric.dims / 8 else self.slabs
 
     @property
     def nbytes(self) -> int:
@@ -92,8 +96,12 @@ def _wasted_cycles(current: screen.Screen, dims: int) -> float:
     return current.false_survivors / max(current.pairs, 1) * (40 + dims / 3)
 
 
-def _pilot(current: screen.Screen, metric: Metric, queries: Floats, k: int) -> None:
-    """Try a few of the queries, for the screen's counts alone."""
-    job = search.Search((current,), metric.measure, sample_rows(queries, PILOT_QUERIES), math.inf)
-    job.nearest(k, np.empty((PILOT_QUERIES, k)), np.empty((PILOT_QUERIES, k), np.int64), 0)
+def try_queries(
+    structure: "Structure", metric: Metric, queries: Floats, count: int, k: int
+) -> Vector:
+    """The distances from a sample of the queries to their k nearest."""
+    distances = np.empty((count, k))
+    job = search.Search((structure,), metric.measure, sample_rows(queries, count), math.inf)
+    job.nearest(k, distances, np.empty((count, k), np.int64), 0)
     run(job, 1)
+    return distances

@@ -11,7 +11,7 @@ from vicinal.index.hierarchy import bound_nodes, split_nodes
 from vicinal.index.metrics import Metric, Vector
 from vicinal.index.piece import Arrays, Ids, Piece, sample_rows
 from vicinal.index.threads import run
-from vicinal.index.validation import Floats, check_range
+from vicinal.index.validation import Floats
 
 # GridAxis in _core/cells.pxd.
 AXIS = np.dtype([("axis", np.intp), ("cells", np.intp), ("origin", "f8"), ("density", "f8")])
@@ -22,15 +22,14 @@ LEAF_SIZE = 256
 SAMPLE_SIZE = 512
 
 
-def plan_cells(rows: Floats, metric: Metric) -> tuple[NDArray[Any], float]:
-    """Choose cells on the widest axes; also return the side of a cube that holds one point."""
-    sample = np.sort(sample_rows(rows, SAMPLE_SIZE).T.astype(np.float64, order="C"))
-    if not gathering.all_in_range(sample):
-        check_range(rows, "X")
+def plan_cells(sample: Floats, count: int, metric: Metric) -> tuple[NDArray[Any], float]:
+    """Cells for ``count`` points like the sample, and the side of a cube that holds one point."""
+    columns = sample.T.copy()
+    columns.sort()
     # Outliers fall into the end cells. Widening again gives the full range of even data.
-    trim = sample.shape[1] // 64
-    margin = (trim + 1) / (sample.shape[1] - 2 * trim)
-    lower, upper = sample[:, trim].tolist(), sample[:, -1 - trim].tolist()
+    trim = len(sample) // 64
+    margin = (trim + 1) / (len(sample) - 2 * trim)
+    lower, upper = columns[:, trim].tolist(), columns[:, -1 - trim].tolist()
     weights = [1.0] * len(lower) if metric.weights is None else metric.weights.tolist()
     widths = [(high - low) * (1 + 2 * margin) for low, high in zip(lower, upper, strict=True)]
     logs = {
@@ -39,18 +38,29 @@ def plan_cells(rows: Floats, metric: Metric) -> tuple[NDArray[Any], float]:
         if 1e-290 < width < math.inf and weight > 0
     }
     chosen = sorted(logs, key=logs.__getitem__)[-len(CELL_SIDES) :]
-    axes = np.array([(0, 1, 0.0, 0.0)] * len(CELL_SIDES), AXIS)
+    axes = [(0, 1, 0.0, 0.0)] * len(CELL_SIDES)
     while chosen:
-        spacing = (sum(logs[axis] for axis in chosen) - math.log(len(rows))) / len(chosen)
+        spacing = (sum(map(logs.__getitem__, chosen)) - math.log(count)) / len(chosen)
         sides = CELL_SIDES[len(chosen)]
         if logs[chosen[0]] - spacing >= math.log(2 * sides[0]):
             for place, (axis, side) in enumerate(zip(chosen, sides, strict=True), -len(chosen)):
                 cells = round(math.exp(logs[axis] - spacing) / side)
                 origin = lower[axis] - margin * (upper[axis] - lower[axis])
                 axes[place] = axis, cells, origin, cells / widths[axis]
-            return axes, math.exp(min(spacing, 700))
+            return np.array(axes, AXIS), math.exp(min(spacing, 700))
         del chosen[0]
-    return axes, 0.0
+    return np.array(axes, AXIS), 0.0
+
+
+def crowding(sample: Floats, metric: Metric) -> float:
+    """How many times more often two points share a small cell than if they were evenly spread."""
+    pairs = len(sample) ** 2 / 2
+    # Cells so small that even data has about 32 such pairs: clumps show, and chance does not.
+    axes, _ = plan_cells(sample, int(pairs / 16), metric)
+    cells = np.empty(len(sample), np.int32)
+    run(gathering.CellSort(sample, axes, cells, None, None), 1)
+    counts = np.bincount(cells)
+    return float(counts @ counts - len(sample)) / 2 / pairs * math.prod(axes["cells"].tolist())
 
 
 class GridPiece(Piece):
@@ -64,7 +74,7 @@ class GridPiece(Piece):
     @classmethod
     def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
         count, dims = rows.shape
-        axes, spacing = plan_cells(rows, metric)
+        axes, spacing = plan_cells(sample_rows(rows, SAMPLE_SIZE), count, metric)
         starts = np.zeros(math.prod(axes["cells"].tolist()) + 2, np.int32)
         order = np.empty(count, np.int32)
         job = gathering.CellSort(rows, axes, np.empty(count, np.int32), starts, order)

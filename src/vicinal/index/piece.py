@@ -1,7 +1,7 @@
 """A piece: some points and their ids, ordered for one kind of search and never changed again."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -33,12 +33,19 @@ def aligned_empty(count: int, dtype: DTypeLike) -> NDArray[Any]:
     return memory[start : start + count]
 
 
+@cache
+def _scatter(count: int) -> NDArray[np.int64]:
+    """One place in each of ``count`` equal stretches, in units of 2**-32."""
+    jitter = np.arange(count, dtype=np.int64) ** 3 % 2**31 * 0x9E3779B1 % 2**32
+    return ((np.arange(count, dtype=np.int64) << 32) + jitter) // count
+
+
 def sample_rows(rows: Floats, count: int) -> Floats:
-    """About ``count`` rows, spread evenly but in step with no period of the data."""
+    """Up to ``count`` rows, spread evenly but in step with no period of the data."""
     if len(rows) <= count:
         return rows
-    golden = 0.6180339887498949
-    return rows.take(np.arange(count) * int(len(rows) * golden) % len(rows), axis=0)
+    places = _scatter(count) * len(rows) >> 32
+    return rows.take(places, axis=0) if rows.flags.c_contiguous else rows[places]
 
 
 class Piece(ABC):
