@@ -92,11 +92,15 @@ cdef inline void find_ends(
 ) noexcept nogil:
     cdef lanes least = splat(INFINITY), most = splat(-INFINITY), vector
     cdef Py_ssize_t i = 0
+    if count < LANES:
+        least = where(first_lanes(count), read(values), least)
+        most = where(first_lanes(count), read(values), most)
+        i = count
     while i < count:
         for _ in range(UNROLL):
-            vector = read(values + i)
-            least = where(first_lanes(count - i), minimum(least, vector), least)
-            most = where(first_lanes(count - i), maximum(most, vector), most)
+            vector = read(values + min(i, count - LANES))
+            least = minimum(least, vector)
+            most = maximum(most, vector)
             i += LANES
     lower[0] = lowest(least)
     upper[0] = highest(most)

@@ -2,19 +2,7 @@
 
 from libc.math cimport INFINITY
 
-from vicinal._core.lanes cimport (
-    LANES,
-    SLACK,
-    bits,
-    compress,
-    count_bits,
-    first_bits,
-    lanes,
-    less,
-    load,
-    splat,
-    store,
-)
+from vicinal._core.lanes cimport SLACK, compress, count_bits, lanes, store
 from vicinal._core.selection cimport keep_best, order_ranks
 from vicinal._core.structure cimport COUNT, NEAREST, Collector, Rules
 
@@ -48,34 +36,22 @@ cdef inline Py_ssize_t append(
 
 
 cdef inline void drop_excluded(Collector* collector) noexcept nogil:
-    """Apply the filters here, so that the scan needs to know of none."""
+    """Apply the mask and removals here, so that the scan needs to know of neither."""
     cdef const Rules* rules = collector.rules
     if not rules.filters:
         return
     cdef double* sums = collector.sums
     cdef double* ids = collector.ids
-    cdef Py_ssize_t id, i = collector.checked, kept = i, count = collector.count
-    cdef lanes vector
-    cdef unsigned keep
+    cdef Py_ssize_t i, id, kept = collector.checked
     cdef bint wanted
-    while i < count:
-        vector = load(ids + i)
-        keep = first_bits(count - i) & bits(
-            less(vector, splat(collector.skip_from)) | less(splat(collector.skip_to), vector)
-        )
-        kept = append(sums, ids, kept, keep, load(sums + i), vector)
-        i += LANES
-    if rules.allowed != NULL or rules.removed_count:
-        count = kept
-        kept = collector.checked
-        for i in range(collector.checked, count):
-            id = <Py_ssize_t>ids[i]
-            wanted = rules.allowed == NULL or rules.allowed[id] != 0
-            if <size_t>(id - rules.first_removed) < <size_t>rules.removed_count:
-                wanted &= rules.removed[id - rules.first_removed] == 0
-            sums[kept] = sums[i]
-            ids[kept] = ids[i]
-            kept += wanted
+    for i in range(collector.checked, collector.count):
+        id = <Py_ssize_t>ids[i]
+        wanted = rules.allowed == NULL or rules.allowed[id] != 0
+        if <size_t>(id - rules.first_removed) < <size_t>rules.removed_count:
+            wanted &= rules.removed[id - rules.first_removed] == 0
+        sums[kept] = sums[i]
+        ids[kept] = ids[i]
+        kept += wanted
     collector.count = collector.checked = kept
 
 
@@ -135,5 +111,7 @@ cdef inline bint offer(Collector* collector, double sum, double id) noexcept nog
     """Offer one candidate; return whether the limit may have fallen."""
     collector.sums[collector.count] = sum
     collector.ids[collector.count] = id
-    collector.count += sum <= collector.limit
+    collector.count += (sum <= collector.limit) & (
+        (id < collector.skip_from) | (id > collector.skip_to)
+    )
     return tighten_if_due(collector)

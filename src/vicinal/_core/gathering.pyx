@@ -3,8 +3,8 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from vicinal._core.arrays cimport Points, address, element, value, view_points
-from vicinal._core.cells cimport GRID_AXES, GridAxis, cell_on
+from vicinal._core.arrays cimport Points, address, element, view_points
+from vicinal._core.cells cimport CELL_BLOCK, GRID_AXES, GridAxis, number_cells
 from vicinal._core.job cimport Job
 from vicinal._core.lanes cimport coordinate, prefetch
 
@@ -148,18 +148,13 @@ cdef class CellSort(Job):
                 self.starts[cell + 2] += self.starts[cell + 1]
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        cdef Py_ssize_t i, j, cell
+        cdef Py_ssize_t i, block
         cdef int32_t* cells = self.cells
         cdef int32_t* ends = self.starts + 1
-        cdef GridAxis axes[GRID_AXES]
-        cdef Points points = self.points
         if self.passes == 0:
-            axes = self.axes
-            for i in range(start, stop):
-                cell = 0
-                for j in range(GRID_AXES):
-                    cell = cell * axes[j].cells + cell_on(axes + j, value(&points, i, axes[j].axis))
-                cells[i] = cell
+            for block in range((stop - start + CELL_BLOCK - 1) // CELL_BLOCK):
+                i = start + block * CELL_BLOCK
+                number_cells(self.axes, &self.points, i, min(stop - i, <Py_ssize_t>CELL_BLOCK), cells + i)
         elif self.passes == 1:
             for i in range(start, stop):
                 ends[cells[i] + 1] += 1

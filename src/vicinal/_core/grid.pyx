@@ -5,15 +5,15 @@ through the boxes that group the cells and divide the crowded ones.
 """
 
 from libc.math cimport INFINITY, fabs, pow, sqrt
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t
 
-from vicinal._core.arrays cimport address, view_points
-from vicinal._core.cells cimport GRID_AXES, GridAxis, cell_on
+from vicinal._core.arrays cimport Points, address, view_points
+from vicinal._core.cells cimport GRID_AXES, GridAxis, cells_on, number_cells
 from vicinal._core.collector cimport confirm_guess
-from vicinal._core.job cimport carve
+from vicinal._core.extent cimport axis_reach, radius_of
+from vicinal._core.lanes cimport LANES, MOST_LANES, lanes, load, splat, store_int32, vectors_in
 from vicinal._core.structure cimport (
     CHEBYSHEV,
-    DIFFERING,
     EUCLIDEAN,
     LONGEST_SPAN,
     MANHATTAN,
@@ -35,33 +35,28 @@ cdef enum:
     # goes to the boxes.
     MOST_ROWS = 144
     MOST_CROWDING = 6
+    CELL_POINTS = 2
     # Each round's ball holds about three times the points of the one before.
     ROUNDS = 3
 
-cdef enum State:
-    DONE
-    GUESSING
-    KNOWN  # the limit needs no guess
 
 
-cdef inline double radius_of(const Metric* metric, double sum) noexcept nogil:
-    """No point within the sum differs by more than this on any one axis, weights aside."""
-    if metric.norm == EUCLIDEAN:
-        # The margins cover the rounding of the difference and of its power, and underflow.
-        return sqrt(sum + 1e-307) * (1 + 1e-12)
-    if metric.norm == MANHATTAN or metric.norm == CHEBYSHEV:
-        return (sum + 1e-307) * (1 + 1e-12)
-    if metric.norm == DIFFERING:
-        return INFINITY
-    return pow(sum + 1e-307, 1 / metric.p) * (1 + 1e-12)
+cdef struct Balls:
+    # The queries of one round. Arrays by axis hold the cells that each ball's bounding box meets.
+    Py_ssize_t count
+    int32_t slots[BATCH_SIZE]
+    double radii[BATCH_SIZE + MOST_LANES]
+    int32_t first[GRID_AXES][BATCH_SIZE + MOST_LANES]
+    int32_t last[GRID_AXES][BATCH_SIZE + MOST_LANES]
+    int32_t widths[GRID_AXES][BATCH_SIZE + MOST_LANES]  # the most cells that such a ball can meet
 
 
 cdef inline double sum_at(const Metric* metric, double radius) noexcept nogil:
     if metric.norm == EUCLIDEAN:
         return radius * radius
-    if metric.norm == CHEBYSHEV:
+    if metric.norm == CHEBYSHEV or metric.norm == MANHATTAN:
         return radius
-    return pow(radius, metric.p)
+    return pow(radius, metric.p) if metric.p else INFINITY
 
 
 cdef class Grid(Structure):
@@ -86,17 +81,14 @@ cdef class Grid(Structure):
         self.batch_size = BATCH_SIZE
 
     cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
-        return queries * ((MOST_ROWS + 1) * sizeof(span) + 9) + 3 * 64
+        return queries * (MOST_ROWS + 1) * sizeof(span)
 
     cdef void locate(self, Batch* batch, Py_ssize_t k) noexcept nogil:
-        cdef Py_ssize_t slot, i, cell
+        cdef Points queries = Points(batch.queries, False, batch.count, 0, batch.width, 1, NULL)
+        cdef Py_ssize_t slot
+        number_cells(self.axes, &queries, 0, batch.count, batch.homes)
         for slot in range(batch.count):
-            cell = 0
-            for i in range(GRID_AXES):
-                cell = cell * self.axes[i].cells + cell_on(
-                    self.axes + i, batch.queries[slot * batch.width + self.axes[i].axis]
-                )
-            batch.homes[slot] = <int32_t>(cell * self.points_a_cell)
+            batch.homes[slot] = <int32_t>(batch.homes[slot] * self.points_a_cell)
 
     cdef inline double likely_radius(self, const Metric* metric, Py_ssize_t k) noexcept nogil:
         """The radius of a ball that nearly always holds k points, where density is even."""
@@ -107,88 +99,111 @@ cdef class Grid(Structure):
             volume = 1.33 if metric.norm == MANHATTAN else 8 if metric.norm == CHEBYSHEV else 4.19
         return self.spacing * pow((k + 1.6 * sqrt(k) + 0.8) / volume, 1.0 / self.used_axes)
 
-    cdef inline Py_ssize_t list_rows(
-        self, const Batch* batch, Py_ssize_t slot, double radius, span* spans
-    ) noexcept nogil:
-        """List the rows of cells that the ball's bounding box meets; -1 if the boxes do better."""
-        cdef const Metric* metric = batch.metric
-        cdef Py_ssize_t first[GRID_AXES]
-        cdef Py_ssize_t last[GRID_AXES]
-        cdef Py_ssize_t i, j, axis, start, length, count = 0, points = 0
+    cdef inline void find_cells(self, const Batch* batch, Balls* balls) noexcept nogil:
+        cdef double centres[BATCH_SIZE + MOST_LANES]
+        cdef Py_ssize_t i, j, part
+        cdef GridAxis axis
+        cdef lanes reach, unit_reach
+        for i in range(MOST_LANES):
+            centres[balls.count + i] = balls.radii[balls.count + i] = 0
+        for j in range(GRID_AXES):
+            axis = self.axes[j]
+            for i in range(balls.count):
+                centres[i] = batch.queries[balls.slots[i] * batch.width + axis.axis]
+            unit_reach = splat(axis_reach(batch.metric, 1, axis.axis) if axis.cells > 1 else 1)
+            for part in range(vectors_in(balls.count)):
+                i = part * LANES
+                reach = load(balls.radii + i) * unit_reach
+                store_int32(balls.first[j] + i, cells_on(&axis, load(centres + i) - reach))
+                store_int32(balls.last[j] + i, cells_on(&axis, load(centres + i) + reach))
+                store_int32(
+                    balls.widths[j] + i, cells_on(&axis, splat(axis.origin) + reach + reach) + splat(2)
+                )
+
+    cdef inline bint wraps(self, const Batch* batch, Py_ssize_t slot, double radius) noexcept nogil:
+        cdef Py_ssize_t j, axis
+        cdef double period, reach
+        for j in range(GRID_AXES):
+            axis = self.axes[j].axis
+            period = batch.metric.periods[axis]
+            reach = axis_reach(batch.metric, radius, axis)
+            if self.axes[j].cells > 1 and period < INFINITY and (
+                fabs(batch.queries[slot * batch.width + axis] - period / 2) + reach > 0.499999 * period
+            ):
+                return True
+        return False
+
+    cdef inline Py_ssize_t list_rows(self, const Balls* balls, Py_ssize_t ball, span* spans) noexcept nogil:
+        """List the rows of cells that a ball meets; return -1 if the boxes would do better."""
+        cdef Py_ssize_t first_slab = balls.first[0][ball], slabs = balls.last[0][ball] + 1 - first_slab
+        cdef Py_ssize_t first_row = balls.first[1][ball], rows = balls.last[1][ball] + 1 - first_row
+        cdef Py_ssize_t first_cell = balls.first[2][ball], cells = balls.last[2][ball] + 1 - first_cell
+        cdef Py_ssize_t row_step = self.axes[2].cells, slab_step = self.axes[1].cells * row_step
+        cdef Py_ssize_t i, j, length, count = 0, points = 0, slot = balls.slots[ball]
+        cdef const int32_t* corner = self.starts + first_slab * slab_step + first_row * row_step
         cdef const int32_t* row
-        cdef double centre, reach
-        for i in range(GRID_AXES):
-            axis = self.axes[i].axis
-            centre = batch.queries[slot * batch.width + axis]
-            reach = radius
-            if metric.weights != NULL:
-                reach /= metric.weights[axis]
-            if metric.periods != NULL and metric.periods[axis] < INFINITY:
-                if fabs(centre - metric.periods[axis] / 2) + reach > 0.499999 * metric.periods[axis]:
-                    return -1
-            first[i] = cell_on(self.axes + i, centre - reach)
-            last[i] = cell_on(self.axes + i, centre + reach)
-        cdef Py_ssize_t rows = (last[0] - first[0] + 1) * (last[1] - first[1] + 1)
-        if rows > MOST_ROWS or radius == INFINITY:
+        if slabs * rows > MOST_ROWS or balls.radii[ball] == INFINITY:
             return -1
-        for i in range(first[0], last[0] + 1):
-            for j in range(first[1], last[1] + 1):
-                row = self.starts + (i * self.axes[1].cells + j) * self.axes[2].cells
-                start = row[first[2]]
-                length = row[last[2] + 1] - start
-                spans[count] = make_span(start, length, slot)
+        # Looping over the most rows that such a ball can meet makes the loop's end predictable.
+        cdef Py_ssize_t most_rows = max(rows, min(balls.widths[1][ball], self.axes[1].cells))
+        for i in range(slabs):
+            for j in range(most_rows):
+                row = corner + i * slab_step + min(j, rows - 1) * row_step + first_cell
+                length = (row[cells] - row[0]) & -<Py_ssize_t>(j < rows)
+                spans[count] = make_span(row[0], length, slot)
                 count += length > 0
                 points += length
-        cdef double expected = rows * (last[2] - first[2] + 1) * self.points_a_cell
-        if points > MOST_CROWDING * (expected + 32) or points > LONGEST_SPAN:
+        if points > MOST_CROWDING * (CELL_POINTS * slabs * rows * cells + 32) or points > LONGEST_SPAN:
             return -1
         return count
 
     cdef void search(self, Batch* batch) noexcept nogil:
-        cdef char* scratch = batch.scratch
-        cdef span* spans = <span*>carve(&scratch, batch.count * (MOST_ROWS + 1) * sizeof(span))
-        cdef double* limits = <double*>carve(&scratch, batch.count * 8)
-        cdef uint8_t* states = <uint8_t*>scratch
+        cdef Balls balls
+        cdef double limits[BATCH_SIZE]
         cdef Collector* collector
-        cdef Py_ssize_t slot, round, rows, count, guessing = 1
-        cdef double radius = 0, guess
-        if batch.collectors.rules.goal == NEAREST:
+        cdef Py_ssize_t i, slot, count
+        cdef double radius = INFINITY, guess, guess_radius
+        if batch.collectors.rules.goal == NEAREST and self.spacing:
             radius = self.likely_radius(batch.metric, batch.collectors.k)
+        balls.count = batch.count
         for slot in range(batch.count):
-            collector = batch.collectors + slot
-            limits[slot] = collector.limit
-            states[slot] = GUESSING if radius > 0 and collector.count == 0 else KNOWN
+            balls.slots[slot] = slot
+            limits[slot] = batch.collectors[slot].limit
 
-        for round in range(ROUNDS + 1):
+        for _ in range(ROUNDS):
             guess = sum_at(batch.metric, radius)
-            count = 0
-            for slot in range(batch.count):
-                if states[slot] == DONE:
-                    continue
-                collector = batch.collectors + slot
-                if states[slot] == GUESSING and guess < limits[slot]:
+            guess_radius = radius_of(batch.metric, guess)
+            for i in range(balls.count):
+                collector = batch.collectors + balls.slots[i]
+                if collector.count == 0 and guess < collector.limit:
                     collector.limit = guess
+                    balls.radii[i] = guess_radius
                 else:
-                    states[slot] = DONE
-                rows = -1
-                if round < ROUNDS:
-                    rows = self.list_rows(
-                        batch, slot, radius_of(batch.metric, collector.limit), spans + count
-                    )
-                if rows >= 0:
-                    count += rows
-                    continue
-                states[slot] = DONE
-                collector.limit = limits[slot]
-                descend(batch, &self.points, &self.branches, self.branches.root, slot)
-            scan(batch, &self.points, spans, count)
-
-            guessing = 0
-            for slot in range(batch.count):
-                if states[slot] == DONE or confirm_guess(batch.collectors + slot, limits[slot]):
-                    states[slot] = DONE
-                else:
-                    guessing += 1
-            if not guessing:
+                    balls.radii[i] = radius_of(batch.metric, collector.limit)
+            self.scan_balls(batch, &balls, limits)
+            count = 0
+            for i in range(balls.count):
+                slot = balls.slots[i]
+                if batch.collectors[slot].limit < limits[slot]:
+                    balls.slots[count] = slot
+                    count += not confirm_guess(batch.collectors + slot, limits[slot])
+            balls.count = count
+            if not count:
                 return
-            radius *= pow(3, 1.0 / self.used_axes)
+            radius *= 3 if self.used_axes == 1 else 1.73 if self.used_axes == 2 else 1.44
+        for i in range(balls.count):
+            descend(batch, &self.points, &self.branches, self.branches.root, balls.slots[i])
+
+    cdef inline void scan_balls(self, Batch* batch, Balls* balls, const double* limits) noexcept nogil:
+        cdef span* spans = <span*>batch.scratch
+        cdef Py_ssize_t i, slot, rows, count = 0
+        self.find_cells(batch, balls)
+        for i in range(balls.count):
+            slot = balls.slots[i]
+            rows = self.list_rows(balls, i, spans + count)
+            if rows < 0 or (batch.metric.periods != NULL and self.wraps(batch, slot, balls.radii[i])):
+                batch.collectors[slot].limit = limits[slot]
+                descend(batch, &self.points, &self.branches, self.branches.root, slot)
+            else:
+                count += rows
+        scan(batch, &self.points, spans, count)

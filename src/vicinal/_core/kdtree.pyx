@@ -4,7 +4,9 @@ from libc.stdint cimport int32_t
 
 from vicinal._core.arrays cimport address, view_points
 from vicinal._core.boxes cimport Node
-from vicinal._core.seeding cimport seed_limits, seeding_bytes
+from vicinal._core.extent cimport Extent, find_extent
+from vicinal._core.lanes cimport pick
+from vicinal._core.seeding cimport SAMPLE_UNIT, seed_limits, seeding_bytes
 from vicinal._core.structure cimport NEAREST, Batch, Branches, Structure, span
 from vicinal._core.traversal cimport descend, sweep, sweep_bytes
 
@@ -13,6 +15,7 @@ cdef enum:
     BATCH_SIZE = 32
     # Beyond this a first limit is too loose to be worth holding fixed.
     MOST_SWEPT_DIMS = 5
+    LEVELS_A_TURN = 2
 
 
 cdef class Tree(Structure):
@@ -32,46 +35,70 @@ cdef class Tree(Structure):
         return max(sweep_bytes(queries), seeding_bytes(queries))
 
     cdef inline Py_ssize_t sample_size(self, Py_ssize_t k) noexcept nogil:
-        return min(max(self.leaf_size, (3 * k + 15) & ~15), self.points.count)
+        return min(max(self.leaf_size, 3 * k + SAMPLE_UNIT - 1), self.points.count) & -SAMPLE_UNIT
+
+    cdef inline Py_ssize_t shared_node(self, const Batch* batch, Py_ssize_t size) noexcept nogil:
+        """The deepest node, above those of `size` points, that holds all the queries."""
+        cdef Extent extent
+        cdef Py_ssize_t at = 0
+        cdef const Node* node = self.nodes
+        if not find_extent(batch, &extent):
+            return 0
+        while node.count > size:
+            if (extent.lower[node.axis] >= node.split) != (extent.upper[node.axis] >= node.split):
+                break
+            at = node.left + (extent.lower[node.axis] >= node.split)
+            node = self.nodes + at
+        return at
 
     cdef void locate(self, Batch* batch, Py_ssize_t k) noexcept nogil:
         """A home starts a sample made of the query's own cell and some of that cell's sibling."""
-        cdef Py_ssize_t slot, moving = 1, sample = self.sample_size(k)
-        cdef Py_ssize_t cell_size = max(sample, self.leaf_size), width = batch.width
-        cdef int32_t* at = batch.homes
+        cdef Py_ssize_t i, slot, at, sample = self.sample_size(k), moving = batch.count, still_moving
+        cdef Py_ssize_t width = batch.width, last_home = self.points.count - sample
+        cdef int32_t cell_size = max(sample, self.leaf_size)
+        cdef int32_t* homes = batch.homes
+        cdef int32_t* slots = <int32_t*>batch.scratch
         cdef const Node* nodes = self.nodes
         cdef const Node* node
-        cdef const double* queries = batch.queries
-        cdef int32_t goes_on
+        cdef const double* query
+        at = self.shared_node(batch, cell_size)
         for slot in range(batch.count):
-            at[slot] = 0
+            homes[slot] = at
+            slots[slot] = slot
         # The queries step down together, without branching on where they go.
         while moving:
-            moving = 0
-            for slot in range(batch.count):
-                node = nodes + at[slot]
-                goes_on = -<int32_t>(node.count > cell_size)
-                at[slot] += goes_on & (
-                    node.left - at[slot] + (queries[slot * width + node.axis] >= node.split)
-                )
-                moving |= goes_on
+            still_moving = 0
+            for i in range(moving):
+                slot = slots[i]
+                query = batch.queries + slot * width
+                at = homes[slot]
+                for _ in range(LEVELS_A_TURN):
+                    node = nodes + at
+                    at = pick(
+                        node.count > cell_size, node.left + (query[node.axis] >= node.split), at
+                    )
+                homes[slot] = at
+                slots[still_moving] = slot
+                still_moving += node.count > cell_size
+            moving = still_moving
         for slot in range(batch.count):
-            node = nodes + at[slot]
-            at[slot] = max(0, min(
-                node.start + (~at[slot] & 1) * (node.count - sample), self.points.count - sample
+            node = nodes + homes[slot]
+            homes[slot] = max(0, min(
+                node.start + (~homes[slot] & 1) * (node.count - sample), last_home
             ))
 
     cdef void search(self, Batch* batch) noexcept nogil:
-        cdef Py_ssize_t slot, unseeded = 0, k = batch.collectors.k
+        cdef Py_ssize_t slot, unseeded = 0
+        cdef Py_ssize_t k = batch.collectors.k + batch.collectors.rules.skips
         if batch.collectors.rules.goal == NEAREST:
-            for slot in range(batch.count):
-                unseeded += batch.collectors[slot].count == 0
             if self.points.dims > MOST_SWEPT_DIMS:
                 for slot in range(batch.count):
                     descend(batch, &self.points, &self.branches, self.branches.root, slot)
                 return
-        if unseeded:
+            for slot in range(batch.count):
+                unseeded += batch.collectors[slot].count == 0
+        if unseeded and self.sample_size(k) >= k:
             if not batch.located:
                 self.locate(batch, k)
-            seed_limits(batch, &self.points, self.sample_size(k))
+            seed_limits(batch, &self.points, self.sample_size(k), k)
         sweep(batch, &self.points, &self.branches)

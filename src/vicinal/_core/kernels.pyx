@@ -25,9 +25,11 @@ from vicinal._core.lanes cimport (
     lanes,
     less,
     load,
+    population,
     sign_bits,
     splat,
     store,
+    test,
     where,
     with_bits,
 )
@@ -48,6 +50,7 @@ from vicinal._core.metric cimport (
 )
 from vicinal._core.structure cimport (
     CHEBYSHEV,
+    COUNT,
     EUCLIDEAN,
     MANHATTAN,
     REAL_POWER,
@@ -59,6 +62,7 @@ from vicinal._core.structure cimport (
     Frontier,
     Metric,
     Pair,
+    Sample,
     Scan,
     make_span,
     span,
@@ -77,16 +81,19 @@ cdef enum:
 
 
 cdef inline inlined measure_strips(
-    Kind* kind, const coordinate* data, const Batch* batch, Py_ssize_t axis_step,
+    Kind* kind, const coordinate* data, const Batch* batch, const Points* points,
     const span* strips, Py_ssize_t count, double* sums, uint8_t* within,
 ) noexcept nogil:
     cdef Metric metric = batch.metric[0]
-    cdef Columns columns = Columns(STRIP_VECTORS, axis_step, False, 0)
+    cdef Columns columns = Columns(STRIP_VECTORS, points.axis_step, False, 0)
     cdef const double* queries = batch.queries
     cdef const Collector* collectors = batch.collectors
     cdef lanes found[STRIP_VECTORS]
     cdef Py_ssize_t i, part, slot, width = width_of(kind, &metric)
+    cdef const double* ids = points.ids if collectors.rules.skips else NULL
     cdef double limit
+    cdef lanes strip_ids
+    cdef test wanted
     for i in range(count):
         slot = span_slot(strips[i])
         limit = collectors[slot].limit
@@ -95,7 +102,14 @@ cdef inline inlined measure_strips(
         )
         for part in range(STRIP_VECTORS):
             store(sums + i * STRIP + part * LANES, found[part])
-            within[i * STRIP_VECTORS + part] = bits(at_most(found[part], splat(limit)))
+            wanted = at_most(found[part], splat(limit))
+            if ids != NULL:
+                strip_ids = load(ids + span_start(strips[i]) + part * LANES)
+                wanted = both(wanted, either(
+                    less(strip_ids, splat(collectors[slot].skip_from)),
+                    less(splat(collectors[slot].skip_to), strip_ids),
+                ))
+            within[i * STRIP_VECTORS + part] = bits(wanted)
 
 
 cdef inline void collect_strips(
@@ -116,6 +130,11 @@ cdef inline void collect_strips(
         keep &= (1U << min(span_count(strips[strip]), <Py_ssize_t>STRIP)) - 1
         wanted[wanted_count] = strip << STRIP | keep
         wanted_count += keep != 0
+    if collectors.rules.goal == COUNT and not collectors.rules.filters:
+        for i in range(wanted_count):
+            collector = collectors + span_slot(strips[wanted[i] >> STRIP])
+            collector.tally += population(wanted[i] & ((1 << STRIP) - 1))
+        return
     for i in range(wanted_count):
         keep = wanted[i]
         strip = keep >> STRIP
@@ -139,9 +158,9 @@ cdef void scan_strips(
     cdef double* sums = <double*><void*>tray
     cdef uint8_t within[TRAY * STRIP_VECTORS]
     if points.single:
-        measure_strips(kind, <float*>points.data, batch, points.axis_step, strips, count, sums, within)
+        measure_strips(kind, <float*>points.data, batch, points, strips, count, sums, within)
     else:
-        measure_strips(kind, <double*>points.data, batch, points.axis_step, strips, count, sums, within)
+        measure_strips(kind, <double*>points.data, batch, points, strips, count, sums, within)
     collect_strips(batch.collectors, points.ids, strips, count, sums, within)
 
 
@@ -167,6 +186,38 @@ cdef void scan_spans(
                 break
             item += 2 * onward
     scan_strips(kind, batch, points, strips, count)
+
+
+cdef inline inlined measure_homes(
+    Kind* kind, const coordinate* data, const Batch* batch, Py_ssize_t axis_step, Py_ssize_t count
+) noexcept nogil:
+    cdef Metric metric = batch.metric[0]
+    cdef Columns columns = Columns(STRIP_VECTORS, axis_step, False, 0)
+    cdef lanes found[STRIP_VECTORS]
+    cdef const double* query
+    cdef const coordinate* home
+    cdef double* sums
+    cdef Py_ssize_t slot, strip, part
+    for slot in range(batch.count):
+        if batch.collectors[slot].count:
+            continue
+        query = batch.queries + slot * width_of(kind, &metric)
+        home = data + batch.homes[slot]
+        sums = batch.collectors[slot].sums
+        for strip in range(<size_t>count // STRIP):
+            column_sums(kind, &metric, query, &columns, home + strip * STRIP, INFINITY, found)
+            for part in range(STRIP_VECTORS):
+                store(sums + strip * STRIP + part * LANES, found[part])
+
+
+cdef void sample_homes(
+    Kind* kind, Batch* batch, const Points* points, Py_ssize_t count
+) noexcept nogil:
+    """Use each empty collector as room for the sums to `count` points, whole strips, from home."""
+    if points.single:
+        measure_homes(kind, <float*>points.data, batch, points.axis_step, count)
+    else:
+        measure_homes(kind, <double*>points.data, batch, points.axis_step, count)
 
 
 cdef double pair_sum(
@@ -262,6 +313,7 @@ cdef void expand_branches(
 
 cdef void bind(Kind* kind, Metric* metric) noexcept:
     metric.scan = <Scan>scan_spans[Kind]
+    metric.sample = <Sample>sample_homes[Kind]
     metric.pair = <Pair>pair_sum[Kind]
     metric.bound = <Bound>bound_children[Kind]
     metric.expand = <Expand>expand_branches[Kind]

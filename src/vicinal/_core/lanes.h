@@ -47,6 +47,14 @@ PRIMITIVE void store_single(float *to, lanes v) {
     single_lanes narrow = __builtin_convertvector(v, single_lanes);
     memcpy(to, &narrow, sizeof narrow);
 }
+PRIMITIVE void store_int32(int32_t *to, lanes v) {
+    VECTOR(int32_t, LANES) whole = __builtin_convertvector(v, VECTOR(int32_t, LANES));
+    memcpy(to, &whole, sizeof whole);
+}
+PRIMITIVE ptrdiff_t pick(int first, ptrdiff_t a, ptrdiff_t b) {
+    __asm__("" : "+r"(a)); /* With both values at hand, compilers choose a conditional move. */
+    return __builtin_expect_with_probability(first, 1, 0.5) ? a : b;
+}
 PRIMITIVE unsigned first_bits(ptrdiff_t n) {
     n = n < 0 ? 0 : n;
     return (1u << (n > LANES ? LANES : n)) - 1;
@@ -73,6 +81,9 @@ PRIMITIVE void store_some(void *to, lanes v, ptrdiff_t n) {
 }
 PRIMITIVE void store_some_single(float *to, lanes v, ptrdiff_t n) {
     _mm256_mask_storeu_ps(to, first_bits(n), _mm512_cvtpd_ps(v));
+}
+PRIMITIVE lanes load_some(const double *from, ptrdiff_t n) {
+    return _mm512_maskz_loadu_pd(first_bits(n), from);
 }
 PRIMITIVE double lowest(lanes v) { return _mm512_reduce_min_pd(v); }
 PRIMITIVE double highest(lanes v) { return _mm512_reduce_max_pd(v); }
@@ -133,6 +144,11 @@ PRIMITIVE void store_some(void *to, lanes v, ptrdiff_t n) {
 }
 #endif
 #if LANES < 8
+PRIMITIVE lanes load_some(const double *from, ptrdiff_t n) {
+    lanes v = {0};
+    EACH_LANE if (lane < n) v[lane] = from[lane];
+    return v;
+}
 PRIMITIVE void store_some_single(float *to, lanes v, ptrdiff_t n) {
     EACH_LANE if (lane < n) to[lane] = (float)v[lane];
 }

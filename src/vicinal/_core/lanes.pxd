@@ -31,13 +31,15 @@ cdef extern from "lanes.h" nogil:
     lanes load_single(const float* source)
     void store(void* target, lanes v)
     void store_single(float* target, lanes v)
-    # These write the first `count` lanes alone; count may be any number.
+    void store_int32(int32_t* target, lanes v)
+    # These touch the first `count` lanes alone; count may be any number.
+    lanes load_some(const double* source, Py_ssize_t count)    # the rest are 0
     void store_some(void* target, lanes v, Py_ssize_t count)
     void store_some_single(float* target, lanes v, Py_ssize_t count)
 
     lanes absolute(lanes v)
-    lanes minimum(lanes a, lanes b)
-    lanes maximum(lanes a, lanes b)
+    lanes minimum(lanes a, lanes b)           # b, if either is NaN
+    lanes maximum(lanes a, lanes b)           # likewise
     lanes square_root(lanes v)
     lanes with_bits(lanes v, int64_t bits)    # bitwise or
     lanes to_integers(lanes v)                # the bits of each lane's value as an int64
@@ -79,7 +81,9 @@ cdef extern from "lanes.h" nogil:
     words add_byte_dots(words sum, words unsigned_bytes, words signed_bytes)
     words add_short_dots(words sum, words a, words b)
 
+    Py_ssize_t pick(bint first, Py_ssize_t a, Py_ssize_t b)    # without a branch
     void prefetch "__builtin_prefetch"(const void* address)
+    int population "__builtin_popcount"(unsigned mask)
     int lowest_bit "__builtin_ctzll"(unsigned long long mask)
 
 
@@ -102,6 +106,10 @@ cdef inline void write_some(coordinate* target, lanes v, Py_ssize_t count) noexc
         store_some_single(target, v, count)
     else:
         store_some(target, v, count)
+
+
+cdef inline Py_ssize_t vectors_in(Py_ssize_t count) noexcept nogil:
+    return <size_t>(count + LANES - 1) // LANES
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:

@@ -18,6 +18,7 @@ from vicinal._core.lanes cimport (
     MOST_LANES,
     SLACK,
     load,
+    load_some,
     prefetch,
     round_up,
     splat,
@@ -110,7 +111,7 @@ cdef class Search(Job):
         self.queries.ids = <double*>address(ids)
         self.skips_lower_ids = and_lower
         self.rows_are_ids = rows_are_ids
-        self.rules.filters = True
+        self.rules.skips = True
 
     def filter(self, allowed, removed, Py_ssize_t first_removed):
         self.owners += allowed, removed
@@ -155,6 +156,8 @@ cdef class Search(Job):
         self.k = k
         self.batch_size = max(1, min((<Structure>self.structures[0]).batch_size, self.total))
         self.grain = max(1, min(self.batch_size, STEP_COORDINATES // coordinates))
+        if self.total > 64 * self.batch_size and self.grain == self.batch_size:
+            self.grain *= 4 if coordinates * k < STEP_COORDINATES // 4 else 1
         self.room = max(largest, min(self.batch_size * largest, <Py_ssize_t>BATCH_CANDIDATES))
         for i in range(self.structure_count):
             extra = max(extra, (<Structure>self.structures[i]).scratch_bytes(self.batch_size))
@@ -212,11 +215,14 @@ cdef class Search(Job):
         batch.scratch = scratch
 
         if self.homes != NULL:
-            batch.count = stop - start
-            batch.homes = self.homes + start
-            for slot in range(batch.count):
-                self.load_query(&batch, slot, start + slot)
-            (<Structure>self.structures[0]).locate(&batch, self.k)
+            while start < stop:
+                batch.count = min(stop - start, self.batch_size)
+                batch.homes = self.homes + start
+                for slot in range(batch.count):
+                    rows[slot] = start + slot
+                load_queries(&batch, self.queries, rows)
+                (<Structure>self.structures[0]).locate(&batch, self.k + rules.skips)
+                start += batch.count
             return
 
         if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
@@ -235,51 +241,52 @@ cdef class Search(Job):
         if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
             self.left_range = True
 
-    cdef inline void load_query(self, Batch* batch, Py_ssize_t slot, Py_ssize_t row) noexcept nogil:
-        cdef double* query = batch.queries + slot * batch.width
-        cdef Py_ssize_t axis
-        for axis in range(MOST_LANES // LANES):
-            store(query + batch.width - MOST_LANES + axis * LANES, splat(0))
-        for axis in range(self.queries.dims):
-            query[axis] = value(&self.queries, row, axis)
-
     cdef inline void load_batch(
         self, Batch* batch, Rules* rules, double* candidates, Py_ssize_t* rows, Py_ssize_t start,
         Py_ssize_t stop,
     ) noexcept nogil:
-        """Take as many queries as there is room for."""
-        cdef Py_ssize_t slot, row, source, k = self.k, used = 0, ahead
+        """Take as many queries as there is room for, and note the row of each one's results."""
+        cdef Py_ssize_t slot, row, count = min(stop - start, self.batch_size), ahead
+        cdef Py_ssize_t k = self.k, room = room_for(k), left = self.room
         cdef Collector* collector
-        batch.count = 0
-        for slot in range(stop - start):
-            source = start + slot
-            if self.order != NULL:
-                ahead = min(source + self.batch_size, self.total - 1)
-                prefetch(element(&self.queries, self.order[ahead] >> 32, 0))
-                batch.homes[slot] = <int32_t>self.order[source]
-                source = self.order[source] >> 32
-            row = <Py_ssize_t>self.queries.ids[source] if self.rows_are_ids else source
+        cdef const uint64_t* order = self.order
+        cdef Points queries = self.queries
+        for slot in range(count):
+            rows[slot] = start + slot
+        if order != NULL:
+            ahead = min(start + count, self.total - count)
+            for slot in range(count):
+                prefetch(element(&queries, order[ahead + slot] >> 32, 0))
+                batch.homes[slot] = <int32_t>order[start + slot]
+                rows[slot] = order[start + slot] >> 32
+        batch.count = count
+        load_queries(batch, queries, rows)
+
+        for slot in range(count):
+            collector = batch.collectors + slot
+            row = rows[slot]
+            collector.skip_from = collector.skip_to = -1
+            if queries.ids != NULL:
+                collector.skip_to = queries.ids[row]
+                collector.skip_from = 0 if self.skips_lower_ids else collector.skip_to
+                if self.rows_are_ids:
+                    row = rows[slot] = <Py_ssize_t>collector.skip_to
             if rules.goal == LIST:
                 k = max(self.offsets[row + 1] - self.offsets[row], 1)
+                room = room_for(k)
             elif rules.goal == NEAREST:
                 prefetch(self.distances + row * self.columns)
                 prefetch(self.ids + row * self.columns)
-            if used + room_for(k) > self.room:
+            if room > left:
+                batch.count = slot
                 break
-            collector = batch.collectors + slot
             collector.rules = rules
             collector.capacity = capacity_for(k)
-            collector.sums = candidates + 2 * used
-            collector.ids = collector.sums + room_for(k)
-            used += room_for(k)
+            collector.sums = candidates
+            collector.ids = candidates + room
+            candidates += 2 * room
+            left -= room
             start_collecting(collector, k, self.limit if self.limits == NULL else self.limits[row])
-            collector.skip_from = collector.skip_to = -1
-            if self.queries.ids != NULL:
-                collector.skip_to = self.queries.ids[source]
-                collector.skip_from = 0 if self.skips_lower_ids else collector.skip_to
-            self.load_query(batch, slot, source)
-            rows[slot] = row
-            batch.count += 1
 
     cdef inline void write_batch(self, Batch* batch, const Py_ssize_t* rows) noexcept nogil:
         # Separate loops keep each load well behind the store that it depends on.
@@ -302,7 +309,11 @@ cdef class Search(Job):
             else:
                 keep_ranks(collector, 0)
         for slot in range(batch.count):
-            if self.rules.goal == LIST:
+            collector = batch.collectors + slot
+            if self.columns == 1 and collector.count:
+                self.distances[rows[slot]] = distance_of(batch.metric, collector.sums[0])
+                self.ids[rows[slot]] = <int64_t>collector.ids[0]
+            elif self.rules.goal == LIST:
                 self.write_row(
                     batch.collectors + slot, self.offsets[rows[slot]],
                     self.offsets[rows[slot] + 1] - self.offsets[rows[slot]],
@@ -334,6 +345,24 @@ cdef class Search(Job):
             self.distances[offset + i] = INFINITY
 
 
+cdef inline void load_queries(Batch* batch, Points queries, const Py_ssize_t* rows) noexcept nogil:
+    cdef Py_ssize_t slot, part, axis, width = batch.width
+    cdef double* query = batch.queries
+    for slot in range(batch.count):
+        if queries.axis_step == 1 and not queries.single and width == MOST_LANES:
+            for part in range(MOST_LANES // LANES):
+                axis = part * LANES
+                store(query + axis, load_some(
+                    <double*>element(&queries, rows[slot], 0) + axis, queries.dims - axis
+                ))
+        else:
+            for part in range(MOST_LANES // LANES):
+                store(query + width - MOST_LANES + part * LANES, splat(0))
+            for axis in range(queries.dims):
+                query[axis] = value(&queries, rows[slot], axis)
+        query += width
+
+
 cdef inline Py_ssize_t room_for(Py_ssize_t k) noexcept nogil:
     # An odd number of cache lines spreads the collectors over the cache's sets.
-    return round_up(capacity_for(k) + SLACK, 16) + 8
+    return (capacity_for(k) + SLACK + 7) & -8 | 8

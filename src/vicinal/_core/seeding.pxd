@@ -2,14 +2,16 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from vicinal._core.arrays cimport Points
 from vicinal._core.bitcast cimport from_bits, to_bits
 from vicinal._core.collector cimport discard, drop_excluded
-from vicinal._core.job cimport carve
 from vicinal._core.lanes cimport (
     LANES,
-    first_lanes,
+    at_most,
+    bits,
+    count_bits,
     highest,
     lanes,
     load,
@@ -17,93 +19,116 @@ from vicinal._core.lanes cimport (
     maximum,
     minimum,
     splat,
-    store,
-    where,
 )
-from vicinal._core.selection cimport count_within
-from vicinal._core.structure cimport (
-    LONGEST_SPAN,
-    Batch,
-    Collector,
-    make_span,
-    scan,
-    span,
-    span_slot,
-)
+from vicinal._core.structure cimport Batch, Collector
 
 cdef enum:
     # The k-th sum of a sample is found to 1 / 2**HALVINGS of at most OCTAVES doublings.
-    HALVINGS = 6
-    OCTAVES = 16
+    HALVINGS = 5
+    OCTAVES = 10
+    # Samples come in multiples of this.
+    SAMPLE_UNIT = 16
 
 
 cdef struct Bracket:
-    # At least k sums of the sample are within `high`.
-    Collector* collector
+    # At least k of the sums are within `high`.
+    const double* sums
     int64_t high
     int64_t width
+    Collector* collector
 
 
 cdef inline Py_ssize_t seeding_bytes(Py_ssize_t queries) noexcept nogil:
-    return queries * (sizeof(span) + sizeof(Bracket)) + 2 * 64
+    return queries * sizeof(Bracket)
 
 
 cdef inline double extreme(const double* values, Py_ssize_t count, bint largest) noexcept nogil:
-    cdef lanes best = splat(values[0]), vector
-    cdef Py_ssize_t i = 0
-    while i < count:
-        vector = where(first_lanes(count - i), load(values + i), best)
-        best = maximum(best, vector) if largest else minimum(best, vector)
-        i += LANES
+    cdef lanes best = load(values)
+    cdef Py_ssize_t unit, part
+    for unit in range(<size_t>count // SAMPLE_UNIT):
+        for part in range(SAMPLE_UNIT // LANES):
+            best = maximum(best, load(values)) if largest else minimum(best, load(values))
+            values += LANES
     return highest(best) if largest else lowest(best)
 
 
-cdef inline void seed_limits(Batch* batch, const Points* points, Py_ssize_t sample) noexcept nogil:
+cdef inline Py_ssize_t count_within(
+    const double* sums, Py_ssize_t count, double limit
+) noexcept nogil:
+    cdef Py_ssize_t unit, part, within = 0
+    for unit in range(<size_t>count // SAMPLE_UNIT):
+        for part in range(SAMPLE_UNIT // LANES):
+            within += count_bits(bits(at_most(load(sums), splat(limit))))
+            sums += LANES
+    return within
+
+
+cdef inline void hide_excluded(
+    Collector* collector, const double* ids, Py_ssize_t count
+) noexcept nogil:
+    """Replace the sums of excluded points by inf."""
+    cdef Py_ssize_t i
+    memcpy(collector.ids, ids, 8 * count)
+    collector.count = count
+    drop_excluded(collector)
+    for i in range(collector.count, count):
+        collector.sums[i] = INFINITY
+    discard(collector)
+
+
+cdef inline double largest_finite(const double* sums, Py_ssize_t count, Py_ssize_t k) noexcept nogil:
+    """Or inf, if fewer than k are finite."""
+    cdef Py_ssize_t i, finite = 0
+    cdef double largest = 0
+    for i in range(count):
+        finite += sums[i] < INFINITY
+        largest = max(largest, sums[i] if sums[i] < INFINITY else 0)
+    return largest if finite >= k else INFINITY
+
+
+cdef inline void seed_limits(
+    Batch* batch, const Points* points, Py_ssize_t sample, Py_ssize_t k
+) noexcept nogil:
     """Lower each limit to a sum within which `sample` points from the query's home hold k.
 
-    The sample is then dropped, as the search meets it again. Collectors in use are left alone.
+    The sample is not kept, as the search meets it again. Collectors in use are left alone.
     """
-    cdef char* scratch = batch.scratch
-    cdef span* spans = <span*>carve(&scratch, batch.count * sizeof(span))
-    cdef Bracket* brackets = <Bracket*>scratch
+    cdef Bracket* brackets = <Bracket*>batch.scratch
     cdef Collector* collector
-    cdef Py_ssize_t i, slot, count = 0, bracket_count = 0
+    cdef Py_ssize_t i, slot, count = 0
+    cdef bint filters = batch.collectors.rules.filters
     cdef double least, most
-    cdef int64_t middle
+    batch.metric.sample(NULL, batch, points, sample)
     for slot in range(batch.count):
-        spans[count] = make_span(batch.homes[slot], min(sample, <Py_ssize_t>LONGEST_SPAN), slot)
-        count += batch.collectors[slot].count == 0
-    scan(batch, points, spans, count)
-
-    for i in range(count):
-        collector = batch.collectors + span_slot(spans[i])
-        drop_excluded(collector)
-        if collector.count < collector.k:
+        collector = batch.collectors + slot
+        if collector.count:
             continue
-        least = extreme(collector.sums, collector.count, False)
-        most = extreme(collector.sums, collector.count, True)
-        if least == most:
+        if filters:
+            hide_excluded(collector, points.ids + batch.homes[slot], sample)
+        least = most = extreme(collector.sums, sample, False)
+        if k > 1:
+            most = extreme(collector.sums, sample, True)
+            if most == INFINITY:
+                most = largest_finite(collector.sums, sample, k)
+        if collector.sums[0] == collector.sums[sample - 1] == least == most < collector.limit:
             # Among many equal points only the id can prune.
-            collector.limit_id = extreme(collector.ids, collector.count, True)
-        collector.limit = collector.reach = least
-        if collector.k > 1:
-            store(collector.sums + collector.count, splat(INFINITY))
-            brackets[bracket_count].collector = collector
-            brackets[bracket_count].high = to_bits(most)
-            brackets[bracket_count].width = min(to_bits(most) - to_bits(least), <int64_t>OCTAVES << 52)
-            bracket_count += 1
+            collector.limit_id = extreme(points.ids + batch.homes[slot], sample, True)
+        if k == 1:
+            collector.limit = collector.reach = min(collector.limit, least)
+        else:
+            brackets[count] = Bracket(
+                collector.sums, to_bits(most),
+                min(to_bits(most) - to_bits(least), <int64_t>OCTAVES << 52), collector,
+            )
+            count += 1
 
     # All queries halve in step, so that none waits for its own last comparison.
     for _ in range(HALVINGS):
-        for i in range(bracket_count):
-            collector = brackets[i].collector
+        for i in range(count):
             brackets[i].width >>= 1
-            middle = brackets[i].high - brackets[i].width
-            brackets[i].high -= brackets[i].width * (
-                count_within(collector.sums, collector.count, from_bits(middle)) >= collector.k
-            )
-    for i in range(bracket_count):
-        collector = brackets[i].collector
-        collector.limit = collector.reach = from_bits(brackets[i].high)
+            brackets[i].high -= brackets[i].width & -<int64_t>(count_within(
+                brackets[i].sums, sample, from_bits(brackets[i].high - brackets[i].width)
+            ) >= k)
     for i in range(count):
-        discard(batch.collectors + span_slot(spans[i]))
+        collector = brackets[i].collector
+        collector.limit = collector.reach = min(collector.limit, from_bits(brackets[i].high))

@@ -8,7 +8,6 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from vicinal._core.lanes cimport (
     LANES,
-    at_most,
     bits,
     both,
     count_bits,
@@ -158,14 +157,3 @@ cdef inline void order_ranks(
         first = max(first - front, 0)
         stop -= front
     rank_sort(sums, ids, count)
-
-
-cdef inline Py_ssize_t count_within(
-    const double* sums, Py_ssize_t count, double limit
-) noexcept nogil:
-    """How many sums are at most the limit. The last vector must be padded with inf."""
-    cdef Py_ssize_t i = 0, within = 0
-    while i < count:
-        within += count_bits(bits(at_most(load(sums + i), splat(limit))))
-        i += LANES
-    return within

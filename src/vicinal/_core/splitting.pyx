@@ -214,9 +214,18 @@ cdef class Split(Job):
             cut = mark_below(data + axis * step, count, node.split, task.masks)
         if cut == 0 or cut == count:
             return 0
+        # Scans and sorted tables leave long runs at both ends in place.
+        cdef Py_ssize_t first = 0, stop = <size_t>count // LANES + 1
+        if count > 1024:
+            while task.masks[first] == first_bits(LANES):
+                first += 1
+            while stop > first + 1 and task.masks[stop - 1] == 0:
+                stop -= 1
+        count = min(count, stop * LANES) - first * LANES
+        data += first * LANES
         for axis in range(self.points.dims):
-            partition(data + axis * step, count, task.masks, <coordinate*>task.spare)
-        partition(self.points.ids + node.start, count, task.masks, task.spare)
+            partition(data + axis * step, count, task.masks + first, <coordinate*>task.spare)
+        partition(self.points.ids + node.start + first * LANES, count, task.masks + first, task.spare)
         return cut
 
     cdef inline Py_ssize_t cell_at(self, Py_ssize_t position) noexcept nogil:

@@ -25,7 +25,8 @@ cdef struct Rules:
     const uint8_t* removed      # by id - first_removed
     Py_ssize_t first_removed
     Py_ssize_t removed_count
-    bint filters                # whether any id at all is excluded
+    bint filters                # whether either of those excludes any id
+    bint skips                  # whether collectors have ids to skip
     double shrink               # below 1 in approximate searches: reach / limit
     double* spare               # room to partition the largest collector
     uint8_t* masks
@@ -84,6 +85,7 @@ cdef struct Frontier:
     Py_ssize_t leaf_count
 
 ctypedef void (*Scan)(void*, Batch*, const Points*, const span*, Py_ssize_t) noexcept nogil
+ctypedef void (*Sample)(void*, Batch*, const Points*, Py_ssize_t) noexcept nogil
 ctypedef double (*Pair)(
     void*, const Metric*, const double*, const Points*, Py_ssize_t, double
 ) noexcept nogil
@@ -102,6 +104,7 @@ cdef struct Metric:
     double divisor
     # Specialised for this metric in kernels.pyx. The first argument is always NULL.
     Scan scan
+    Sample sample
     Pair pair
     Bound bound
     Expand expand

@@ -6,14 +6,17 @@ from libc.stdint cimport int32_t
 from vicinal._core.arrays cimport Points
 from vicinal._core.boxes cimport FANOUT, box_values
 from vicinal._core.collector cimport tighten_if_due
+from vicinal._core.extent cimport Extent, find_reach
 from vicinal._core.job cimport carve
 from vicinal._core.lanes cimport (
     LANES,
     SLACK,
     at_most,
     bits,
+    either,
     equal,
     lanes,
+    less,
     load,
     lowest,
     lowest_bit,
@@ -38,6 +41,7 @@ cdef enum:
     # Spans that a query may have waiting in a sweep, on average over its batch. A query that needs
     # more has a loose limit, and gains from lowering it on the way.
     SPAN_BUDGET = 24
+    MOST_SHARED = 2
 
 
 cdef inline void descend(
@@ -119,6 +123,45 @@ cdef inline Py_ssize_t keep_cheap(span* spans, Py_ssize_t count, const int32_t* 
     return kept
 
 
+cdef inline Py_ssize_t shared_branches(
+    const Batch* batch, const Branches* tree, span* shared
+) noexcept nogil:
+    """List a few branches that hold all that any query reaches, as far down as that saves work."""
+    cdef Extent reach
+    cdef span deeper[MOST_SHARED * FANOUT]
+    cdef const double* lower
+    cdef Py_ssize_t i, axis, part, branch, count = 1, deeper_count, dims = batch.metric.dims
+    cdef unsigned missed
+    shared[0] = make_span(~tree.root, 0, 0)
+    if not find_reach(batch, &reach):
+        return 1
+    while count:
+        deeper_count = 0
+        for i in range(count):
+            branch = ~span_start(shared[i])
+            missed = 0
+            for axis in range(dims):
+                for part in range(FANOUT // LANES):
+                    lower = tree.boxes + branch * box_values(dims) + (1 + axis) * FANOUT + part * LANES
+                    missed |= bits(either(
+                        less(splat(reach.upper[axis]), load(lower)),
+                        less(load(lower + dims * FANOUT), splat(reach.lower[axis])),
+                    )) << part * LANES
+            for part in range(FANOUT):
+                deeper[deeper_count] = tree.children[branch * FANOUT + part]
+                deeper_count += ~missed >> part & 1
+        # A level down spares each query one branch, and costs it one for each that is added.
+        if deeper_count > min(count + 1, <Py_ssize_t>MOST_SHARED):
+            return count
+        for i in range(deeper_count):
+            if deeper[i] >= 0:
+                return count
+        count = deeper_count
+        for i in range(count):
+            shared[i] = deeper[i]
+    return 0
+
+
 cdef inline void sweep(Batch* batch, const Points* points, const Branches* tree) noexcept nogil:
     """Search a batch level by level under fixed limits, which needs no branch on a distance."""
     cdef char* scratch = batch.scratch
@@ -127,9 +170,12 @@ cdef inline void sweep(Batch* batch, const Points* points, const Branches* tree)
     frontier.branches = <span*>carve(&scratch, list_bytes(batch.count))
     frontier.leaves = <span*>carve(&scratch, list_bytes(batch.count))
     cdef int32_t* loads = <int32_t*>scratch
-    cdef Py_ssize_t slot, count = batch.count
-    for slot in range(count):
-        opening[slot] = make_span(~tree.root, 0, slot)
+    cdef span shared[MOST_SHARED]
+    cdef Py_ssize_t i, slot, count = 0
+    for i in range(shared_branches(batch, tree, shared)):
+        for slot in range(batch.count):
+            opening[count + slot] = shared[i] + slot
+        count += batch.count
     frontier.leaf_count = 0
     while count:
         frontier.branch_count = 0
