@@ -2,7 +2,19 @@
 
 from libc.math cimport INFINITY
 
-from vicinal._core.lanes cimport SLACK, compress, count_bits, lanes, store
+from vicinal._core.lanes cimport (
+    SLACK,
+    at_most,
+    both,
+    compress,
+    count_bits,
+    either,
+    lanes,
+    less,
+    splat,
+    store,
+    test,
+)
 from vicinal._core.selection cimport keep_best, order_ranks
 from vicinal._core.structure cimport COUNT, NEAREST, Collector, Rules
 
@@ -25,6 +37,18 @@ cdef inline void start_collecting(Collector* collector, Py_ssize_t k, double lim
 
 cdef inline void discard(Collector* collector) noexcept nogil:
     collector.count = collector.checked = 0
+
+
+cdef inline test reaches(const Collector* collector, lanes bounds, lanes least_ids) noexcept nogil:
+    """Which boxes could hold a candidate.
+
+    Ties go to the lowest id, so this skips all but the first few of many equal points.
+    """
+    cdef lanes reach = splat(collector.reach)
+    return either(
+        less(bounds, reach),
+        both(at_most(least_ids, splat(collector.limit_id)), at_most(bounds, reach)),
+    )
 
 
 cdef inline Py_ssize_t append(

@@ -192,7 +192,7 @@ cdef class Grid(Structure):
                 return
             radius *= 3 if self.used_axes == 1 else 1.73 if self.used_axes == 2 else 1.44
         for i in range(balls.count):
-            descend(batch, &self.points, &self.branches, self.branches.root, balls.slots[i])
+            descend(batch, &self.points, &self.branches, balls.slots[i])
 
     cdef inline void scan_balls(self, Batch* batch, Balls* balls, const double* limits) noexcept nogil:
         cdef span* spans = <span*>batch.scratch
@@ -203,7 +203,7 @@ cdef class Grid(Structure):
             rows = self.list_rows(balls, i, spans + count)
             if rows < 0 or (batch.metric.periods != NULL and self.wraps(batch, slot, balls.radii[i])):
                 batch.collectors[slot].limit = limits[slot]
-                descend(batch, &self.points, &self.branches, self.branches.root, slot)
+                descend(batch, &self.points, &self.branches, slot)
             else:
                 count += rows
         scan(batch, &self.points, spans, count)

@@ -93,7 +93,7 @@ cdef class Tree(Structure):
         if batch.collectors.rules.goal == NEAREST:
             if self.points.dims > MOST_SWEPT_DIMS:
                 for slot in range(batch.count):
-                    descend(batch, &self.points, &self.branches, self.branches.root, slot)
+                    descend(batch, &self.points, &self.branches, slot)
                 return
             for slot in range(batch.count):
                 unseeded += batch.collectors[slot].count == 0

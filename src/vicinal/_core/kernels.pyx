@@ -10,7 +10,7 @@ from libc.stdint cimport uint8_t, uint32_t
 
 from vicinal._core.arrays cimport Points
 from vicinal._core.boxes cimport FANOUT, box_values
-from vicinal._core.collector cimport append, tighten
+from vicinal._core.collector cimport append, reaches, tighten
 from vicinal._core.lanes cimport (
     LANES,
     at_most,
@@ -265,19 +265,15 @@ cdef inline inlined test_children(
     cdef const Collector* collectors = batch.collectors
     cdef const double* boxes
     cdef lanes sums[BRANCH_VECTORS]
-    cdef lanes reach
     cdef Py_ssize_t i, part, slot, width = width_of(kind, &metric)
     for i in range(count):
         slot = span_slot(spans[i])
         boxes = all_boxes + ~span_start(spans[i]) * box_values(dims_of(kind, &metric))
         box_sums(kind, &metric, queries + slot * width, boxes, sums)
         for part in range(BRANCH_VECTORS):
-            # Ties go to the lowest id, so a box of higher ids must be strictly nearer.
-            reach = splat(collectors[slot].reach)
-            wanted[i * BRANCH_VECTORS + part] = bits(either(less(sums[part], reach), both(
-                at_most(load(boxes + part * LANES), splat(collectors[slot].limit_id)),
-                at_most(sums[part], reach),
-            )))
+            wanted[i * BRANCH_VECTORS + part] = bits(
+                reaches(collectors + slot, sums[part], load(boxes + part * LANES))
+            )
 
 
 cdef void expand_branches(

@@ -68,6 +68,7 @@ PRIMITIVE test equal(lanes a, lanes b) { return _mm512_cmp_pd_mask(a, b, _CMP_EQ
 PRIMITIVE test first_lanes(ptrdiff_t n) { return first_bits(n); }
 PRIMITIVE test either(test a, test b) { return _kor_mask8(a, b); }
 PRIMITIVE test both(test a, test b) { return a & b; }
+PRIMITIVE test from_mask(unsigned mask) { return mask; }
 PRIMITIVE unsigned bits(test t) { return t; }
 PRIMITIVE unsigned sign_bits(lanes v) { return _mm512_movepi64_mask((__m512i)v); }
 PRIMITIVE lanes where(test t, lanes a, lanes b) { return _mm512_mask_blend_pd(t, b, a); }
@@ -98,6 +99,11 @@ PRIMITIVE test first_lanes(ptrdiff_t n) {
     lanes index;
     EACH_LANE index[lane] = lane;
     return less(index, splat((double)n));
+}
+PRIMITIVE test from_mask(unsigned mask) {
+    test own;
+    EACH_LANE own[lane] = 1 << lane;
+    return (own & (int64_t)mask) == own;
 }
 PRIMITIVE lanes where(test t, lanes a, lanes b) { return (lanes)((t & (test)a) | (~t & (test)b)); }
 PRIMITIVE test either(test a, test b) { return a | b; }

@@ -60,6 +60,7 @@ cdef extern from "lanes.h" nogil:
 
     # Masks hold one bit a lane.
     unsigned bits(test condition)
+    test from_mask(unsigned mask)
     unsigned sign_bits(lanes v)
     unsigned first_bits(Py_ssize_t count)
     int count_bits(unsigned mask)

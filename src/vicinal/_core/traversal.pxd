@@ -5,25 +5,30 @@ from libc.stdint cimport int32_t
 
 from vicinal._core.arrays cimport Points
 from vicinal._core.boxes cimport FANOUT, box_values
-from vicinal._core.collector cimport tighten_if_due
+from vicinal._core.collector cimport reaches, tighten_if_due
 from vicinal._core.extent cimport Extent, find_reach
 from vicinal._core.job cimport carve
 from vicinal._core.lanes cimport (
     LANES,
     SLACK,
-    at_most,
     bits,
+    compress,
+    count_bits,
     either,
     equal,
+    first_bits,
+    from_mask,
     lanes,
     less,
     load,
     lowest,
     lowest_bit,
     minimum,
+    sign_bits,
     splat,
     store,
     where,
+    with_bits,
 )
 from vicinal._core.structure cimport (
     Batch,
@@ -42,51 +47,99 @@ cdef enum:
     # more has a loose limit, and gains from lowering it on the way.
     SPAN_BUDGET = 24
     MOST_SHARED = 2
+    ORDERED_LEAVES = 3
+    MOST_WAITING = 12
+
+
+cdef struct Descent:
+    Batch* batch
+    const Points* points
+    const Branches* tree
+    Py_ssize_t slot
+    # Leaves wait here, since a long scan is far faster a point than several short ones.
+    span waiting[MOST_WAITING + FANOUT]
+    Py_ssize_t waiting_count
+    Py_ssize_t scanned_count
+
+
+cdef inline void scan_waiting(Descent* descent) noexcept nogil:
+    scan(descent.batch, descent.points, descent.waiting, descent.waiting_count)
+    tighten_if_due(descent.batch.collectors + descent.slot)
+    descent.scanned_count += descent.waiting_count
+    descent.waiting_count = 0
+
+
+cdef inline unsigned in_reach(
+    const Collector* collector, const double* bounds, const double* least_ids
+) noexcept nogil:
+    cdef Py_ssize_t part
+    cdef unsigned wanted = 0
+    for part in range(FANOUT // LANES):
+        wanted |= bits(reaches(
+            collector, load(bounds + part * LANES), load(least_ids + part * LANES)
+        )) << part * LANES
+    return wanted
+
+
+cdef inline Py_ssize_t nearest_of(const double* bounds, unsigned children) noexcept nogil:
+    """The first of the nearest."""
+    cdef Py_ssize_t part
+    cdef lanes least = splat(INFINITY)
+    cdef unsigned nearest = 0
+    if children & (children - 1) == 0:
+        return lowest_bit(children)
+    for part in range(FANOUT // LANES):
+        least = minimum(least, where(from_mask(children >> part * LANES), load(bounds + part * LANES), least))
+    least = splat(lowest(least))
+    for part in range(FANOUT // LANES):
+        nearest |= bits(equal(load(bounds + part * LANES), least)) << part * LANES
+    return lowest_bit(nearest & children)
+
+
+cdef inline void open_branch(Descent* descent, Py_ssize_t branch) noexcept nogil:
+    cdef const Batch* batch = descent.batch
+    cdef const Collector* collector = batch.collectors + descent.slot
+    cdef const double* boxes = descent.tree.boxes + branch * box_values(descent.points.dims)
+    cdef const span* children = descent.tree.children + branch * FANOUT
+    cdef double bounds[FANOUT]
+    cdef Py_ssize_t part, child
+    cdef unsigned leaves, unvisited = (1 << FANOUT) - 1
+    cdef lanes items
+    batch.metric.bound(NULL, batch.metric, batch.queries + descent.slot * batch.width, boxes, bounds)
+    while True:
+        unvisited &= in_reach(collector, bounds, boxes)
+        # Once a few leaves have set the limit, the order of the others matters little.
+        if descent.scanned_count >= ORDERED_LEAVES:
+            for part in range(FANOUT // LANES):
+                items = with_bits(load(children + part * LANES), descent.slot)
+                leaves = unvisited >> part * LANES & first_bits(LANES) & ~sign_bits(items)
+                store(descent.waiting + descent.waiting_count, compress(leaves, items))
+                descent.waiting_count += count_bits(leaves)
+                unvisited ^= leaves << part * LANES
+            if descent.waiting_count >= min(descent.scanned_count, <Py_ssize_t>MOST_WAITING):
+                scan_waiting(descent)
+        if not unvisited:
+            return
+        child = nearest_of(bounds, unvisited)
+        unvisited ^= 1 << child
+        if children[child] < 0:
+            open_branch(descent, ~span_start(children[child]))
+        else:
+            descent.waiting[0] = children[child] + descent.slot
+            descent.waiting_count = 1
+            scan_waiting(descent)
 
 
 cdef inline void descend(
-    Batch* batch, const Points* points, const Branches* tree, Py_ssize_t branch, Py_ssize_t slot
+    Batch* batch, const Points* points, const Branches* tree, Py_ssize_t slot
 ) noexcept nogil:
     """Search one query depth first, nearest child first, lowering its limit as it goes."""
-    cdef Collector* collector = batch.collectors + slot
-    cdef const double* boxes = tree.boxes + branch * box_values(points.dims)
-    cdef double bounds[FANOUT]
-    cdef Py_ssize_t part, child
-    cdef unsigned nearest, unvisited = (1 << FANOUT) - 1
-    cdef double least
-    cdef lanes smallest
-    cdef span item
-    batch.metric.bound(NULL, batch.metric, batch.queries + slot * batch.width, boxes, bounds)
-    while unvisited:
-        smallest = load(bounds)
-        for part in range(1, FANOUT // LANES):
-            smallest = minimum(smallest, load(bounds + part * LANES))
-        least = lowest(smallest)
-        if least > collector.reach:
-            return
-        nearest = 0
-        for part in range(FANOUT // LANES):
-            nearest |= bits(at_most(load(bounds + part * LANES), splat(least))) << part * LANES
-            store(bounds + part * LANES, where(
-                equal(load(bounds + part * LANES), splat(least)),
-                splat(INFINITY), load(bounds + part * LANES),
-            ))
-        nearest &= unvisited
-        if nearest == 0:
-            return
-        unvisited ^= nearest
-        while nearest and least <= collector.reach:
-            child = lowest_bit(nearest)
-            nearest &= nearest - 1
-            # Ties go to the lowest id, so this skips all but the first few of many equal points.
-            if least == collector.reach and boxes[child] > collector.limit_id:
-                continue
-            item = tree.children[branch * FANOUT + child] + slot
-            if item < 0:
-                descend(batch, points, tree, ~span_start(item), slot)
-            else:
-                scan(batch, points, &item, 1)
-                tighten_if_due(collector)
+    cdef Descent descent
+    descent.batch, descent.points, descent.tree, descent.slot = batch, points, tree, slot
+    descent.waiting_count = descent.scanned_count = 0
+    open_branch(&descent, tree.root)
+    if descent.waiting_count:
+        scan_waiting(&descent)
 
 
 cdef inline Py_ssize_t list_bytes(Py_ssize_t queries) noexcept nogil:
@@ -112,7 +165,7 @@ cdef inline void descend_costly(
     frontier.leaf_count = keep_cheap(frontier.leaves, frontier.leaf_count, loads)
     for i in range(batch.count):
         if loads[i] > SPAN_BUDGET:
-            descend(batch, points, tree, tree.root, i)
+            descend(batch, points, tree, i)
 
 
 cdef inline Py_ssize_t keep_cheap(span* spans, Py_ssize_t count, const int32_t* loads) noexcept nogil:
