@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from vicinal._core import (
         bounding,
         brute,
+        clusters,
         encoding,
         gathering,
         grid,
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
 else:
     bounding = _load("bounding")
     brute = _load("brute")
+    clusters = _load("clusters")
     encoding = _load("encoding")
     gathering = _load("gathering")
     grid = _load("grid")
@@ -71,6 +73,7 @@ __all__ = [
     "LEVELS",
     "bounding",
     "brute",
+    "clusters",
     "encoding",
     "gathering",
     "grid",

@@ -3,9 +3,12 @@
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS,
     PyBUF_STRIDES,
+    PyBuffer_IsContiguous,
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
+
+from vicinal._core.lanes cimport coordinate
 
 
 cdef struct Points:
@@ -46,6 +49,22 @@ cdef inline int view_points(Points* points, object array, object ids) except -1:
     return 0
 
 
+cdef inline int view_rows(Points* points, object array) except -1:
+    """View an array of floats as rows; return 1 or 2 for its axes, or 0 if it is not plain rows."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    cdef int ndim = view.ndim
+    if 1 <= ndim <= 2 and PyBuffer_IsContiguous(&view, b"C") and <size_t>view.buf % view.itemsize == 0:
+        points[0] = Points(
+            view.buf, view.itemsize == sizeof(float), view.shape[0] if ndim == 2 else 1,
+            view.shape[ndim - 1], view.shape[ndim - 1], 1, NULL,
+        )
+    else:
+        ndim = 0
+    PyBuffer_Release(&view)
+    return ndim
+
+
 cdef inline void* element(const Points* points, Py_ssize_t point, Py_ssize_t axis) noexcept nogil:
     cdef Py_ssize_t offset = point * points.point_step + axis * points.axis_step
     return <char*>points.data + offset * (4 if points.single else 8)
@@ -56,3 +75,25 @@ cdef inline double value(const Points* points, Py_ssize_t point, Py_ssize_t axis
     if points.single:
         return (<float*>points.data)[offset]
     return (<double*>points.data)[offset]
+
+
+cdef inline double largest_coordinate() noexcept nogil:
+    """Up to here no difference of two coordinates overflows."""
+    return 2.0 ** 1022
+
+
+cdef inline bint values_in_range(const coordinate* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, bad = 0
+    cdef int bad_singles = 0
+    for i in range(count):
+        if coordinate is float:
+            bad_singles |= values[i] - values[i] != 0
+        else:
+            bad |= not abs(values[i]) <= largest_coordinate()
+    return not (bad or bad_singles)
+
+
+cdef inline bint rows_in_range(const Points* rows, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    if rows.single:
+        return values_in_range(<float*>element(rows, start, 0), (stop - start) * rows.dims)
+    return values_in_range(<double*>element(rows, start, 0), (stop - start) * rows.dims)

@@ -146,6 +146,7 @@ cdef class Bound(Job):
     cdef inline void bound_leaf(self, const coordinate* data, span leaf, double* box) noexcept nogil:
         cdef Py_ssize_t axis, dims = self.points.dims
         cdef double unused
+        box[(2 * dims + 1) * FANOUT] = span_count(leaf)
         find_ends(self.points.ids + span_start(leaf), span_count(leaf), box, &unused)
         for axis in range(dims):
             find_ends(
@@ -156,11 +157,13 @@ cdef class Bound(Job):
     cdef inline void bound_branch(self, const double* inner, double* box) noexcept nogil:
         cdef Py_ssize_t row, i, dims = self.points.dims
         cdef double end
-        for row in range(2 * dims + 1):
+        for row in range(2 * dims + 2):
             end = inner[row * FANOUT]
             for i in range(1, FANOUT):
                 if row <= dims:
                     end = min(end, inner[row * FANOUT + i])
-                else:
+                elif row <= 2 * dims:
                     end = max(end, inner[row * FANOUT + i])
+                else:
+                    end += inner[row * FANOUT + i]
             box[row * FANOUT] = end

@@ -3,7 +3,7 @@
 A branch has up to FANOUT children, each a leaf or another branch, so that one vector operation
 bounds them all. `children[branch]` holds their spans. `boxes[branch]` holds rows of FANOUT values:
 
-    the least id in each child | lower ends, a row an axis | upper ends, a row an axis
+    the least id in each child | lower ends, a row an axis | upper ends, likewise | numbers of points
 
 An unused child is a leaf of no points with an inverted box and an infinite id.
 """
@@ -24,4 +24,4 @@ cdef struct Node:
 
 
 cdef inline Py_ssize_t box_values(Py_ssize_t dims) noexcept nogil:
-    return (2 * dims + 1) * FANOUT
+    return (2 * dims + 2) * FANOUT

@@ -4,7 +4,7 @@ from vicinal._core.arrays cimport Points, value, view_points
 from vicinal._core.collector cimport offer, tighten_if_due
 from vicinal._core.job cimport carve
 from vicinal._core.lanes cimport SLACK
-from vicinal._core.structure cimport Batch, Collector, Structure, make_span, scan, span
+from vicinal._core.structure cimport Batch, Collector, Structure, is_stopped, make_span, scan, span
 
 cdef enum:
     BATCH_SIZE = 64
@@ -27,7 +27,7 @@ cdef class Slabs(Structure):
 
     cdef void search(self, Batch* batch) noexcept nogil:
         cdef Py_ssize_t start = 0
-        while start < self.points.count:
+        while start < self.points.count and not is_stopped(batch, self.slab_size):
             if batch.count < FEWEST_FOR_COLUMNS:
                 self.scan_rows(batch, start, min(start + self.slab_size, self.points.count))
             else:

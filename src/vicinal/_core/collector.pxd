@@ -135,7 +135,7 @@ cdef inline bint offer(Collector* collector, double sum, double id) noexcept nog
     """Offer one candidate; return whether the limit may have fallen."""
     collector.sums[collector.count] = sum
     collector.ids[collector.count] = id
-    collector.count += (sum <= collector.limit) & (
-        (id < collector.skip_from) | (id > collector.skip_to)
-    )
+    collector.count += sum <= collector.limit
+    if collector.rules.skips and collector.skip_from <= id <= collector.skip_to:
+        collector.count -= sum <= collector.limit
     return tighten_if_due(collector)

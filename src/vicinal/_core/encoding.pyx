@@ -23,11 +23,15 @@ cdef class Encode(Job):
     cdef Frame frame
     cdef int32_t* panels
     cdef double* errors
-    cdef Py_ssize_t words
+    cdef const int32_t* rows
+    cdef Py_ssize_t words, count
 
-    def __init__(self, points, centre, scales, bint in_bytes, panels, errors):
-        self.owners = points, centre, scales, panels, errors
+    def __init__(self, points, rows, centre, scales, bint in_bytes, panels, errors):
+        """`rows` lists the points to code; None means all."""
+        self.owners = points, rows, centre, scales, panels, errors
         view_points(&self.points, points, None)
+        self.rows = <int32_t*>address(rows)
+        self.count = len(points if rows is None else rows)
         self.frame = make_frame(self.points.dims, centre, scales, in_bytes)
         self.words = code_words(self.points.dims, in_bytes)
         self.panels = <int32_t*>address(panels)
@@ -50,7 +54,9 @@ cdef class Encode(Job):
             steps = <float*>(panel + self.words * PANEL)
             self.errors[number] = 0
             for i in range(PANEL):
-                row = min(number * PANEL + i, self.points.count - 1)
+                row = min(number * PANEL + i, self.count - 1)
+                if self.rows != NULL:
+                    row = self.rows[row]
                 if self.points.single:
                     place(&self.frame, <float*>element(&self.points, row, 0), y)
                 else:

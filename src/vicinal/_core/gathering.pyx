@@ -3,35 +3,24 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from vicinal._core.arrays cimport Points, address, element, view_points
+from vicinal._core.arrays cimport (
+    Points,
+    address,
+    element,
+    largest_coordinate,
+    rows_in_range,
+    values_in_range,
+    view_points,
+)
 from vicinal._core.cells cimport CELL_BLOCK, GRID_AXES, GridAxis, number_cells
 from vicinal._core.job cimport Job
 from vicinal._core.lanes cimport coordinate, prefetch
 
-# Up to here no difference of two coordinates overflows.
-cdef double LARGEST = 2.0 ** 1022
-LARGEST_COORDINATE = LARGEST
+LARGEST_COORDINATE = largest_coordinate()
 
 cdef enum:
     # Coordinates a step: the source stays in L1 while each of its axes is copied.
     STEP_VALUES = 4096
-
-
-cdef inline bint values_in_range(const coordinate* values, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i, bad = 0
-    cdef int bad_singles = 0
-    for i in range(count):
-        if coordinate is float:
-            bad_singles |= values[i] - values[i] != 0
-        else:
-            bad |= not abs(values[i]) <= LARGEST
-    return not (bad or bad_singles)
-
-
-cdef inline bint rows_in_range(const Points* rows, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    if rows.single:
-        return values_in_range(<float*>element(rows, start, 0), (stop - start) * rows.dims)
-    return values_in_range(<double*>element(rows, start, 0), (stop - start) * rows.dims)
 
 
 def all_in_range(points):

@@ -2,12 +2,30 @@ cdef extern from * nogil:
     Py_ssize_t fetch_and_add "__sync_fetch_and_add"(Py_ssize_t* counter, Py_ssize_t amount)
 
 
+cdef struct Watch:
+    # Lets a long step notice Ctrl-C. Each thread has its own.
+    void* job
+    Py_ssize_t effort  # coordinates read since the clock was
+    double next_look
+    bint stopped
+
+
 cdef class Job:
     cdef readonly Py_ssize_t total
     cdef public Py_ssize_t grain
     cdef Py_ssize_t scratch_bytes
     cdef Py_ssize_t cursor
+    cdef bint cancelled
+    cdef void look(self, Watch* watch) noexcept nogil
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil
+
+
+cdef inline bint should_stop(Watch* watch, Py_ssize_t effort) noexcept nogil:
+    """Whether the job is cancelled. The step may then end at once, leaving any result."""
+    watch.effort += effort
+    if watch.effort > 1 << 19 and not watch.stopped:
+        (<Job>watch.job).look(watch)
+    return watch.stopped
 
 
 cdef inline void* carve(char** scratch, Py_ssize_t size) noexcept nogil:

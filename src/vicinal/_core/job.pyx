@@ -3,6 +3,16 @@
 from libc.stdlib cimport free, malloc
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
+cdef extern from "Python.h":
+    """
+    #define raise_if_set() (PyErr_Occurred() ? -1 : 0)
+    """
+    int PyErr_CheckSignals()
+    int raise_if_set() except -1
+
+# How long a step may go without handling signals.
+cdef double LOOK_SECONDS = 0.03
+
 
 cdef double now() noexcept nogil:
     cdef timespec time
@@ -16,6 +26,19 @@ cdef class Job:
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         pass
 
+    cdef void look(self, Watch* watch) noexcept nogil:
+        cdef double time = now()
+        watch.effort = 0
+        if watch.next_look == 0:
+            watch.next_look = time + LOOK_SECONDS
+        elif time > watch.next_look and not self.cancelled:
+            with gil:
+                # An exception stays set on this thread until `work` raises it.
+                if PyErr_CheckSignals():
+                    self.cancelled = True
+            watch.next_look = now() + LOOK_SECONDS
+        watch.stopped = self.cancelled
+
     def work(self, double seconds):
         """Take steps for about this long; return how many items no thread has yet taken."""
         cdef Py_ssize_t start
@@ -25,7 +48,7 @@ cdef class Job:
             raise MemoryError(f"cannot allocate {self.scratch_bytes:,} bytes of working memory")
         with nogil:
             deadline = now() + seconds
-            while True:
+            while not self.cancelled:
                 start = fetch_and_add(&self.cursor, self.grain)
                 if start >= self.total:
                     break
@@ -35,7 +58,10 @@ cdef class Job:
                 if start + self.grain >= self.total or now() > deadline:
                     break
         free(memory)
+        raise_if_set()
+        if self.cancelled:
+            return 0
         return max(self.total - fetch_and_add(&self.cursor, 0), 0)
 
     def cancel(self):
-        fetch_and_add(&self.cursor, self.total)
+        self.cancelled = True

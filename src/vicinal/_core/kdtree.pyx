@@ -29,7 +29,8 @@ cdef class Tree(Structure):
         self.nodes = <Node*>address(nodes)
         self.branches = Branches(<double*>address(boxes), <span*>address(children), len(children) - 1)
         self.leaf_size = leaf_size
-        self.batch_size = BATCH_SIZE
+        # Slow queries gain nothing from a batch, and small batches share out better among threads.
+        self.batch_size = BATCH_SIZE if self.points.dims <= 8 else 4
 
     cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
         return max(sweep_bytes(queries), seeding_bytes(queries))

@@ -35,6 +35,9 @@ from vicinal._core.lanes cimport (
 )
 from vicinal._core.measure cimport Measure
 from vicinal._core.metric cimport (
+    FARTHEST_CORNER,
+    NEAREST_CORNER,
+    POINT,
     Chebyshev,
     Columns,
     Euclidean,
@@ -43,6 +46,7 @@ from vicinal._core.metric cimport (
     General,
     Kind,
     Manhattan,
+    Shape,
     column_sums,
     dims_of,
     row_sum,
@@ -64,6 +68,7 @@ from vicinal._core.structure cimport (
     Pair,
     Sample,
     Scan,
+    is_stopped,
     make_span,
     span,
     span_count,
@@ -85,7 +90,7 @@ cdef inline inlined measure_strips(
     const span* strips, Py_ssize_t count, double* sums, uint8_t* within,
 ) noexcept nogil:
     cdef Metric metric = batch.metric[0]
-    cdef Columns columns = Columns(STRIP_VECTORS, points.axis_step, False, 0)
+    cdef Columns columns = Columns(STRIP_VECTORS, points.axis_step, POINT, 0)
     cdef const double* queries = batch.queries
     cdef const Collector* collectors = batch.collectors
     cdef lanes found[STRIP_VECTORS]
@@ -157,6 +162,8 @@ cdef void scan_strips(
     cdef lanes tray[TRAY * STRIP_VECTORS]
     cdef double* sums = <double*><void*>tray
     cdef uint8_t within[TRAY * STRIP_VECTORS]
+    if is_stopped(batch, count * STRIP):
+        return
     if points.single:
         measure_strips(kind, <float*>points.data, batch, points, strips, count, sums, within)
     else:
@@ -192,7 +199,7 @@ cdef inline inlined measure_homes(
     Kind* kind, const coordinate* data, const Batch* batch, Py_ssize_t axis_step, Py_ssize_t count
 ) noexcept nogil:
     cdef Metric metric = batch.metric[0]
-    cdef Columns columns = Columns(STRIP_VECTORS, axis_step, False, 0)
+    cdef Columns columns = Columns(STRIP_VECTORS, axis_step, POINT, 0)
     cdef lanes found[STRIP_VECTORS]
     cdef const double* query
     cdef const coordinate* home
@@ -230,30 +237,45 @@ cdef double pair_sum(
 
 
 cdef inline inlined box_sums(
-    Kind* kind, const Metric* metric, const double* query, const double* boxes, lanes* sums
+    Kind* kind, const Metric* metric, const double* query, const double* boxes, Shape shape,
+    lanes* sums,
 ) noexcept nogil:
-    cdef Columns columns = Columns(BRANCH_VECTORS, FANOUT, True, dims_of(kind, metric) * FANOUT)
+    cdef Columns columns = Columns(BRANCH_VECTORS, FANOUT, shape, dims_of(kind, metric) * FANOUT)
     cdef Py_ssize_t part
+    cdef double outward = -1 if shape == NEAREST_CORNER else 1
     column_sums(kind, metric, query, &columns, boxes + FANOUT, INFINITY, sums)
     if Kind is General:
         for part in range(BRANCH_VECTORS):
             if metric.norm == REAL_POWER:
                 # pow is within an ulp but need not be monotonic; each addition may round apart.
-                sums[part] = sums[part] * splat(1 - (metric.dims + 4) * 2.0 ** -51)
+                sums[part] = sums[part] * splat(1 + outward * (metric.dims + 4) * 2.0 ** -51)
             # A weight or a period can turn the infinite gap to an unused child into NaN.
             sums[part] = where(
                 less(load(boxes + part * LANES), splat(INFINITY)), sums[part], splat(INFINITY)
             )
 
 
-cdef void bound_children(
-    Kind* kind, const Metric* metric, const double* query, const double* boxes, double* bounds
+cdef inline inlined store_bounds(
+    Kind* kind, const Metric* metric, const double* query, const double* boxes, Shape shape,
+    double* bounds,
 ) noexcept nogil:
     cdef lanes sums[BRANCH_VECTORS]
     cdef Py_ssize_t part
-    box_sums(kind, metric, query, boxes, sums)
+    box_sums(kind, metric, query, boxes, shape, sums)
     for part in range(BRANCH_VECTORS):
         store(bounds + part * LANES, sums[part])
+
+
+cdef void bound_below(
+    Kind* kind, const Metric* metric, const double* query, const double* boxes, double* bounds
+) noexcept nogil:
+    store_bounds(kind, metric, query, boxes, NEAREST_CORNER, bounds)
+
+
+cdef void bound_above(
+    Kind* kind, const Metric* metric, const double* query, const double* boxes, double* bounds
+) noexcept nogil:
+    store_bounds(kind, metric, query, boxes, FARTHEST_CORNER, bounds)
 
 
 cdef inline inlined test_children(
@@ -269,7 +291,7 @@ cdef inline inlined test_children(
     for i in range(count):
         slot = span_slot(spans[i])
         boxes = all_boxes + ~span_start(spans[i]) * box_values(dims_of(kind, &metric))
-        box_sums(kind, &metric, queries + slot * width, boxes, sums)
+        box_sums(kind, &metric, queries + slot * width, boxes, NEAREST_CORNER, sums)
         for part in range(BRANCH_VECTORS):
             wanted[i * BRANCH_VECTORS + part] = bits(
                 reaches(collectors + slot, sums[part], load(boxes + part * LANES))
@@ -311,7 +333,8 @@ cdef void bind(Kind* kind, Metric* metric) noexcept:
     metric.scan = <Scan>scan_spans[Kind]
     metric.sample = <Sample>sample_homes[Kind]
     metric.pair = <Pair>pair_sum[Kind]
-    metric.bound = <Bound>bound_children[Kind]
+    metric.bound_below = <Bound>bound_below[Kind]
+    metric.bound_above = <Bound>bound_above[Kind]
     metric.expand = <Expand>expand_branches[Kind]
 
 

@@ -17,6 +17,7 @@ shared = ['cpu', 'job', 'measure', 'structure']
 for_each_level = [
   'bounding',
   'brute',
+  'clusters',
   'encoding',
   'gathering',
   'grid',
@@ -53,3 +54,6 @@ foreach module, recipe : modules
 endforeach
 
 py.install_sources('__init__.py', subdir: 'vicinal/_core')
+foreach name : shared + for_each_level
+  py.install_sources(name + '.pyi', subdir: 'vicinal/_core')
+endforeach

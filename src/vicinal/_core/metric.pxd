@@ -44,10 +44,15 @@ cdef enum:
     AXES_BETWEEN_CHECKS = 128
     MOST_VECTORS = 8
 
+cdef enum Shape:
+    POINT
+    NEAREST_CORNER   # of a box; strictly, its nearest point
+    FARTHEST_CORNER
+
 cdef struct Columns:
     Py_ssize_t vectors
     Py_ssize_t axis_step
-    bint are_boxes
+    Shape shape
     Py_ssize_t to_upper  # from a box's lower end on an axis to its upper end
 
 # Tags that select a compiled specialisation. General serves every metric, a little more slowly.
@@ -136,15 +141,17 @@ cdef inline lanes combine(Kind* kind, const Metric* metric, lanes a, lanes b) no
 
 cdef inline lanes axis_term(
     Kind* kind, const Metric* metric, Py_ssize_t axis, lanes query, lanes lower, lanes upper,
-    bint is_box,
+    Shape shape,
 ) noexcept nogil:
-    """The least term between the query and an interval; for a point, both ends are the same."""
-    cdef lanes farthest, gap = query - lower
-    if is_box:
+    """The least or greatest term between the query and an interval. A point is both its ends."""
+    cdef lanes gap = query - lower
+    cdef lanes farthest = maximum(absolute(query - lower), absolute(query - upper))
+    if shape == NEAREST_CORNER:
         gap = query - minimum(maximum(query, lower), upper)
+    elif shape == FARTHEST_CORNER:
+        gap = farthest
     if Kind is General:
-        if metric.periods != NULL:
-            farthest = maximum(absolute(query - lower), absolute(query - upper))
+        if metric.periods != NULL and shape != FARTHEST_CORNER:
             gap = minimum(absolute(gap), splat(metric.periods[axis]) - farthest)
         if metric.weights != NULL:
             gap = gap * splat(metric.weights[axis])
@@ -162,7 +169,7 @@ cdef inline inlined column_terms(
     for part in range(columns.vectors):
         terms = axis_term(
             kind, metric, axis, splat(query[axis]), read(lower + part * LANES),
-            read(lower + columns.to_upper + part * LANES), columns.are_boxes,
+            read(lower + columns.to_upper + part * LANES), columns.shape,
         )
         sums[part] = terms if starts else combine(kind, metric, sums[part], terms)
 

@@ -9,7 +9,7 @@ from vicinal._core.job cimport carve, fetch_and_add
 from vicinal._core.lanes cimport HAS_BYTE_DOT, inlined, lowest_bit, prefetch
 from vicinal._core.quantising cimport Code, Frame, make_frame, place, quantise
 from vicinal._core.selection cimport order_ranks
-from vicinal._core.structure cimport NEAREST, Batch, Collector, Structure
+from vicinal._core.structure cimport NEAREST, Batch, Collector, Structure, is_stopped
 from vicinal._core.tile cimport (
     PANEL,
     TILE_QUERIES,
@@ -88,7 +88,8 @@ cdef void sample_panel(
 cdef class Screen(Structure):
     cdef Frame frame
     cdef const int32_t* panels
-    cdef Py_ssize_t words, panel_count
+    cdef const int32_t* rows
+    cdef Py_ssize_t count, words, panel_count
     cdef double error, unit
     # Running totals: pairs asked about, those that survived, and those that need not have.
     cdef readonly Py_ssize_t pairs, survivors, false_survivors
@@ -96,16 +97,18 @@ cdef class Screen(Structure):
     cdef readonly bint in_bytes
 
     def __init__(
-        self, points, ids, centre, scales, double unit, bint in_bytes, panels, double error
+        self, points, ids, rows, centre, scales, double unit, bint in_bytes, panels, double error
     ):
-        """`scales` are the metric's weights times `unit`."""
-        self.arrays = points, ids, centre, scales, panels
+        """`rows` are as for `Encode`. `scales` are the metric's weights times `unit`."""
+        self.arrays = points, ids, rows, centre, scales, panels
         view_points(&self.points, points, ids)
+        self.rows = <int32_t*>address(rows)
+        self.count = len(points if rows is None else rows)
         self.frame = make_frame(self.points.dims, centre, scales, in_bytes)
         self.in_bytes = in_bytes
         self.words = code_words(self.points.dims, in_bytes)
         self.panels = <int32_t*>address(panels)
-        self.panel_count = (self.points.count + PANEL - 1) // PANEL
+        self.panel_count = (self.count + PANEL - 1) // PANEL
         self.nbytes = panels.nbytes
         self.error = error
         self.unit = unit
@@ -141,7 +144,7 @@ cdef class Screen(Structure):
         if batch.collectors.rules.goal == NEAREST and batch.collectors.rules.allowed == NULL:
             self.guess_limits(batch, &queries)
         self.screen(batch, &queries)
-        fetch_and_add(&self.pairs, batch.count * self.points.count)
+        fetch_and_add(&self.pairs, batch.count * self.count)
 
         queries.count = 0
         for slot in range(batch.count):
@@ -222,6 +225,8 @@ cdef class Screen(Structure):
         for i in range(queries.count):
             self.aim(queries.probes + i, batch.collectors[queries.slots[i]].limit)
         for number in range(self.panel_count):
+            if is_stopped(batch, PANEL + count):
+                return
             # The rows that survived the panel before arrive in the cache meanwhile.
             test_panel(self.panel(number), self.words, self.in_bytes, queries)
             needless += self.rank_survivors(batch, queries, count)
@@ -251,8 +256,10 @@ cdef class Screen(Structure):
                 q.survivors[count] = Survivor(
                     q.hit[i], row, batch.collectors[q.slots[q.hit[i]]].limit
                 )
-                count += row < self.points.count
+                count += row < self.count
         for i in range(count):
+            if self.rows != NULL:
+                q.survivors[i].row = self.rows[q.survivors[i].row]
             for line in range(row_bytes // 64 + 1):
                 prefetch(<char*>element(&self.points, q.survivors[i].row, 0) + 64 * line)
             prefetch(self.points.ids + q.survivors[i].row)

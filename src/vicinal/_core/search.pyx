@@ -1,10 +1,12 @@
 """The front of every query: load a batch, let each structure offer candidates, write the answers."""
 
+import numpy
+
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from vicinal._core.arrays cimport Points, address, element, value, view_points
+from vicinal._core.arrays cimport Points, address, element, rows_in_range, value, view_points, view_rows
 from vicinal._core.collector cimport (
     capacity_for,
     drop_excluded,
@@ -12,7 +14,7 @@ from vicinal._core.collector cimport (
     start_collecting,
     tighten,
 )
-from vicinal._core.job cimport Job, carve
+from vicinal._core.job cimport Job, Watch, carve
 from vicinal._core.lanes cimport (
     LANES,
     MOST_LANES,
@@ -51,10 +53,12 @@ cdef enum:
     MOST_STRUCTURES = 64
     # Candidates that a batch may hold: with large k, batches shrink to stay in cache.
     BATCH_CANDIDATES = 1 << 17
-    # Coordinates that a step may read at worst, which bounds the wait for Ctrl-C.
-    STEP_COORDINATES = 1 << 28
     # Sorting puts queries in this many bins at most, so that the bins' ends stay in cache.
     MOST_BINS = 1 << 12
+    MOST_SHORTCUT_NEIGHBOURS = 128
+
+cdef object empty = numpy.empty, ndarray = numpy.ndarray
+cdef object FLOAT32 = numpy.dtype("f4"), FLOAT64 = numpy.dtype("f8"), INT64 = numpy.dtype("i8")
 
 
 cdef class Search(Job):
@@ -66,7 +70,8 @@ cdef class Search(Job):
     cdef Measure measure
     cdef Points queries
     cdef Rules rules
-    cdef Py_ssize_t batch_size, room, k
+    cdef readonly Py_ssize_t batch_size
+    cdef Py_ssize_t room, k
     cdef double limit
     cdef const double* limits
     cdef bint skips_lower_ids, rows_are_ids, in_id_order
@@ -82,24 +87,25 @@ cdef class Search(Job):
     cdef readonly bint left_range
 
     def __init__(self, tuple structures, Measure measure, queries, limit):
-        if not 0 < len(structures) <= MOST_STRUCTURES:
-            raise ValueError(f"a search takes 1 to {MOST_STRUCTURES} structures")
+        cdef Points points
         self.owners = structures, queries, limit
-        for structure in structures:
-            self.structures[self.structure_count] = <void*><Structure?>structure
-            self.structure_count += 1
-        self.measure = measure
-        view_points(&self.queries, queries, None)
-        self.total = self.queries.count
-        self.rules.shrink = 1
+        view_points(&points, queries, None)
+        self.start(structures, measure, points)
         if isinstance(limit, float):
             self.limit = limit
         else:
             self.limits = <double*>address(limit)
 
-    @property
-    def first_structure(self):
-        return <Structure>self.structures[0]
+    cdef int start(self, tuple structures, Measure measure, Points queries) except -1:
+        if not 0 < len(structures) <= MOST_STRUCTURES:
+            raise ValueError(f"a search takes 1 to {MOST_STRUCTURES} structures")
+        for structure in structures:
+            self.structures[self.structure_count] = <void*><Structure?>structure
+            self.structure_count += 1
+        self.measure = measure
+        self.queries = queries
+        self.total = queries.count
+        self.rules.shrink = 1
 
     @property
     def is_sorted(self):
@@ -111,7 +117,6 @@ cdef class Search(Job):
         self.queries.ids = <double*>address(ids)
         self.skips_lower_ids = and_lower
         self.rows_are_ids = rows_are_ids
-        self.rules.skips = True
 
     def filter(self, allowed, removed, Py_ssize_t first_removed):
         self.owners += allowed, removed
@@ -126,10 +131,15 @@ cdef class Search(Job):
 
     def nearest(self, Py_ssize_t k, distances, ids, int64_t missing_id):
         self.owners += distances, ids
+        self.fill_rows(k, ids.shape[ids.ndim - 1], distances, ids, missing_id)
+
+    cdef int fill_rows(
+        self, Py_ssize_t k, Py_ssize_t columns, distances, ids, int64_t missing_id
+    ) except -1:
         self.rules.goal = NEAREST
         self.distances = <double*>address(distances)
         self.ids = <int64_t*>address(ids)
-        self.columns = ids.shape[ids.ndim - 1]
+        self.columns = columns
         self.missing_id = missing_id
         self.plan(k)
 
@@ -151,23 +161,21 @@ cdef class Search(Job):
 
     cdef void plan(self, Py_ssize_t k) noexcept:
         cdef Py_ssize_t i, largest = room_for(k), extra = 0
-        cdef Py_ssize_t coordinates = (<Structure>self.structures[0]).points.count * self.queries.dims
         self.cursor = 0
         self.k = k
+        # A count takes off the query's own point at the end, so that it may add whole boxes.
+        self.rules.skips = self.queries.ids != NULL and (
+            self.rules.goal != COUNT or self.skips_lower_ids or self.rules.filters
+        )
         self.batch_size = max(1, min((<Structure>self.structures[0]).batch_size, self.total))
-        self.grain = max(1, min(self.batch_size, STEP_COORDINATES // coordinates))
-        if self.total > 64 * self.batch_size and self.grain == self.batch_size:
-            self.grain *= 4 if coordinates * k < STEP_COORDINATES // 4 else 1
+        # Several batches a step spare looks at the clock, where there are plenty to share out.
+        self.grain = self.batch_size * (4 if self.total > 256 * self.batch_size else 1)
         self.room = max(largest, min(self.batch_size * largest, <Py_ssize_t>BATCH_CANDIDATES))
         for i in range(self.structure_count):
             extra = max(extra, (<Structure>self.structures[i]).scratch_bytes(self.batch_size))
         self.scratch_bytes = extra + 16 * self.room + 9 * largest + 16 * 64 + self.batch_size * (
             sizeof(Collector) + 12 + 8 * round_up(self.queries.dims, MOST_LANES)
         )
-
-    def widen_steps(self, Py_ssize_t grain):
-        """For structures that cost far less a coordinate than the scan, and need large batches."""
-        self.grain = max(1, min(grain, self.batch_size))
 
     def locate(self, homes):
         """Make the next pass find the queries' homes in the first structure, for `sort`."""
@@ -213,6 +221,7 @@ cdef class Search(Job):
         rules.spare = <double*>carve(&scratch, 8 * room_for(self.k))
         rules.masks = <uint8_t*>carve(&scratch, room_for(self.k))
         batch.scratch = scratch
+        batch.watch = Watch(<void*>self, 0, 0, False)
 
         if self.homes != NULL:
             while start < stop:
@@ -237,6 +246,8 @@ cdef class Search(Job):
                         if batch.collectors[slot].count > batch.collectors[slot].checked:
                             tighten(batch.collectors + slot)
                 (<Structure>self.structures[i]).search(&batch)
+            if batch.watch.stopped:
+                return
             self.write_batch(&batch, rows)
         if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
             self.left_range = True
@@ -297,7 +308,10 @@ cdef class Search(Job):
                 drop_excluded(batch.collectors + slot)
         if self.rules.goal == COUNT:
             for slot in range(batch.count):
-                self.counts[rows[slot]] = batch.collectors[slot].tally + batch.collectors[slot].count
+                collector = batch.collectors + slot
+                self.counts[rows[slot]] = collector.tally + collector.count - (
+                    collector.skip_to >= 0 and not self.rules.skips and collector.limit >= 0
+                )
             return
         for slot in range(batch.count):
             collector = batch.collectors + slot
@@ -343,6 +357,55 @@ cdef class Search(Job):
                 self.distances[offset + i] = distance_of(&self.measure.metric, collector.sums[i])
         for i in range(found, length):
             self.distances[offset + i] = INFINITY
+
+
+cdef class Shortcut:
+    """Answers a small, plain query on one structure without a return to Python.
+
+    For any other call, bad ones included, it returns None, and the general path takes over.
+    """
+
+    cdef tuple structures
+    cdef Measure measure
+    cdef Py_ssize_t count, most_queries
+    cdef int64_t missing_id
+
+    def __init__(
+        self, Structure structure, Measure measure, int64_t missing_id, Py_ssize_t most_queries
+    ):
+        self.structures = (structure,)
+        self.measure = measure
+        self.count = structure.points.count
+        self.missing_id = missing_id
+        self.most_queries = most_queries
+
+    def query(self, Q, k, max_distance, mask, eps, workers, progress):
+        cdef Points queries
+        if not (
+            type(Q) is ndarray and type(k) is int and 0 < k <= MOST_SHORTCUT_NEIGHBOURS
+            and type(max_distance) is float and <double>max_distance >= 0
+            and mask is None and progress is False
+            and (type(eps) is float or type(eps) is int) and not eps
+            and (workers is None or type(workers) is int and (workers > 0 or workers == -1))
+        ):
+            return None
+        dtype = Q.dtype
+        if dtype is not FLOAT64 and dtype is not FLOAT32:
+            return None
+        cdef int ndim = view_rows(&queries, Q)
+        if not (
+            ndim and queries.dims == self.measure.metric.dims
+            and 0 < queries.count <= self.most_queries and rows_in_range(&queries, 0, queries.count)
+        ):
+            return None
+        shape = (queries.count, k) if ndim == 2 else k
+        distances, ids = empty(shape), empty(shape, INT64)
+        cdef Search job = Search.__new__(Search)
+        job.start(self.structures, self.measure, queries)
+        job.limit = INFINITY if max_distance == INFINITY else self.measure.limit(max_distance)
+        job.fill_rows(min(<Py_ssize_t>k, self.count), k, distances, ids, self.missing_id)
+        job.work(INFINITY)
+        return None if job.left_range else (distances, ids)
 
 
 cdef inline void load_queries(Batch* batch, Points queries, const Py_ssize_t* rows) noexcept nogil:

@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from vicinal._core.arrays cimport Points, address, view_points
 from vicinal._core.boxes cimport Node
 from vicinal._core.cells cimport GRID_AXES, GridAxis
-from vicinal._core.job cimport Job, fetch_and_add
+from vicinal._core.job cimport Job, Watch, fetch_and_add, should_stop
 from vicinal._core.lanes cimport (
     LANES,
     MOST_LANES,
@@ -48,6 +48,7 @@ cdef struct Task:
     Py_ssize_t last_node
     double* spare
     uint8_t* masks
+    Watch watch
 
 
 cdef inline Spread sample_spread(
@@ -142,7 +143,7 @@ cdef class Split(Job):
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         cdef Node* node = self.nodes + self.tasks[start]
         cdef Py_ssize_t offset = node.start + start * SLACK
-        cdef Task task = Task(0, 0, self.spare + offset, self.masks + offset)
+        cdef Task task = Task(0, 0, self.spare + offset, self.masks + offset, Watch(<void*>self, 0, 0, False))
         if self.points.single:
             self.grow(<float*>self.points.data, &task, node, self.depth)
         else:
@@ -224,6 +225,8 @@ cdef class Split(Job):
         count = min(count, stop * LANES) - first * LANES
         data += first * LANES
         for axis in range(self.points.dims):
+            if count > 1024 and should_stop(&task.watch, count):
+                return cut
             partition(data + axis * step, count, task.masks + first, <coordinate*>task.spare)
         partition(self.points.ids + node.start + first * LANES, count, task.masks + first, task.spare)
         return cut

@@ -3,6 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from vicinal._core.arrays cimport Points
+from vicinal._core.job cimport Watch, should_stop
 
 # A span is a run of stored points to scan for one query of a batch, or a branch to open for it:
 #   bits 63-32  the first point, or for a branch the complement of its number (so it is negative)
@@ -57,6 +58,7 @@ cdef struct Batch:
     int32_t* homes              # for each query, the position of stored points near it
     bint located                # whether `homes` is filled in
     char* scratch
+    Watch watch
 
 cdef enum Norm:
     EUCLIDEAN
@@ -106,7 +108,8 @@ cdef struct Metric:
     Scan scan
     Sample sample
     Pair pair
-    Bound bound
+    Bound bound_below
+    Bound bound_above
     Expand expand
 
 
@@ -133,6 +136,11 @@ cdef inline Py_ssize_t span_count(span item) noexcept nogil:
 
 cdef inline Py_ssize_t span_slot(span item) noexcept nogil:
     return item & 0xffff
+
+
+cdef inline bint is_stopped(Batch* batch, Py_ssize_t points) noexcept nogil:
+    """Report that about this many more points are to be measured."""
+    return should_stop(&batch.watch, points * batch.metric.dims)
 
 
 cdef inline void scan(

@@ -31,10 +31,12 @@ from vicinal._core.lanes cimport (
     with_bits,
 )
 from vicinal._core.structure cimport (
+    COUNT,
     Batch,
     Branches,
     Collector,
     Frontier,
+    is_stopped,
     make_span,
     scan,
     span,
@@ -97,15 +99,24 @@ cdef inline Py_ssize_t nearest_of(const double* bounds, unsigned children) noexc
 
 
 cdef inline void open_branch(Descent* descent, Py_ssize_t branch) noexcept nogil:
-    cdef const Batch* batch = descent.batch
-    cdef const Collector* collector = batch.collectors + descent.slot
+    cdef Batch* batch = descent.batch
+    cdef Collector* collector = batch.collectors + descent.slot
     cdef const double* boxes = descent.tree.boxes + branch * box_values(descent.points.dims)
     cdef const span* children = descent.tree.children + branch * FANOUT
     cdef double bounds[FANOUT]
     cdef Py_ssize_t part, child
     cdef unsigned leaves, unvisited = (1 << FANOUT) - 1
     cdef lanes items
-    batch.metric.bound(NULL, batch.metric, batch.queries + descent.slot * batch.width, boxes, bounds)
+    cdef const double* query = batch.queries + descent.slot * batch.width
+    if is_stopped(batch, FANOUT):
+        return
+    if collector.rules.goal == COUNT and not (collector.rules.filters or collector.rules.skips):
+        batch.metric.bound_above(NULL, batch.metric, query, boxes, bounds)
+        for child in range(FANOUT):
+            if bounds[child] <= collector.limit:
+                collector.tally += <Py_ssize_t>boxes[box_values(descent.points.dims) - FANOUT + child]
+                unvisited ^= 1 << child
+    batch.metric.bound_below(NULL, batch.metric, query, boxes, bounds)
     while True:
         unvisited &= in_reach(collector, bounds, boxes)
         # Once a few leaves have set the limit, the order of the others matters little.

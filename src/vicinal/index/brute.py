@@ -1,25 +1,27 @@
-"""Brute force as a piece, and when to put a screen in front of it."""
+"""Brute force as a piece, and which screen to put in front of it."""
 
 import math
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-import numpy as np
-
-from vicinal._core import brute, encoding, screen, search
-from vicinal.index.metrics import Metric, Vector, padded
-from vicinal.index.piece import Arrays, Ids, Piece, aligned_empty, sample_rows
-from vicinal.index.threads import run
+from vicinal._core import brute, screen
+from vicinal._core.structure import Structure
+from vicinal.index.metrics import Metric
+from vicinal.index.piece import Arrays, Ids, Piece, sample_rows
+from vicinal.index.screening import Screening, nearest, screen_groups, screen_whole
 from vicinal.index.validation import Floats
 
-if TYPE_CHECKING:
-    from vicinal._core.structure import Structure
-
-# Coding the points costs about as much as this many exact queries.
-QUERIES_THAT_REPAY = 8
+# Coding the points costs about as much as this many exact queries, and grouping them this many.
+QUERIES_FOR_CODING = 8
+QUERIES_FOR_GROUPING = 256
 FEWEST_SCREENED_POINTS = 512
 # Past this a dot product of byte codes could overflow.
 MOST_SCREENED_DIMS = 1 << 15
 PILOT_QUERIES = 6
+# Scanning this many coordinates takes about as long as getting to the screen.
+SMALL_JOB_VALUES = 1 << 15
+
+# The screens in rising precision and cost.
+BYTES, SHORTS, GROUPS = range(3)
 
 
 def can_screen(count: int, metric: Metric) -> bool:
@@ -31,6 +33,18 @@ def can_screen(count: int, metric: Metric) -> bool:
     )
 
 
+def _waste(false_survivors: int, pairs: int, dims: int) -> float:
+    """Cycles a pair spent on survivors that a perfect screen would have ruled out."""
+    return false_survivors / max(pairs, 1) * (40 + dims / 3)
+
+
+def _pilot(screening: Screening, metric: Metric, queries: Floats, k: int) -> float:
+    """Try a few of the queries, and return their waste."""
+    false_survivors, pairs = screening.false_survivors, screening.pairs
+    nearest(screening.structure, metric, sample_rows(queries, PILOT_QUERIES), k)
+    return _waste(screening.false_survivors - false_survivors, screening.pairs - pairs, metric.dims)
+
+
 class BrutePiece(Piece):
     """The screen is a cache: made once queries repay it, finer if too much survives, never saved."""
 
@@ -38,9 +52,10 @@ class BrutePiece(Piece):
 
     def __init__(self, arrays: Arrays, dims: int) -> None:
         super().__init__(arrays, dims)
-        self.slabs = brute.Slabs(self.points, self.ids)
+        self.structure = brute.Slabs(self.points, self.ids)
+        self.screening: Screening | None = None
+        self._precision = BYTES if screen.HAS_BYTES else SHORTS
         self._asked = 0
-        self.screen: screen.Screen | None = None
 
     @classmethod
     def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
@@ -48,60 +63,44 @@ class BrutePiece(Piece):
 
     def structure_for(
         self, metric: Metric, queries: Floats, k: int, workers: int | None
-    ) -> "Structure":
+    ) -> Structure:
         if self.count < 16 * k or not can_screen(self.count, metric):
-            return self.slabs
+            return self.structure
         self._asked += len(queries)
-        if self._asked < QUERIES_THAT_REPAY:
-            return self.slabs
-        current = self.screen or self._encode(metric, screen.HAS_BYTES, workers)
-        if current.in_bytes:
-            if not current.pairs and k and len(queries) >= 16 * PILOT_QUERIES:
-                try_queries(current, metric, queries, PILOT_QUERIES, k)
-            if _wasted_cycles(current, metric.dims) > metric.dims / 128:
-                current = self._encode(metric, False, workers)
-        self.screen = current
-        return current if _wasted_cycles(current, metric.dims) < metric.dims / 8 else self.slabs
+        if self._asked < QUERIES_FOR_CODING:
+            return self.structure
+        has_pilot = k > 0 and len(queries) >= 16 * PILOT_QUERIES
+        while True:
+            screening = self.screening or self._make_screen(metric, workers)
+            if has_pilot and not screening.pairs:
+                _pilot(screening, metric, queries, k)
+            waste = _waste(screening.false_survivors, screening.pairs, metric.dims)
+            if waste <= self._cost_of_next(metric.dims):
+                break
+            self._precision = min(self._precision + 1, GROUPS)
+            self.screening = None
+        self.screening = screening
+        # No screen at all costs about dims / 4 cycles a pair. Earlier queries may have been unlike these.
+        if has_pilot and waste > metric.dims / 4 < _pilot(screening, metric, queries, k):
+            return self.structure
+        return screening.structure
+
+    def _cost_of_next(self, dims: int) -> float:
+        """Cycles a pair of waste above which the next screen pays."""
+        if self._precision == BYTES:
+            return dims / 128
+        if self._precision == SHORTS and self._asked >= QUERIES_FOR_GROUPING and self.count > 4096:
+            return dims / 64
+        return math.inf
+
+    def _make_screen(self, metric: Metric, workers: int | None) -> Screening:
+        if self._precision == GROUPS:
+            return screen_groups(self.points, self.ids, metric, workers)
+        return screen_whole(self.points, self.ids, metric, self._precision == BYTES, workers)
+
+    def for_small_queries(self) -> tuple[Structure, int]:
+        return self.structure, min(SMALL_JOB_VALUES // self.points.size, 16)
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + (self.screen.nbytes if self.screen else 0)
-
-    def _encode(self, metric: Metric, in_bytes: bool, workers: int | None) -> screen.Screen:
-        sample = sample_rows(self.points, 255).astype(np.float64, order="F")
-        weights = np.ones(metric.dims) if metric.weights is None else metric.weights
-        # The middle half of each column, so that outliers move neither the centre nor the scale.
-        quarter = len(sample) // 4
-        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            centre = (np.sort(sample, axis=0)[quarter:-quarter] / (len(sample) - 2 * quarter)).sum(
-                0
-            )
-            sizes = np.abs((sample - centre) * weights).max(axis=1)
-            typical = float(np.median(sizes) or sizes.max() or 1)
-            unit = 2.0 ** -min(max(math.frexp(typical)[1], -500), 500)
-            frame = padded(centre), padded(weights * unit)
-        panel_count = -(-self.count // encoding.PANEL_POINTS)
-        size = encoding.panel_words(metric.dims, in_bytes)
-        panels = aligned_empty(panel_count * size, np.int32)
-        job = encoding.Encode(self.points, *frame, in_bytes, panels, np.empty(panel_count))
-        run(job, workers)
-        return screen.Screen(self.points, self.ids, *frame, unit, in_bytes, panels, job.finish())
-
-
-def _wasted_cycles(current: screen.Screen, dims: int) -> float:
-    """Cycles a pair spent on survivors that a finer screen would have ruled out.
-
-    Shorts cost dims / 128 cycles a pair more than bytes, and no screen at all about dims / 8.
-    """
-    return current.false_survivors / max(current.pairs, 1) * (40 + dims / 3)
-
-
-def try_queries(
-    structure: "Structure", metric: Metric, queries: Floats, count: int, k: int
-) -> Vector:
-    """The distances from a sample of the queries to their k nearest."""
-    distances = np.empty((count, k))
-    job = search.Search((structure,), metric.measure, sample_rows(queries, count), math.inf)
-    job.nearest(k, distances, np.empty((count, k), np.int64), 0)
-    run(job, 1)
-    return distances
+        return super().nbytes + (self.screening.nbytes if self.screening else 0)

@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 from vicinal._core import simd_level
 from vicinal.index import grid
-from vicinal.index.brute import BrutePiece, can_screen, try_queries
+from vicinal.index.brute import BrutePiece, can_screen
 from vicinal.index.indexes import BruteForce, EliasGrid, Index, KDTree
-from vicinal.index.metrics import Metric
+from vicinal.index.metrics import Metric, make_metric
 from vicinal.index.piece import sample_rows
+from vicinal.index.screening import nearest
 from vicinal.index.snapshot import Snapshot
 from vicinal.index.validation import Floats, as_table, check_workers
 
@@ -71,8 +72,8 @@ def _tree_nanoseconds(count: int, dims: int, filled: float) -> float:
 
 def _filled_dimensions(sample: Floats, metric: Metric) -> float:
     """Estimate the data's own dimension from how fast distance grows with a neighbour's rank."""
-    slabs = BrutePiece.build(sample, 0, metric, 1).slabs
-    distances = try_queries(slabs, metric, sample, PROBES, PROBE_NEIGHBOURS)
+    slabs = BrutePiece.build(sample, 0, metric, 1).structure
+    distances = nearest(slabs, metric, sample_rows(sample, PROBES), PROBE_NEIGHBOURS)[0]
     nearer, farthest = distances[:, 1:-1], distances[:, -1:]
     with np.errstate(all="ignore"):
         growth = np.log(farthest / nearer)
@@ -107,6 +108,6 @@ def build_index(
     (array([1.]), array([1]))
     """
     points, workers = as_table(X, "X"), check_workers(workers)
-    checked = Metric(points.shape[1], metric, p, metric_params, feature_weights, boxsize)
+    checked = make_metric(points.shape[1], metric, p, metric_params, feature_weights, boxsize)
     chosen = choose(points, checked)
     return chosen._holding(Snapshot(chosen._kind, checked).added(points, workers), workers)

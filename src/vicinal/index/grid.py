@@ -68,8 +68,15 @@ class GridPiece(Piece):
 
     def __init__(self, arrays: Arrays, dims: int) -> None:
         super().__init__(arrays, dims)
-        parts = (arrays[name] for name in ("axes", "starts", "boxes", "children"))
-        self._grid = grid.Grid(self.points, self.ids, *parts, arrays["spacing"].item())
+        self.structure = grid.Grid(
+            self.points,
+            self.ids,
+            arrays["axes"],
+            arrays["starts"],
+            arrays["boxes"],
+            arrays["children"],
+            arrays["spacing"].item(),
+        )
 
     @classmethod
     def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
@@ -88,11 +95,6 @@ class GridPiece(Piece):
         nodes = split_nodes(points, arrays["ids"], metric, LEAF_SIZE, workers, (axes, starts))
         arrays |= {"axes": axes, "starts": starts[:-1], "spacing": np.array([spacing])}
         return cls(arrays | bound_nodes(points, arrays["ids"], nodes, workers), dims)
-
-    def structure_for(
-        self, metric: Metric, queries: Floats, k: int, workers: int | None
-    ) -> grid.Grid:
-        return self._grid
 
     def cells(self) -> tuple[Vector, Vector]:
         lower = self.points.min(axis=0, keepdims=True).astype(np.float64)

@@ -69,9 +69,15 @@ def bound_nodes(
     children = np.empty((len(nodes) // 2 + 1, width), np.int64)
     count = bounding.make_branches(nodes, children)
     children.resize((count, width), refcheck=False)
-    boxes = aligned_empty(count * (2 * points.shape[1] + 1) * width, np.float64)
+    return {"boxes": bound_children(points, ids, children, workers), "children": children}
+
+
+def bound_children(
+    points: Floats, ids: Floats, children: NDArray[np.int64], workers: int | None
+) -> Floats:
+    boxes = aligned_empty(children.size * (2 * points.shape[1] + 2), np.float64)
     job = bounding.Bound(points, ids, children, boxes)
     run(job, workers)
     job.next_pass()
     run(job, 1)
-    return {"boxes": boxes, "children": children}
+    return boxes

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import os
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 from vicinal.index.brute import BrutePiece
 from vicinal.index.grid import GridPiece
 from vicinal.index.hits import Hits
-from vicinal.index.metrics import Metric, Vector, check_p
+from vicinal.index.metrics import Metric, Vector, check_p, make_metric
 from vicinal.index.piece import Piece
 from vicinal.index.queries import Integers, Queries
 from vicinal.index.snapshot import Snapshot
@@ -88,12 +89,17 @@ class Index:
                 "Index is a base class; use build_index, KDTree, EliasGrid or BruteForce"
             )
         points, workers = as_table(X, "X"), check_workers(workers)
-        checked = Metric(points.shape[1], metric, p, metric_params, feature_weights, boxsize)
+        checked = make_metric(points.shape[1], metric, p, metric_params, feature_weights, boxsize)
         self._hold(Snapshot(self._kind, checked).added(points, workers), workers)
 
     def _hold(self, snapshot: Snapshot, workers: int | None) -> None:
         self._snapshot, self._workers = snapshot, workers
-        self._updating = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
+
+    @property
+    def _updating(self) -> threading.Lock:
+        """A lock for each process, since a fork may come while another thread holds it."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     @classmethod
     def _holding(cls, snapshot: Snapshot, workers: int | None) -> Self:
@@ -200,6 +206,13 @@ class Index:
             Nearest first. A missing neighbour has distance inf and an id one past the largest
             ever given.
         """
+        snapshot = self._snapshot
+        if snapshot.shortcut is None:
+            snapshot.open_shortcut()
+        if snapshot.shortcut is not None:
+            found = snapshot.shortcut.query(Q, k, max_distance, mask, eps, workers, progress)
+            if found is not None:
+                return found
         if Q is None:
             raise TypeError("Q must be an array; to query the stored points, use query_self")
         return self._nearest(Q, k, max_distance, mask, eps, workers, progress)
@@ -363,8 +376,10 @@ class Index:
             if points.ndim != 2:
                 points = points.reshape(-1, points.shape[-1])
             points = snapshot.metric.transform(points, "Q", workers)
-        if not snapshot.is_compact and math.prod(shape) * POINTS_A_QUERY_REPAYS > snapshot.count:
-            snapshot = self._compacted(snapshot, workers)
+        if not snapshot.is_compact:
+            snapshot.queries_served += math.prod(shape)
+            if snapshot.queries_served * POINTS_A_QUERY_REPAYS > snapshot.count:
+                snapshot = self._compacted(snapshot, workers)
         return Queries(snapshot, points, mask, as_size(eps, "eps"), workers, progress), shape
 
     def _compacted(self, snapshot: Snapshot, workers: int | None) -> Snapshot:
@@ -442,11 +457,10 @@ class BruteForce(Index):
     @property
     def survival(self) -> float:
         """The share of pairs that the current screen has let through; NaN before it is used."""
-        screens = [
-            p.screen for p in self._snapshot.pieces if isinstance(p, BrutePiece) and p.screen
-        ]
-        pairs = sum(screen.pairs for screen in screens)
-        return sum(screen.survivors for screen in screens) / pairs if pairs else math.nan
+        pieces = [piece for piece in self._snapshot.pieces if isinstance(piece, BrutePiece)]
+        used = [piece.screening for piece in pieces if piece.screening]
+        pairs = sum(screening.pairs for screening in used)
+        return sum(screening.survivors for screening in used) / pairs if pairs else math.nan
 
 
 def load(path: FilePath, mmap: bool = False, *, workers: int | None = None) -> Index:

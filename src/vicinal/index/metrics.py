@@ -1,6 +1,7 @@
 """Metrics: a Minkowski sum, perhaps over transformed coordinates, and a map from sum to distance."""
 
 import copy
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, Self
@@ -44,8 +45,8 @@ def check_p(p: Any) -> float:
     return p
 
 
-def padded(values: Vector | None) -> Vector | None:
-    return None if values is None else np.concatenate([values, np.zeros(_PADDING)])
+def padded(values: Vector) -> Vector:
+    return np.concatenate([values, np.zeros(_PADDING)])
 
 
 def _as_weights(values: ArrayLike, name: str, n_features: int) -> Vector:
@@ -164,9 +165,8 @@ class Metric:
         elif self.name in ("cosine", "hamming"):
             # Between unit vectors, 1 - cos is half the squared distance.
             root, divisor = "divided", 2.0 if self.name == "cosine" else self.n_features
-        self.measure = Measure(
-            self.dims, self.p, padded(self.weights), padded(self.periods), root, divisor
-        )
+        weights, periods = (v if v is None else padded(v) for v in (self.weights, self.periods))
+        self.measure = Measure(self.dims, self.p, weights, periods, root, divisor)
         kernels.specialise(self.measure)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -249,6 +249,16 @@ class Metric:
         exponent = 1 if self.p in (0, math.inf) or self.name == "cosine" else self.p
         # Near the antipode an arc grows far faster than its chord, so haversine stays exact.
         return 1.0 if self.name == "haversine" else (1 + eps) ** -exponent
+
+
+def make_metric(n_features: int, name: str, p: float, *extras: Any) -> Metric:
+    """`Metric`, but plain ones are shared: making one would add a tenth to a small build."""
+    if type(name) is str and type(p) is int and all(extra is None for extra in extras):
+        return _plain_metric(n_features, name, p)
+    return Metric(n_features, name, p, *extras)
+
+
+_plain_metric = functools.lru_cache(maxsize=64)(Metric)
 
 
 def _check_radians(points: Floats, name: str) -> None:

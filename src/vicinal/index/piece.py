@@ -1,7 +1,7 @@
 """A piece: some points and their ids, ordered for one kind of search and never changed again."""
 
 from abc import ABC, abstractmethod
-from functools import cache, cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -40,7 +40,7 @@ def _scatter(count: int) -> NDArray[np.int64]:
     return ((np.arange(count, dtype=np.int64) << 32) + jitter) // count
 
 
-def sample_rows(rows: Floats, count: int) -> Floats:
+def sample_rows(rows: NDArray[Any], count: int) -> NDArray[Any]:
     """Up to ``count`` rows, spread evenly but in step with no period of the data."""
     if len(rows) <= count:
         return rows
@@ -54,6 +54,7 @@ class Piece(ABC):
     Ids are float64, as the core wants them.
     """
 
+    structure: "Structure"
     by_axes: ClassVar[bool]  # whether the store holds each axis in one run, or each point
 
     def __init__(self, arrays: Arrays, dims: int) -> None:
@@ -61,17 +62,24 @@ class Piece(ABC):
         self.count = len(arrays["ids"]) - SLACK
         self.ids = arrays["ids"][: self.count]
         self.points = self.view(arrays["store"], self.count, dims)
+        # Not cached_property: on Python 3.11 its lock could be held across a fork.
+        self._id_range: range | None = None
+        self._sorted_ids: NDArray[np.float64] | None = None
 
     @classmethod
     @abstractmethod
     def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
         """Copy and order some C-contiguous rows, at least one."""
 
-    @abstractmethod
     def structure_for(
         self, metric: Metric, queries: Floats, k: int, workers: int | None
     ) -> "Structure":
         """The compiled structure with which to search these queries."""
+        return self.structure
+
+    def for_small_queries(self) -> tuple["Structure", int]:
+        """A structure, and the most queries for which it needs no preparation and no threads."""
+        return self.structure, 256 if self.points.shape[1] <= 4 else 16
 
     def __reduce__(self) -> tuple[type[Self], tuple[Arrays, int]]:
         return type(self), (self.arrays, self.points.shape[1])
@@ -111,17 +119,17 @@ class Piece(ABC):
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.arrays.values())
 
-    @cached_property
+    @property
     def id_range(self) -> range:
-        return range(int(self.ids.min()), int(self.ids.max()) + 1)
-
-    @cached_property
-    def _sorted_ids(self) -> NDArray[np.float64]:
-        return np.sort(self.ids)
+        if self._id_range is None:
+            self._id_range = range(int(self.ids.min()), int(self.ids.max()) + 1)
+        return self._id_range
 
     def holds(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
         span = self.id_range
         if len(span) == self.count:
             return (ids >= span.start) & (ids < span.stop)
+        if self._sorted_ids is None:
+            self._sorted_ids = np.sort(self.ids)
         places = np.searchsorted(self._sorted_ids, ids.astype(np.float64))
         return self._sorted_ids.take(places, mode="clip") == ids

@@ -13,7 +13,7 @@ from vicinal.index.hits import Hits
 from vicinal.index.metrics import Vector
 from vicinal.index.progress import progress_bar
 from vicinal.index.snapshot import Snapshot
-from vicinal.index.threads import count_workers, run
+from vicinal.index.threads import THREAD_SECONDS, count_workers, run
 from vicinal.index.validation import Floats, as_mask, as_sizes
 
 Integers = NDArray[np.int64]
@@ -22,9 +22,7 @@ Integers = NDArray[np.int64]
 SORTED_BYTES = 1 << 20
 SORTED_QUERIES = 2048
 MOST_QUERIES = 2**32 - 1
-# Of a screen: its speed, and the coordinates that one step may cover.
-SCREEN_SECONDS_A_VALUE = 3e-12
-SCREEN_STEP_VALUES = 1 << 32
+BRUTE_SECONDS_A_VALUE = 1e-11
 # Smaller results are not worth comparing with the size of memory.
 LARGE_RESULT_BYTES = 1 << 28
 
@@ -160,15 +158,16 @@ class Queries:
                 job.locate(np.empty(count, np.int32))
                 run(job, self.workers)
                 job.sort(np.empty(count, np.uint64))
-        elif count > 1 and isinstance(job.first_structure, screen.Screen):
-            # A batch reads every code once, so batches are as large as the threads allow.
-            seconds = count * piece.points.size * SCREEN_SECONDS_A_VALUE
-            threads = count_workers(self.workers)
-            most = min(
-                job.first_structure.batch_size, max(SCREEN_STEP_VALUES // piece.points.size, 1)
-            )
-            steps = threads * -(-count // (threads * most))
-            job.widen_steps(-(-count // (steps * screen.TILE_ROWS)) * screen.TILE_ROWS)
+        elif count > 1 and not piece.by_axes:
+            # A batch reads every point once, so batches are as large as the threads allow.
+            seconds = count * piece.points.size * BRUTE_SECONDS_A_VALUE
+            threads = count_workers(self.workers) if seconds > THREAD_SECONDS else 1
+            steps = threads * -(-count // (threads * job.batch_size))
+            job.grain = -(-count // steps)
+            if job.grain > 2 * screen.TILE_ROWS:
+                job.grain += -job.grain % screen.TILE_ROWS
+            # With steps to spare, a trial measures better than this estimate.
+            seconds = seconds if steps < 16 * threads else 0
         if self.progress:
             with progress_bar(count, True) as bar:
                 run(job, self.workers, bar, seconds)

@@ -5,12 +5,13 @@ merge drops them. Pieces stay in order of id.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._core import search
 from vicinal.index.metrics import Metric
 from vicinal.index.piece import Piece
 from vicinal.index.validation import Floats
@@ -18,14 +19,14 @@ from vicinal.index.validation import Floats
 # The core numbers a piece's points with 32 bits.
 MOST_POINTS = 2**31 - 2**16
 # Each piece is at least this many times the next, so there are few.
-SIZE_RATIO = 1.9
+SIZE_RATIO = 3
 # A piece is rebuilt once this share of it is removed.
 MOST_REMOVED = 0.25
 
 
 @dataclass(slots=True)
 class Snapshot:
-    """Never changed once made."""
+    """Never changed once made, but for its caches."""
 
     kind: type[Piece]
     metric: Metric
@@ -36,6 +37,20 @@ class Snapshot:
     removed_counts: tuple[int, ...] = ()
     removed: NDArray[np.bool_] | None = None
     first_removed: int = 0
+    # Caches, which `replace` does not carry over.
+    shortcut: search.Shortcut | None = field(default=None, init=False)
+    queries_served: int = field(default=0, init=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapshot, tuple(getattr(self, part.name) for part in fields(self) if part.init)
+
+    def open_shortcut(self) -> None:
+        """Let small queries skip the general path, if they need nothing of it."""
+        if len(self.pieces) == 1 and self.removed is None and not self.metric.transforms:
+            structure, most_queries = self.pieces[0].for_small_queries()
+            self.shortcut = search.Shortcut(
+                structure, self.metric.measure, self.next_id, most_queries
+            )
 
     @property
     def is_compact(self) -> bool:
@@ -76,11 +91,14 @@ class Snapshot:
     def without(self, given: NDArray[np.integer[Any]], workers: int | None) -> "Snapshot":
         if not len(given):
             return self
-        ids = np.unique(given).astype(np.int64)
+        # np.unique hashes, which is many times slower.
+        given = np.sort(given)
+        given = given[np.append(True, given[1:] != given[:-1])]
+        ids = given.astype(np.int64)
         held = [piece.holds(ids) for piece in self.pieces]
         known = np.logical_or.reduce([np.zeros(len(ids), bool), *held]) & ~self._is_removed(ids)
         if not known.all():
-            unknown = np.unique(given)[known.argmin()]
+            unknown = given[known.argmin()]
             cause = "was removed before" if 0 <= unknown < self.next_id else "was never given"
             raise ValueError(f"ids has {unknown}, which is not in the index: it {cause}")
         first, stop = int(ids[0]), int(ids[-1]) + 1

@@ -1,10 +1,12 @@
 """Sharing a compiled job among threads that live only as long as the call.
 
-Unlike a pool or OpenMP, this survives fork and lets Ctrl-C through.
+Unlike a pool or OpenMP, this survives fork and lets Ctrl-C through. `threading` would wait for
+each thread to start, which is slow, and endless if the thread runs out of memory first.
 """
 
+import _thread
+import contextlib
 import os
-import threading
 from time import perf_counter
 from typing import TYPE_CHECKING
 
@@ -19,7 +21,7 @@ SLICE_SECONDS = 0.02
 # A job runs alone for this long, which shows how much is left.
 TRIAL_SECONDS = 50e-6
 # The least work that repays starting a thread.
-THREAD_SECONDS = 200e-6
+THREAD_SECONDS = 100e-6
 
 
 def count_workers(workers: int | None) -> int:
@@ -47,31 +49,36 @@ def run(job: "Job", workers: int | None, bar: "Bar | None" = None, seconds: floa
         seconds = (perf_counter() - started) * left / (job.total - left)
     threads = min(count_workers(workers), -(-left // job.grain), int(seconds / THREAD_SECONDS))
     failures: list[BaseException] = []
-
-    def assist() -> None:
-        try:
-            while job.work(SLICE_SECONDS):
-                pass
-        except BaseException as failure:
-            failures.append(failure)
-
-    assistants = [threading.Thread(target=assist, name="vicinal") for _ in range(threads - 1)]
+    # A thread holds its lock while it works. One that starts too late, or never, holds none.
+    locks = [_thread.allocate_lock() for _ in range(threads - 1)]
     try:
-        for assistant in assistants:
-            try:
-                assistant.start()
-            except RuntimeError:  # The system has no thread to spare: fewer do the work.
-                break
+        # If the system has no thread to spare, fewer do the work.
+        with contextlib.suppress(RuntimeError):
+            for lock in locks:
+                _thread.start_new_thread(_assist, (job, lock, failures))
         while left:
             before, left = left, job.work(SLICE_SECONDS)
             if bar is not None:
                 bar.update(before - left)
+        while locks:
+            locks[-1].acquire()
+            locks.pop()
     except BaseException:
         job.cancel()
+        for lock in locks:
+            lock.acquire(timeout=1)
         raise
-    finally:
-        for assistant in assistants:
-            if assistant.is_alive():
-                assistant.join()
     if failures:
         raise failures[0]
+
+
+def _assist(job: "Job", lock: _thread.LockType, failures: list[BaseException]) -> None:
+    if not lock.acquire(blocking=False):
+        return
+    try:
+        while job.work(SLICE_SECONDS):
+            pass
+    except BaseException as failure:
+        failures.append(failure)
+    finally:
+        lock.release()

@@ -21,7 +21,7 @@ class TreePiece(Piece):
 
     def __init__(self, arrays: Arrays, dims: int) -> None:
         super().__init__(arrays, dims)
-        self._tree = kdtree.Tree(
+        self.structure = kdtree.Tree(
             self.points,
             self.ids,
             arrays["nodes"],
@@ -37,11 +37,6 @@ class TreePiece(Piece):
         points = cls.view(arrays["store"], count, dims)
         arrays["nodes"] = split_nodes(points, arrays["ids"], metric, leaf_size(dims), workers)
         return cls(arrays | bound_nodes(points, arrays["ids"], arrays["nodes"], workers), dims)
-
-    def structure_for(
-        self, metric: Metric, queries: Floats, k: int, workers: int | None
-    ) -> kdtree.Tree:
-        return self._tree
 
     def cells(self) -> tuple[Vector, Vector]:
         nodes = self.arrays["nodes"]

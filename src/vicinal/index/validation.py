@@ -60,6 +60,11 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
     refuse_masked(array, name)
+    # pandas turns a missing category into the lowest integer, where elsewhere it gives NaN.
+    if array.dtype.kind in "iub" and hasattr(values, "isna"):
+        missing = np.asarray(values.isna())
+        if missing.any():
+            raise ValueError(f"{name} has a missing value{first_place(missing)}; drop or fill it")
     return np.asarray(array)
 
 
@@ -101,7 +106,9 @@ def as_floats(values: Any, name: str) -> Floats:
     if dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {_KINDS.get(dtype.kind, dtype)}")
     with np.errstate(over="ignore", invalid="ignore"):
-        floats = array.astype(_FLOAT32 if np.can_cast(dtype, _FLOAT32) else _FLOAT64, order="C")
+        floats: Any = array.astype(
+            _FLOAT32 if np.can_cast(dtype, _FLOAT32) else _FLOAT64, order="C"
+        )
         if dtype.kind in "iu" and dtype.itemsize == 8 and _is_huge(array):
             rounded = (floats.astype(dtype) != array) | (floats == float(np.iinfo(dtype).max))
             if rounded.any():

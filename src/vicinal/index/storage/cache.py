@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from vicinal._core import bounding, gathering
 from vicinal.index.brute import BrutePiece
 from vicinal.index.grid import AXIS, CELL_SIDES, GridPiece
-from vicinal.index.hierarchy import NODE
-from vicinal.index.piece import SLACK, Arrays, Piece, aligned_empty
+from vicinal.index.hierarchy import NODE, bound_children
+from vicinal.index.piece import SLACK, Arrays, Piece
 from vicinal.index.storage.archive import Archive
 from vicinal.index.threads import run
 from vicinal.index.tree import TreePiece, leaf_size
@@ -57,7 +57,7 @@ def restore(
     if "children" in arrays:
         if not _reaches_each_point_once(arrays["children"], count):
             return None
-        arrays["boxes"] = _boxes(points, record["ids"], arrays["children"], workers)
+        arrays["boxes"] = bound_children(points, record["ids"], arrays["children"], workers)
     return kind(record | arrays, dims)
 
 
@@ -105,15 +105,6 @@ def _reaches_each_point_once(children: NDArray[np.int64], count: int) -> bool:
     for _ in range(DEPTH_DOUBLINGS):
         ancestors = ancestors[ancestors]
     return bool((ancestors == root).all())
-
-
-def _boxes(points: Floats, ids: Floats, children: NDArray[np.int64], workers: int | None) -> Floats:
-    boxes = aligned_empty(children.size * (2 * points.shape[1] + 1), np.float64)
-    job = bounding.Bound(points, ids, children, boxes)
-    run(job, workers)
-    job.next_pass()
-    run(job, 1)
-    return boxes
 
 
 def _cell_starts(

@@ -1,0 +1,15 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from vicinal._core.job import Job
+
+BRANCH_WIDTH: int
+
+def make_branches(nodes: NDArray[Any], children: NDArray[Any]) -> int: ...
+
+class Bound(Job):
+    def __init__(
+        self, points: NDArray[Any], ids: NDArray[Any], children: NDArray[Any], boxes: NDArray[Any]
+    ) -> None: ...
+    def next_pass(self) -> None: ...

@@ -1,0 +1,33 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from vicinal._core.job import Job
+
+LARGEST_COORDINATE: float
+
+def all_in_range(points: NDArray[Any]) -> bool: ...
+
+class Gather(Job):
+    def __init__(
+        self,
+        source: NDArray[Any],
+        source_ids: NDArray[Any] | None,
+        first_id: float,
+        order: NDArray[Any] | None,
+        target: NDArray[Any],
+        target_ids: NDArray[Any],
+    ) -> None: ...
+    @property
+    def out_of_range(self) -> bool: ...
+
+class CellSort(Job):
+    def __init__(
+        self,
+        points: NDArray[Any],
+        axes: NDArray[Any],
+        cells: NDArray[Any],
+        starts: NDArray[Any] | None,
+        order: NDArray[Any] | None,
+    ) -> None: ...
+    def next_pass(self) -> None: ...

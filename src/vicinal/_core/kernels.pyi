@@ -1,0 +1,3 @@
+from vicinal._core.measure import Measure
+
+def specialise(measure: Measure) -> None: ...

@@ -1,0 +1,17 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+class Measure:
+    def __init__(
+        self,
+        dims: int,
+        p: float,
+        weights: NDArray[Any] | None,
+        periods: NDArray[Any] | None,
+        root: str,
+        divisor: float,
+    ) -> None: ...
+    def limit(self, radius: float) -> float: ...
+    def radii_to_limits(self, values: NDArray[Any]) -> None: ...
+    def sums_to_distances(self, values: NDArray[Any]) -> None: ...

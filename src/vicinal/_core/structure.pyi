@@ -1,0 +1,3 @@
+class Structure:
+    @property
+    def batch_size(self) -> int: ...
