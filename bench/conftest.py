@@ -10,14 +10,14 @@ import ratios
 from outcome import Outcome
 from threadpoolctl import threadpool_limits
 
+import vicinal
 from vicinal.harness.arena import Arena
-from vicinal.harness.clock import CLEARLY_SLOWER, best_of, seconds_of, wait_until_idle
+from vicinal.harness.clock import best_of, seconds_of, wait_until_idle
 from vicinal.harness.contestants import FAISS_SKYLAKE
 from vicinal.index.threads import count_workers
 
-# Seconds of repeats for a contestant of `race` that is in the running, and for one that is not.
-CONTENDER_BUDGET = 0.6
-STRAGGLER_BUDGET = 0.1
+# Seconds of repeats for each contestant of `race`.
+BUDGET = 0.6
 
 HELD_TO_AVX2 = {
     "VICINAL_SIMD": "avx2",
@@ -97,12 +97,12 @@ def race(record):
     makes its time whole. Other keywords (`case`, `group`, `note`) go to `record`.
     """
 
+    for name in vicinal.__all__:
+        getattr(vicinal, name)  # or the first timing would include an import
+
     def time_of(action, leader=float("inf")):
-        run = functools.partial(seconds_of, action)
         wait_until_idle()
-        first = run()
-        contends = first < CLEARLY_SLOWER * leader
-        return best_of(run, CONTENDER_BUDGET if contends else STRAGGLER_BUDGET, first)
+        return best_of(functools.partial(seconds_of, action), BUDGET, leader)
 
     def run(ours, peers, target=None, scale=None, **fields):
         our_time = time_of(ours)

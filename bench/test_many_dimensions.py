@@ -8,7 +8,13 @@ import pytest
 from outcome import THREADS, on_one_thread_and_all
 
 import vicinal
-from vicinal.harness.contestants import BRUTE_PEERS, BUILD_INDEX, FAISS_FLAT, SKLEARN_BRUTE
+from vicinal.harness.contestants import (
+    BRUTE_PEERS,
+    BUILD_INDEX,
+    FAISS_FLAT,
+    FAISS_SKYLAKE,
+    SKLEARN_BRUTE,
+)
 
 PATIENCE = 4
 CONTESTANTS = (BUILD_INDEX, *BRUTE_PEERS)
@@ -46,7 +52,7 @@ def test_avx2(contest, record, case):
 @pytest.mark.parametrize("case", VARIANT_CASES)
 def test_small_batches(contest, record, case, batch):
     job = first_queries(case, max(30, 4 * batch), batch=batch)
-    outcome = contest(job, (BUILD_INDEX, FAISS_FLAT), PATIENCE)
+    outcome = contest(job, (BUILD_INDEX, FAISS_FLAT, FAISS_SKYLAKE), PATIENCE)
     label = f"{case}, {job.n_queries // batch} calls of {batch}"
     record(**outcome.ratio("query"), group="small batches on a built index", case=label, target=2)
 

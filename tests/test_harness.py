@@ -107,6 +107,23 @@ def test_only_a_contestant_in_reach_of_the_lead_answers_every_query(monkeypatch)
     assert straggler.now < 1.5
 
 
+@pytest.mark.parametrize(
+    ("times", "rounds"),
+    [([0.3] + [0.1] * 9, 5), ([0.3] * 10, 2), ([0.6] * 10, 1)],
+    ids=["slow only when cold", "clearly slower", "too long to repeat"],
+)
+def test_repeats_go_to_those_that_could_win(monkeypatch, times, rounds):
+    made = []
+    monkeypatch.setattr(time, "perf_counter", lambda: sum(made))
+
+    def run():
+        made.append(times[len(made)])
+        return made[-1]
+
+    assert clock.best_of(run, budget=1, leader=0.1) == min(times)
+    assert len(made) == rounds
+
+
 def test_work_that_we_put_off_counts_in_every_round(monkeypatch):
     lazy = Simulation(monkeypatch, a_query=1e-6, first_call=0.2, module="vicinal")
     assert lazy.measure().query == pytest.approx(0.3)
@@ -250,7 +267,7 @@ def test_the_command_prints_a_table_and_writes_json_and_a_plot(tmp_path, monkeyp
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
     command = [sys.executable, "-m", "vicinal", *arguments.split()]
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
-    saved = json.loads((tmp_path / "out.json").read_text())
+    saved = json.loads((tmp_path / "out.json").read_text(), parse_constant=pytest.fail)
     assert (saved["n_points"], saved["n_queries"], saved["k"]) == (300, 50, 4)
     assert {result["name"]: result["agreement"] for result in saved["results"]} == dict.fromkeys(
         OURS, 1

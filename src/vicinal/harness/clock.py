@@ -1,10 +1,13 @@
 """Time one callable, repeating it only while repeats are cheap and could matter."""
 
+import itertools
 import time
 from collections.abc import Callable
 
 # A contestant this many times behind the leader will not catch up in a luckier run.
 CLEARLY_SLOWER = 1.5
+# It gets only this share of the time for repeats.
+_STRAGGLER_SHARE = 0.2
 
 # Short runs are the noisiest, so they repeat for at least this many seconds...
 _LEAST_SECONDS = 0.03
@@ -21,20 +24,24 @@ def seconds_of(action: Callable[[], object]) -> float:
     return seconds
 
 
-def best_of(run: Callable[[], float], budget: float, first: float | None = None) -> float:
+def best_of(
+    run: Callable[[], float], budget: float, leader: float, first: float | None = None
+) -> float:
     """The least time that `run` reports, over the rounds that fit in `budget` seconds.
 
-    `first` is the time of a round that the caller has already made.
+    `leader` is the time to beat, and `first` that of a round which the caller has already made.
     """
     best = run() if first is None else first
-    deadline = time.perf_counter() + budget - best
-    least = time.perf_counter() + _LEAST_SECONDS - best
-    rounds = 1
-    while (now := time.perf_counter()) + best < deadline and (
-        rounds < _ENOUGH_ROUNDS or now < least
-    ):
+    started = time.perf_counter() - best
+    for rounds in itertools.count(1):
+        spent = time.perf_counter() - started
+        # A first round can take three times as long, on memory that is new to the process.
+        contends = rounds == 1 or best < CLEARLY_SLOWER * leader
+        if spent + best > budget * (1 if contends else _STRAGGLER_SHARE):
+            break
+        if rounds >= _ENOUGH_ROUNDS and spent >= _LEAST_SECONDS:
+            break
         best = min(best, run())
-        rounds += 1
     return best
 
 

@@ -25,8 +25,7 @@ _GAIN_FROM_BATCH = 2
 # quick, and otherwise a sample just long enough to time well.
 _STRAGGLER_FULL_RUN = 1 / 6
 _STRAGGLER_SAMPLE = 1 / 30
-_STRAGGLER_REPEATS = 1 / 20
-_CONTENDER_REPEATS = 1 / 4
+_REPEATS = 1 / 4
 
 
 @dataclass
@@ -81,8 +80,9 @@ class Lead(NamedTuple):
     def after(self, result: Result) -> "Lead":
         return Lead(*map(min, self, (result.build, result.query, result.total)))
 
-    def is_in_reach(self, build: float, query: float) -> bool:
-        return query < CLEARLY_SLOWER * self.query or build + query < CLEARLY_SLOWER * self.total
+    def query_to_beat(self, build: float) -> float:
+        """The query time that would take the lead, on its own or in total."""
+        return max(self.query, self.total - build)
 
 
 class _Runner:
@@ -154,9 +154,7 @@ def extrapolate(samples: list[tuple[int, float]], n_queries: int) -> float:
     return seconds + rate * (n_queries - count)
 
 
-def _time_queries(
-    runner: _Runner, count: int, build: float, lead: Lead, patience: float
-) -> tuple[int, float]:
+def _time_queries(runner: _Runner, count: int, leader: float, patience: float) -> tuple[int, float]:
     """Grow a sample of `count` queries as far as is worth it: its size, and the time for all."""
     n_queries = runner.job.n_queries
     samples = []
@@ -164,7 +162,7 @@ def _time_queries(
         seconds = runner.query(count)
         samples.append((count, seconds))
         estimate = extrapolate(samples, n_queries)
-        contends = lead.is_in_reach(build, estimate / (_GAIN_FROM_BATCH if runner.ours else 1))
+        contends = estimate < CLEARLY_SLOWER * leader * (_GAIN_FROM_BATCH if runner.ours else 1)
         long_enough = patience * (1 / _SAMPLE_GROWTH if contends else _STRAGGLER_SAMPLE)
         if estimate <= patience * (1 if contends else _STRAGGLER_FULL_RUN):
             break
@@ -186,28 +184,23 @@ def measure(
     contestant: Contestant, job: Job, threads: int, lead: Lead, patience: float
 ) -> tuple[Result, NDArray]:
     """The contestant's result, all but its agreement, and its ids for the checked queries."""
-
-    def repeats(contends: bool) -> float:
-        return patience * (_CONTENDER_REPEATS if contends else _STRAGGLER_REPEATS)
-
     runner = _Runner(contestant, job, threads)
-    build = runner.build()
-    build = best_of(runner.build, repeats(build < CLEARLY_SLOWER * lead.build), build)
+    build = best_of(runner.build, patience * _REPEATS, lead.build)
+    leader = lead.query_to_beat(build)
 
     in_batches = contestant.needs_batches and job.p == 2 and job.batch is None
     first_sample = _FIRST_SAMPLE_IN_BATCHES if in_batches else max(_FIRST_SAMPLE, job.batch or 0)
-    count, query = _time_queries(runner, first_sample, build, lead, patience)
+    count, query = _time_queries(runner, first_sample, leader, patience)
     result = Result(contestant.name, build, query)
     if count < job.n_queries:
         result.sample = count
     else:
-        budget = repeats(lead.is_in_reach(build, query))
-        result.query = best_of(lambda: runner.query(count), budget, query)
+        result.query = best_of(lambda: runner.query(count), patience * _REPEATS, leader, query)
 
     if contestant.ours:
         result.details["structure"] = type(runner.index).__name__
-        if (survival := getattr(runner.index, "survival", None)) is not None:
-            result.details["survival"] = float(survival)
+        if not math.isnan(survival := getattr(runner.index, "survival", math.nan)):
+            result.details["survival"] = survival
     ids = runner.checked_ids(count)
     result.memory = runner.release()
     return result, ids
