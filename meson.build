@@ -8,9 +8,20 @@ project(
 
 py = import('python').find_installation(pure: false)
 
+# A working tree also holds caches and editors' files, which must stay out of the wheel.
+list_strays = '''
+from pathlib import Path
+package = Path("src/vicinal")
+for path in package.rglob("*"):
+    if path.is_file() and path.suffix not in (".py", ".typed"):
+        print(path.relative_to(package))
+'''
+strays = run_command(py, '-c', list_strays, check: true).stdout().splitlines()
+
 install_subdir(
   'src/vicinal',
   install_dir: py.get_install_dir(),
   exclude_directories: ['_core'],
+  exclude_files: strays,
 )
 subdir('src/vicinal/_core')
