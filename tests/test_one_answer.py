@@ -30,8 +30,8 @@ def scenarios():
         yield f"seed {seed}", random_scenario(seed)
     rng = np.random.default_rng(0)
     for kind, make in KINDS.items():
-        rows = make(rng, (900, 37))
-        yield f"screened {kind}", Scenario(rows[:700], rows[700:], 4)
+        rows = make(rng, (4500, 13))
+        yield f"screened {kind}", Scenario(rows[:4200], rows[4200:], 4)
     for metric, d in (("cosine", 3), ("cosine", 50), ("haversine", 2), ("mahalanobis", 11)):
         rows = rng.uniform(-1.5, 1.5, (900, d))
         params = {"V": np.eye(d) + 0.5} if metric == "mahalanobis" else None

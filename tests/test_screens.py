@@ -13,14 +13,16 @@ BOTH = (vicinal.BruteForce, vicinal.KDTree)
 
 
 def points_and_queries(kind, d, seed=0):
-    return np.split(KINDS[kind](np.random.default_rng(seed), (2300, d)), [2000])
+    """Enough of both for every screen, up to the one that codes each cluster apart."""
+    return np.split(KINDS[kind](np.random.default_rng(seed), (4800, d)), [4500])
 
 
-def test_these_sizes_are_screened():
-    X, Q = points_and_queries("gaussian", 48)
+@pytest.mark.parametrize("kind", ["gaussian", "tight_clusters"])
+def test_these_sizes_are_screened(kind):
+    X, Q = points_and_queries(kind, 48)
     index = vicinal.BruteForce(X)
     index.query(Q, 5)
-    assert 5 / len(X) <= index.survival < 0.2
+    assert 0 < index.survival < 0.1
 
 
 @pytest.mark.parametrize("seed", range(EFFORT))
@@ -35,7 +37,7 @@ def test_hostile_data_under_every_kind_of_query(kind):
     X, Q = (rows.astype(np.float32) for rows in points_and_queries(kind, 20))
     mask = np.random.default_rng(0).random(len(X)) < 0.7
     weights = np.geomspace(1e-3, 10, 20) * (np.arange(20) != 5)
-    check(Scenario(X, Q[:120], 6, {"feature_weights": weights}, mask), vicinal.KDTree)
+    check(Scenario(X, Q, 6, {"feature_weights": weights}, mask), vicinal.KDTree)
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "lattice", "tiny", "tight_clusters"])
@@ -63,8 +65,8 @@ def test_thousands_of_coordinates_all_at_the_largest_code(largest):
 
 def test_one_index_stays_exact_as_its_queries_change_character():
     rng = np.random.default_rng(0)
-    X = np.vstack([rng.standard_normal((1500, 32)), 5 + 1e-6 * rng.standard_normal((1500, 32))])
+    X = np.vstack([rng.standard_normal((2500, 32)), 5 + 1e-6 * rng.standard_normal((2500, 32))])
     index = vicinal.BruteForce(X)
-    for Q in (X[:2], X[:200] + 0.1, X[-200:] + 1e-7, X[-200:], 1e6 * X[:200], X[:200] - 0.1):
+    for Q in (X[:2], X[:300] + 0.1, X[-300:] + 1e-7, X[-300:], 1e6 * X[:300], X[:300] - 0.1):
         distances, ids = index.query(Q, 4)
         assert_same((distances[:40], ids[:40]), oracle.query(X, Q[:40], 4))

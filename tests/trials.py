@@ -89,16 +89,23 @@ def process_pools():
         assert_same(answer, expected)
 
 
+def assert_alone():
+    """No other thread runs Python, once any that has finished its work has had time to exit."""
+    deadline = time.monotonic() + 10
+    while len(sys._current_frames()) > 1:
+        assert time.monotonic() < deadline, "a thread was left"
+        time.sleep(0.001)
+
+
 def assert_interruptible(name, action, after=0.03):
     """The clock is the process's own CPU time, so that a busy machine cannot fail this."""
-    threads = threading.active_count()
     started = time.process_time()
     signal.setitimer(signal.ITIMER_PROF, after)
     with pytest.raises(KeyboardInterrupt):
         action()
+    assert_alone()
     delay = time.process_time() - started - after
     assert delay < 2 * 0.2, f"{name} went on for {delay:.2f} s over its two threads"
-    assert threading.active_count() == threads, name
 
 
 def ctrl_c():
@@ -144,14 +151,16 @@ def leaks():
                 index.query(bad)
 
     def state():
-        return len(os.listdir("/proc/self/task")), sys.getrefcount(X), sys.getrefcount(mask)
+        assert_alone()
+        return sys.getrefcount(X), sys.getrefcount(mask)
 
     for structure in STRUCTURES:
-        exercise(structure, 200)
-        before, resident = state(), resident_bytes()
-        exercise(structure, 3334)
-        growth = resident_bytes() - resident
-        assert growth < MB / 2, f"{structure.__name__} leaked {growth:,} bytes"
+        before, sizes = state(), []
+        for _ in range(4):
+            exercise(structure, 840)
+            sizes.append(resident_bytes())
+        # A leak shows in every stretch, and the allocator's own growth in only some.
+        assert np.diff(sizes).min() < 25_000, f"{structure.__name__} grew: {sizes}"
         assert state() == before
 
 
