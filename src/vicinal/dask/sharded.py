@@ -1,0 +1,225 @@
+"""The sharded index: building it, and the steps of each search."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, futures_of
+
+from vicinal.dask import shard
+from vicinal.dask.routing import Router
+from vicinal.dask.scheduling import Later, Now, box_of_shard, keep_searches_at_shards
+from vicinal.dask.shard import Shard
+from vicinal.index import build_index
+from vicinal.index.validation import as_floats, as_points, as_sizes, check_k
+
+# NumPy queries travel inside task graphs, which Dask wants to be under 10 MB.
+BATCH_BYTES = 8_000_000
+
+
+class ShardedIndex:
+    """An index of a Dask array: one shard for each chunk of rows, built and kept on the workers.
+
+    Ids are row numbers of the whole array, and answers equal a single index's, bit for bit.
+    The shards are freed when this object and the lazy results made from it are.
+
+    Parameters
+    ----------
+    X : dask.array.Array of shape (n, d)
+        The points. Searches skip the most where each chunk covers a small region.
+    client : distributed.Client, optional
+        By default Dask's current scheduler is used, which may be its local threads.
+    **options
+        The keywords of `vicinal.build_index`, such as `metric`, `p` and `boxsize`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from vicinal.dask import ShardedIndex
+    >>> index = ShardedIndex(da.arange(10, chunks=5)[:, None])
+    >>> index.query([[4.75]], k=2)
+    (array([[0.25, 0.75]]), array([[5, 4]]))
+    """
+
+    def __init__(self, X: da.Array, *, client: Client | None = None, **options: Any) -> None:
+        if not dask.is_dask_collection(X):
+            raise TypeError(
+                f"X must be a Dask array, not {type(X).__name__}; use dask.array.from_array, "
+                "or vicinal.build_index for data that fits in one process"
+            )
+        X = da.asanyarray(X)
+        if X.ndim != 2:
+            raise ValueError(f"X must be 2-D, of shape (n, d); got shape {X.shape}")
+        X = _in_known_rows(X, client)
+        self._count, self.n_features = X.shape
+        metric = build_index(np.empty((0, self.n_features)), **options).metric
+        if metric.name == "mahalanobis" and metric.centre is None and self._count:
+            # The rows whose median a single index would take.
+            sample = as_points(X[:: len(X) // 64 + 1].compute(scheduler=client), "a sample of X")
+            metric = metric.centred_near(np.median(sample.astype(float), axis=0, keepdims=True))
+            options["metric_params"] = {**options["metric_params"], "centre": metric.centre}
+        self.metric = metric
+
+        build, starts = dask.delayed(Shard), np.cumsum([0, *X.chunks[0]]).tolist()
+        chunks = zip(X.to_delayed().ravel(), starts, X.chunks[0], strict=False)
+        shards = [build(chunk, start, options, metric) for chunk, start, size in chunks if size]
+        self._shards = list(dask.persist(*shards, scheduler=client))
+        futures = futures_of(self._shards)
+        self._client = futures[0].client if futures else None
+        if self._client is not None:
+            keep_searches_at_shards(self._client)
+        boxes = dask.compute(*map(dask.delayed(box_of_shard), self._shards), scheduler=client)
+        self._router = Router(np.reshape(boxes, (-1, 2, metric.dims)), metric)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __repr__(self) -> str:
+        size = f"{len(self):,} points, {self.n_features} features"
+        return f"<ShardedIndex: {size}, {len(self._shards)} shards>"
+
+    def query(self, Q: Any, k: int = 1, *, max_distance: Any = math.inf) -> tuple[Any, Any]:
+        """Find the k nearest points to each query.
+
+        Each query goes to the nearest shard, then to those that its k-th distance there reaches.
+
+        Parameters
+        ----------
+        Q : array-like or dask.array.Array, of shape (..., d)
+        k : int
+        max_distance : float, or an array with one value per query
+            Points beyond this are not returned; those at it are.
+
+        Returns
+        -------
+        distances, ids : arrays of float64 and int64, of shape (..., k)
+            As `vicinal.Index.query` returns them; lazy Dask arrays if `Q` is one.
+        """
+        k = check_k(k)
+        kept = max(min(k, len(self)), 1)
+
+        def search(way: Now | Later, *batch: Any) -> Any:
+            first = way.step(self._router.to_nearest, *batch)
+            best = way.step(shard.merge_nearest, first, way.ask(first, Shard.nearest, k), kept)
+            rest = way.step(self._router.to_the_rest, first, best)
+            best = way.step(shard.merge_nearest, rest, way.ask(rest, Shard.nearest, k), kept, best)
+            return way.step(shard.unpack_nearest, best, self.metric, k, len(self))
+
+        parts, sizes, shape = self._in_batches(search, Q, max_distance, "max_distance")
+        distances = _joined([part[0] for part in parts], sizes, shape, (k,), np.float64)
+        return distances, _joined([part[1] for part in parts], sizes, shape, (k,), np.int64)
+
+    def query_radius(self, Q: Any, r: Any) -> Any:
+        """Find every point within a radius of each query, the boundary included.
+
+        Parameters
+        ----------
+        Q : array-like or dask.array.Array, of shape (..., d)
+        r : float, or an array with one radius per query
+
+        Returns
+        -------
+        vicinal.Hits
+            Each row nearest first. If `Q` is a Dask array, a `dask.delayed` that computes to them.
+
+        Examples
+        --------
+        >>> import dask.array as da
+        >>> from vicinal.dask import ShardedIndex
+        >>> ShardedIndex(da.arange(10, chunks=5)[:, None]).query_radius([[5]], 1).ids
+        array([5, 4, 6])
+        """
+
+        def search(way: Now | Later, *batch: Any) -> Any:
+            plan = way.step(self._router.to_all_in_reach, *batch)
+            answers = way.ask(plan, Shard.within)
+            return way.step(shard.merge_hits, plan, answers, self.metric, len(self))
+
+        parts, _, _ = self._in_batches(search, Q, r, "r")
+        is_lazy = dask.is_dask_collection(Q)
+        return (dask.delayed(shard.join_hits) if is_lazy else shard.join_hits)(*parts)
+
+    def count_radius(self, Q: Any, r: Any) -> Any:
+        """Count the points that `query_radius` would find, as an array of shape ``Q.shape[:-1]``.
+
+        The result is a lazy Dask array if `Q` is one.
+        """
+
+        def search(way: Now | Later, *batch: Any) -> Any:
+            plan = way.step(self._router.to_all_in_reach, *batch)
+            return way.step(shard.merge_counts, plan, way.ask(plan, Shard.count))
+
+        return _joined(*self._in_batches(search, Q, r, "r"), (), np.int64)
+
+    def _in_batches(
+        self, search: Callable[..., Any], Q: Any, radii: Any, radii_name: str
+    ) -> tuple[list[Any], tuple[int, ...], tuple[int, ...]]:
+        """Each batch's result, the batches' sizes, and the shape of the queries without d."""
+        is_lazy = dask.is_dask_collection(Q)
+        Q = da.asanyarray(Q) if is_lazy else as_floats(Q, "Q")
+        if Q.shape[-1:] != (self.n_features,):
+            raise ValueError(
+                f"Q must have {self.n_features} columns (features) like X; got shape {Q.shape}"
+            )
+        if not (is_lazy and dask.is_dask_collection(radii)):
+            radii = as_sizes(radii, radii_name)
+        shape = Q.shape[:-1]
+        if radii.shape not in ((), shape):
+            raise ValueError(
+                f"{radii_name} must be one number, or have shape {shape}; got {radii.shape}"
+            )
+        if Q.ndim != 2:
+            Q = Q.reshape(-1, self.n_features)
+
+        way = Later(self._shards) if is_lazy else Now(self._shards, self._client)
+        sizes = Q.chunks[0] if is_lazy else _batch_sizes(Q)
+        batch_radii = _split(radii.ravel(), sizes, is_lazy) if radii.ndim else [radii] * len(sizes)
+        batches = zip(_split(Q, sizes, is_lazy), batch_radii, _batch_names(sizes), strict=True)
+        return [search(way, *batch, radii_name) for batch in batches], sizes, shape
+
+
+def _in_known_rows(X: da.Array, client: Client | None) -> da.Array:
+    """The array in chunks of whole rows, of known sizes."""
+    X = X.rechunk({1: -1})
+    if not math.isnan(X.shape[0]):
+        return X
+    sizes = dask.compute(*map(dask.delayed(len), X.to_delayed().ravel()), scheduler=client)
+    return da.Array(X.dask, X.name, (sizes, X.shape[1:]), meta=X)
+
+
+def _batch_sizes(Q: np.ndarray) -> tuple[int, ...]:
+    size = max(BATCH_BYTES // (Q.shape[1] * Q.itemsize + 8), 1)
+    return tuple(min(size, len(Q) - start) for start in range(0, len(Q) or 1, size))
+
+
+def _batch_names(sizes: tuple[int, ...]) -> list[str]:
+    """What an error calls each batch, whose rows it counts from 0."""
+    if len(sizes) == 1:
+        return ["Q"]
+    if math.isnan(sum(sizes)):
+        return [f"Q.blocks[{number}]" for number in range(len(sizes))]
+    stops = np.cumsum(sizes)
+    return [f"Q[{stop - size}:{stop}]" for size, stop in zip(sizes, stops, strict=True)]
+
+
+def _split(array: Any, sizes: tuple[int, ...], is_lazy: bool) -> list[Any]:
+    if not is_lazy:
+        return np.split(array, np.cumsum(sizes[:-1], dtype=int))
+    return list(da.asanyarray(array).rechunk((sizes, *array.shape[1:])).to_delayed().ravel())
+
+
+def _joined(
+    parts: list[Any],
+    sizes: tuple[int, ...],
+    shape: tuple[int, ...],
+    tail: tuple[int, ...],
+    dtype: Any,
+) -> Any:
+    """The batches' results as one NumPy or Dask array of shape ``shape + tail``."""
+    if dask.is_dask_collection(parts[0]):
+        parts = [da.from_delayed(p, (n, *tail), dtype) for p, n in zip(parts, sizes, strict=True)]
+    whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return whole if len(shape) == 1 else whole.reshape(shape + tail)
