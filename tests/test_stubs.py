@@ -1,0 +1,30 @@
+"""The stubs in _core agree with the compiled modules."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+# A module built for each level is named NAME_LEVEL, and its stub NAME.
+STUBTEST = """
+import sys
+from mypy.stubtest import main
+from vicinal import _core
+
+for name in _core.__all__:
+    if f"vicinal._core.{name}" in sys.argv:
+        sys.modules[f"vicinal._core.{name}"] = module = getattr(_core, name)
+        module.__name__ = f"vicinal._core.{name}"
+sys.exit(main())
+"""
+
+
+def test_stubs_match_the_compiled_modules(tmp_path):
+    sources = Path(__file__).parents[1].glob("src/vicinal/_core/*.pyx")
+    modules = [f"vicinal._core.{source.stem}" for source in sources]
+    (tmp_path / "mypy.ini").write_text("[mypy]\nfollow_imports = silent\n")
+    (tmp_path / "allowed").write_text(r".*\.__test__")  # Cython adds this to every module.
+    options = ["--mypy-config-file=mypy.ini", "--allowlist=allowed", "--ignore-disjoint-bases"]
+    command = [sys.executable, "-c", STUBTEST, "--concise", *options, *modules]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert modules
+    assert run.returncode == 0, run.stdout + run.stderr
