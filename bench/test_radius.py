@@ -42,6 +42,8 @@ def test_count_radius(race, cloud, hits):
 def test_query_pairs(race, cloud, hits):
     points, _, r = Ball.among(cloud, hits)
     index, tree = vicinal.build_index(points), cKDTree(points)
+    # Memory that the process has never touched can cost more than a large result does.
+    index.query_pairs(r), tree.query_pairs(r, output_type="ndarray")
     race(
         lambda: index.query_pairs(r),
         {"scipy": lambda: tree.query_pairs(r, output_type="ndarray")},

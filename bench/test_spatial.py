@@ -19,6 +19,8 @@ def race_scipy(race):
     def run(call, *point_sets, **fields):
         ours = [cKDTree(points) for points in point_sets]
         theirs = [scipy.spatial.cKDTree(points) for points in point_sets]
+        # Memory that the process has never touched can cost more than a large result does.
+        call(*ours), call(*theirs)
         race(lambda: call(*ours), {"scipy": lambda: call(*theirs)}, target=3, **fields)
 
     return run

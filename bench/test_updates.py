@@ -1,5 +1,6 @@
 """The cost of add and remove, against building afresh, on one thread."""
 
+import copy
 import functools
 import tracemalloc
 
@@ -12,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("one_thread")
 
 BATCH = 1000
 POINTS = np.random.default_rng(0).random((1_000_000, 3))
-QUERIES = np.random.default_rng(1).random((20_000, 3))
+QUERIES = np.random.default_rng(1).random((500_000, 3))
 WINDOW = 100_000
 
 every_class = pytest.mark.parametrize("cls", [vicinal.KDTree, vicinal.EliasGrid])
@@ -37,12 +38,19 @@ def test_streaming(race, cls):
 
 
 @every_class
-@pytest.mark.parametrize("k", [1, 10])
+@pytest.mark.parametrize(("n_queries", "k"), [(20_000, 1), (20_000, 10), (500_000, 1)])
 @pytest.mark.parametrize("history", ["streamed", "a fifth removed"])
-def test_queries_after_updates(race, cls, history, k):
-    index = updated(cls, history)
-    fresh = cls(index.points())
-    race(lambda: index.query(QUERIES, k), {"fresh": lambda: fresh.query(QUERIES, k)}, target=0.5)
+def test_queries_after_updates(race, cls, history, n_queries, k):
+    fresh, queries = cls(updated(cls, history).points()), QUERIES[:n_queries]
+
+    def query_updated():
+        # Enough queries make an index merge its pieces. An update keeps each round from
+        # inheriting that work of the one before.
+        index = copy.copy(updated(cls, history))
+        index.add(POINTS[:1])
+        return index.query(queries, k)
+
+    race(query_updated, {"fresh": lambda: fresh.query(queries, k)}, target=0.5)
 
 
 @functools.cache

@@ -9,8 +9,6 @@ from vicinal.index import Hits, Index
 
 # Pairs listed at a time: few enough that a batch stays in cache.
 BATCH_PAIRS = 1 << 19
-# Listing and binning pairs costs about as much as counting them this many times.
-PASSES_PER_LISTING = 8
 
 
 def count_in_bins(
@@ -29,15 +27,16 @@ def count_in_bins(
     if len(edges) == 0:
         return totals
 
-    if point_weights is None and len(edges) <= PASSES_PER_LISTING:
+    outermost = index.count_radius(queries, edges[-1])
+    if point_weights is None and len(edges) <= _counts_a_listing_costs(outermost):
         inner = np.zeros(len(queries), np.int64)
         for i, edge in enumerate(edges):
-            counts = index.count_radius(queries, edge)
+            counts = outermost if edge == edges[-1] else index.count_radius(queries, edge)
             in_bin, inner = counts - inner, counts
             totals[i] = in_bin.sum() if query_weights is None else in_bin @ query_weights
         return totals
 
-    for rows, hits in _list_in_batches(index, queries, edges[-1]):
+    for rows, hits in _list_in_batches(index, queries, edges[-1], outermost):
         if not weighted:
             within = np.searchsorted(np.sort(hits.distances), edges, side="right")
             totals += np.diff(within, prepend=0)
@@ -49,8 +48,15 @@ def count_in_bins(
     return totals
 
 
-def _list_in_batches(index: Index, queries: np.ndarray, r: float) -> Iterator[tuple[slice, Hits]]:
-    batch_of_query = np.cumsum(index.count_radius(queries, r)) // BATCH_PAIRS
+def _counts_a_listing_costs(counts: np.ndarray) -> float:
+    """A count takes whole boxes, so its work follows a ball's surface; a listing's, its volume."""
+    return max(5, 2 * (counts.sum() / max(len(counts), 1)) ** (1 / 3))
+
+
+def _list_in_batches(
+    index: Index, queries: np.ndarray, r: float, counts: np.ndarray
+) -> Iterator[tuple[slice, Hits]]:
+    batch_of_query = np.cumsum(counts) // BATCH_PAIRS
     starts = np.flatnonzero(np.diff(batch_of_query, prepend=-1))
     for start, stop in pairwise([*starts, len(queries)]):
         yield slice(start, stop), index.query_radius(queries[start:stop], r)
