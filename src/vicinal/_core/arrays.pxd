@@ -54,7 +54,8 @@ cdef inline int view_rows(Points* points, object array) except -1:
     cdef Py_buffer view
     PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
     cdef int ndim = view.ndim
-    if 1 <= ndim <= 2 and PyBuffer_IsContiguous(&view, b"C") and <size_t>view.buf % view.itemsize == 0:
+    cdef bint aligned = <size_t>view.buf % view.itemsize == 0
+    if 1 <= ndim <= 2 and aligned and PyBuffer_IsContiguous(&view, b"C"):
         points[0] = Points(
             view.buf, view.itemsize == sizeof(float), view.shape[0] if ndim == 2 else 1,
             view.shape[ndim - 1], view.shape[ndim - 1], 1, NULL,
@@ -93,7 +94,9 @@ cdef inline bint values_in_range(const coordinate* values, Py_ssize_t count) noe
     return not (bad or bad_singles)
 
 
-cdef inline bint rows_in_range(const Points* rows, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+cdef inline bint rows_in_range(
+    const Points* rows, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
     if rows.single:
         return values_in_range(<float*>element(rows, start, 0), (stop - start) * rows.dims)
     return values_in_range(<double*>element(rows, start, 0), (stop - start) * rows.dims)

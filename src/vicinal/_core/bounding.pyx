@@ -55,7 +55,9 @@ cdef inline void lift(Group* group, Output* output) noexcept nogil:
     group.height += 1
 
 
-cdef void group_leaves(const Node* nodes, const Node* node, Group* group, Output* output) noexcept nogil:
+cdef void group_leaves(
+    const Node* nodes, const Node* node, Group* group, Output* output
+) noexcept nogil:
     """Group from the leaves up, which fills branches better than cutting every third level."""
     cdef Group right
     cdef Py_ssize_t i
@@ -137,13 +139,17 @@ cdef class Bound(Job):
             if self.leaves_done != (child < 0):
                 continue
             if child < 0:
-                self.bound_branch(self.boxes + ~span_start(child) * box_values(self.points.dims), box)
+                self.bound_branch(
+                    self.boxes + ~span_start(child) * box_values(self.points.dims), box
+                )
             elif self.points.single:
                 self.bound_leaf(<float*>self.points.data, child, box)
             else:
                 self.bound_leaf(<double*>self.points.data, child, box)
 
-    cdef inline void bound_leaf(self, const coordinate* data, span leaf, double* box) noexcept nogil:
+    cdef inline void bound_leaf(
+        self, const coordinate* data, span leaf, double* box
+    ) noexcept nogil:
         cdef Py_ssize_t axis, dims = self.points.dims
         cdef double unused
         box[(2 * dims + 1) * FANOUT] = span_count(leaf)

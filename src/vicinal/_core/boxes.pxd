@@ -3,7 +3,7 @@
 A branch has up to FANOUT children, each a leaf or another branch, so that one vector operation
 bounds them all. `children[branch]` holds their spans. `boxes[branch]` holds rows of FANOUT values:
 
-    the least id in each child | lower ends, a row an axis | upper ends, likewise | numbers of points
+    least ids | lower ends, a row an axis | upper ends, a row an axis | numbers of points
 
 An unused child is a leaf of no points with an inverted box and an infinite id.
 """

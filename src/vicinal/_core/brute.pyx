@@ -34,7 +34,9 @@ cdef class Slabs(Structure):
                 self.scan_columns(batch, start, min(self.slab_size, self.points.count - start))
             start += self.slab_size
 
-    cdef inline void scan_rows(self, Batch* batch, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef inline void scan_rows(
+        self, Batch* batch, Py_ssize_t start, Py_ssize_t stop
+    ) noexcept nogil:
         cdef Py_ssize_t slot, row
         cdef Collector* collector
         for slot in range(batch.count):
@@ -45,7 +47,9 @@ cdef class Slabs(Structure):
                     collector.limit,
                 ), self.points.ids[row])
 
-    cdef inline void scan_columns(self, Batch* batch, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    cdef inline void scan_columns(
+        self, Batch* batch, Py_ssize_t start, Py_ssize_t count
+    ) noexcept nogil:
         cdef char* scratch = batch.scratch
         cdef span* spans = <span*>carve(&scratch, batch.count * sizeof(span))
         cdef double* columns = <double*>scratch

@@ -1,9 +1,18 @@
-"""Equal cells on up to three axes. The last varies fastest, so a row of cells is one run of points."""
+"""Equal cells on up to three axes. The last varies fastest, so a row of cells is one run."""
 
 from libc.stdint cimport int32_t
 
 from vicinal._core.arrays cimport Points, value
-from vicinal._core.lanes cimport LANES, lanes, load, maximum, minimum, splat, store_int32, vectors_in
+from vicinal._core.lanes cimport (
+    LANES,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store_int32,
+    vectors_in,
+)
 
 cdef enum:
     GRID_AXES = 3

@@ -9,9 +9,9 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
 from vicinal._core.arrays cimport Points, address, view_points
-from vicinal._core.collector cimport tighten
+from vicinal._core.collector cimport settle
 from vicinal._core.job cimport carve
-from vicinal._core.structure cimport NEAREST, Batch, Collector, Structure
+from vicinal._core.structure cimport Batch, Collector, Structure
 
 cdef enum:
     MOST_GROUPS = 256
@@ -88,6 +88,5 @@ cdef class Clusters(Structure):
             memcpy(some.queries + i * width, batch.queries + slots[i] * width, 8 * width)
         (<Structure>self.groups[group]).search(some)
         for i in range(some.count):
-            if some.collectors.rules.goal == NEAREST and some.collectors[i].count > some.collectors[i].k:
-                tighten(some.collectors + i)
+            settle(some.collectors + i)
             batch.collectors[slots[i]] = some.collectors[i]

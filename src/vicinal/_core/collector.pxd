@@ -117,6 +117,14 @@ cdef inline bint tighten_if_due(Collector* collector) noexcept nogil:
     return True
 
 
+cdef inline void settle(Collector* collector) noexcept nogil:
+    """Bring the limit up to date before another structure is searched under it."""
+    if collector.rules.goal == NEAREST and collector.count >= min(
+        collector.due, collector.k + 1
+    ):
+        tighten(collector)
+
+
 cdef inline bint confirm_guess(Collector* collector, double safe_limit) noexcept nogil:
     """Check a search under a guessed limit: k points within it settle the answer.
 

@@ -3,12 +3,16 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from vicinal._core.arrays cimport Points, address, element, view_points
+from vicinal._core.arrays cimport Points, address, view_points
 from vicinal._core.job cimport Job, carve
-from vicinal._core.quantising cimport Code, Frame, make_frame, place, quantise
+from vicinal._core.quantising cimport Code, Frame, choose_step, make_frame, place, quantise
 from vicinal._core.tile cimport PANEL, code_words, margin
 
 PANEL_POINTS = PANEL
+
+cdef enum:
+    # Points that pass through each stage together, so that their long waits overlap.
+    GROUP = 8
 
 
 def panel_words(Py_ssize_t dims, bint in_bytes):
@@ -38,35 +42,47 @@ cdef class Encode(Job):
         self.errors = <double*>address(errors)
         self.total = len(errors)
         self.grain = max(512 // self.points.dims, 1)
-        self.scratch_bytes = 10 * self.frame.width + 2 * 64
+        self.scratch_bytes = GROUP * 10 * self.frame.width + 2 * 64
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        cdef double* y = <double*>carve(&scratch, 8 * self.frame.width)
-        cdef int32_t* packed = <int32_t*>scratch
-        cdef Py_ssize_t number, i, row, word
-        cdef int32_t* panel
-        cdef float* steps
-        cdef Code code
-        # The byte instruction takes the points unsigned: each byte gains 128.
-        cdef int32_t shift = <int32_t>0x80808080U if self.frame.in_bytes else 0
+        cdef Py_ssize_t number, group
         for number in range(start, stop):
-            panel = self.panels + number * (self.words + 2) * PANEL
-            steps = <float*>(panel + self.words * PANEL)
             self.errors[number] = 0
-            for i in range(PANEL):
-                row = min(number * PANEL + i, self.count - 1)
-                if self.rows != NULL:
-                    row = self.rows[row]
-                if self.points.single:
-                    place(&self.frame, <float*>element(&self.points, row, 0), y)
-                else:
-                    place(&self.frame, <double*>element(&self.points, row, 0), y)
-                code = quantise(y, self.frame.width, self.frame.in_bytes, packed)
-                for word in range(self.words):
-                    panel[word * PANEL + i] = packed[word] ^ shift
-                self.errors[number] = max(self.errors[number], code.error)
-                steps[i] = code.step
-                steps[PANEL + i] = -code.square * (1 - margin()) if code.step else INFINITY
+            for group in range(PANEL // GROUP):
+                self.code_group(number, group * GROUP, scratch)
+
+    cdef inline void code_group(
+        self, Py_ssize_t number, Py_ssize_t first, char* scratch
+    ) noexcept nogil:
+        cdef Frame frame = self.frame
+        cdef double* placed = <double*>carve(&scratch, GROUP * 8 * frame.width)
+        cdef int32_t* packed = <int32_t*>scratch
+        cdef int32_t* panel = self.panels + number * (self.words + 2) * PANEL + first
+        cdef float* steps = <float*>(panel + self.words * PANEL)
+        cdef Py_ssize_t i, row, word, packed_step = frame.width // 2
+        cdef double error = self.errors[number]
+        cdef Code code
+        for i in range(GROUP):
+            row = min(number * PANEL + first + i, self.count - 1)
+            if self.rows != NULL:
+                row = self.rows[row]
+            if self.points.single:
+                place(&frame, <float*>self.points.data + row * frame.dims, placed + i * frame.width)
+            else:
+                place(
+                    &frame, <double*>self.points.data + row * frame.dims, placed + i * frame.width
+                )
+            steps[i] = choose_step(&frame, placed + i * frame.width)
+        for i in range(GROUP):
+            code = quantise(&frame, placed + i * frame.width, steps[i], packed + i * packed_step)
+            error = max(error, code.error)
+            steps[PANEL + i] = -code.square * (1 - margin()) if code.step else INFINITY
+        self.errors[number] = error
+        # The byte instruction takes the points unsigned: each byte gains 128.
+        cdef int32_t shift = <int32_t>0x80808080U if frame.in_bytes else 0
+        for word in range(self.words):
+            for i in range(GROUP):
+                panel[word * PANEL + i] = packed[i * packed_step + word] ^ shift
 
     def finish(self):
         """Return e, the largest error."""

@@ -143,7 +143,9 @@ cdef class CellSort(Job):
         if self.passes == 0:
             for block in range((stop - start + CELL_BLOCK - 1) // CELL_BLOCK):
                 i = start + block * CELL_BLOCK
-                number_cells(self.axes, &self.points, i, min(stop - i, <Py_ssize_t>CELL_BLOCK), cells + i)
+                number_cells(
+                    self.axes, &self.points, i, min(stop - i, <Py_ssize_t>CELL_BLOCK), cells + i
+                )
         elif self.passes == 1:
             for i in range(start, stop):
                 ends[cells[i] + 1] += 1

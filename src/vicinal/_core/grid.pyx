@@ -27,7 +27,7 @@ from vicinal._core.structure cimport (
     scan,
     span,
 )
-from vicinal._core.traversal cimport descend
+from vicinal._core.traversal cimport descend, view_branches
 
 cdef enum:
     BATCH_SIZE = 32
@@ -40,7 +40,6 @@ cdef enum:
     ROUNDS = 3
 
 
-
 cdef struct Balls:
     # The queries of one round. Arrays by axis hold the cells that each ball's bounding box meets.
     Py_ssize_t count
@@ -48,7 +47,7 @@ cdef struct Balls:
     double radii[BATCH_SIZE + MOST_LANES]
     int32_t first[GRID_AXES][BATCH_SIZE + MOST_LANES]
     int32_t last[GRID_AXES][BATCH_SIZE + MOST_LANES]
-    int32_t widths[GRID_AXES][BATCH_SIZE + MOST_LANES]  # the most cells that such a ball can meet
+    int32_t most_rows[BATCH_SIZE + MOST_LANES]  # in one slab, wherever the ball lay
 
 
 cdef inline double sum_at(const Metric* metric, double radius) noexcept nogil:
@@ -75,7 +74,7 @@ cdef class Grid(Structure):
             self.used_axes += self.axes[i].cells > 1
         self.used_axes = max(self.used_axes, 1)
         self.starts = <int32_t*>address(starts)
-        self.branches = Branches(<double*>address(boxes), <span*>address(children), len(children) - 1)
+        self.branches = view_branches(boxes, children)
         self.spacing = spacing
         self.points_a_cell = self.points.count / (len(starts) - 1.0)
         self.batch_size = BATCH_SIZE
@@ -103,7 +102,7 @@ cdef class Grid(Structure):
         cdef double centres[BATCH_SIZE + MOST_LANES]
         cdef Py_ssize_t i, j, part
         cdef GridAxis axis
-        cdef lanes reach, unit_reach
+        cdef lanes reach, unit_reach, across
         for i in range(MOST_LANES):
             centres[balls.count + i] = balls.radii[balls.count + i] = 0
         for j in range(GRID_AXES):
@@ -116,9 +115,9 @@ cdef class Grid(Structure):
                 reach = load(balls.radii + i) * unit_reach
                 store_int32(balls.first[j] + i, cells_on(&axis, load(centres + i) - reach))
                 store_int32(balls.last[j] + i, cells_on(&axis, load(centres + i) + reach))
-                store_int32(
-                    balls.widths[j] + i, cells_on(&axis, splat(axis.origin) + reach + reach) + splat(2)
-                )
+                if j == 1:
+                    across = cells_on(&axis, splat(axis.origin) + reach + reach)
+                    store_int32(balls.most_rows + i, across + splat(2))
 
     cdef inline bint wraps(self, const Batch* batch, Py_ssize_t slot, double radius) noexcept nogil:
         cdef Py_ssize_t j, axis
@@ -127,17 +126,21 @@ cdef class Grid(Structure):
             axis = self.axes[j].axis
             period = batch.metric.periods[axis]
             reach = axis_reach(batch.metric, radius, axis)
-            if self.axes[j].cells > 1 and period < INFINITY and (
-                fabs(batch.queries[slot * batch.width + axis] - period / 2) + reach > 0.499999 * period
-            ):
+            reach += fabs(batch.queries[slot * batch.width + axis] - period / 2)
+            if self.axes[j].cells > 1 and period < INFINITY and reach > 0.499999 * period:
                 return True
         return False
 
-    cdef inline Py_ssize_t list_rows(self, const Balls* balls, Py_ssize_t ball, span* spans) noexcept nogil:
+    cdef inline Py_ssize_t list_rows(
+        self, const Balls* balls, Py_ssize_t ball, span* spans
+    ) noexcept nogil:
         """List the rows of cells that a ball meets; return -1 if the boxes would do better."""
-        cdef Py_ssize_t first_slab = balls.first[0][ball], slabs = balls.last[0][ball] + 1 - first_slab
-        cdef Py_ssize_t first_row = balls.first[1][ball], rows = balls.last[1][ball] + 1 - first_row
-        cdef Py_ssize_t first_cell = balls.first[2][ball], cells = balls.last[2][ball] + 1 - first_cell
+        cdef Py_ssize_t first_slab = balls.first[0][ball]
+        cdef Py_ssize_t slabs = balls.last[0][ball] + 1 - first_slab
+        cdef Py_ssize_t first_row = balls.first[1][ball]
+        cdef Py_ssize_t rows = balls.last[1][ball] + 1 - first_row
+        cdef Py_ssize_t first_cell = balls.first[2][ball]
+        cdef Py_ssize_t cells = balls.last[2][ball] + 1 - first_cell
         cdef Py_ssize_t row_step = self.axes[2].cells, slab_step = self.axes[1].cells * row_step
         cdef Py_ssize_t i, j, length, count = 0, points = 0, slot = balls.slots[ball]
         cdef const int32_t* corner = self.starts + first_slab * slab_step + first_row * row_step
@@ -145,7 +148,7 @@ cdef class Grid(Structure):
         if slabs * rows > MOST_ROWS or balls.radii[ball] == INFINITY:
             return -1
         # Looping over the most rows that such a ball can meet makes the loop's end predictable.
-        cdef Py_ssize_t most_rows = max(rows, min(balls.widths[1][ball], self.axes[1].cells))
+        cdef Py_ssize_t most_rows = max(rows, min(balls.most_rows[ball], self.axes[1].cells))
         for i in range(slabs):
             for j in range(most_rows):
                 row = corner + i * slab_step + min(j, rows - 1) * row_step + first_cell
@@ -153,7 +156,8 @@ cdef class Grid(Structure):
                 spans[count] = make_span(row[0], length, slot)
                 count += length > 0
                 points += length
-        if points > MOST_CROWDING * (CELL_POINTS * slabs * rows * cells + 32) or points > LONGEST_SPAN:
+        cdef Py_ssize_t expected = CELL_POINTS * slabs * rows * cells + 32
+        if points > MOST_CROWDING * expected or points > LONGEST_SPAN:
             return -1
         return count
 
@@ -194,14 +198,17 @@ cdef class Grid(Structure):
         for i in range(balls.count):
             descend(batch, &self.points, &self.branches, balls.slots[i])
 
-    cdef inline void scan_balls(self, Batch* batch, Balls* balls, const double* limits) noexcept nogil:
+    cdef inline void scan_balls(
+        self, Batch* batch, Balls* balls, const double* limits
+    ) noexcept nogil:
         cdef span* spans = <span*>batch.scratch
         cdef Py_ssize_t i, slot, rows, count = 0
+        cdef bint is_periodic = batch.metric.periods != NULL
         self.find_cells(batch, balls)
         for i in range(balls.count):
             slot = balls.slots[i]
             rows = self.list_rows(balls, i, spans + count)
-            if rows < 0 or (batch.metric.periods != NULL and self.wraps(batch, slot, balls.radii[i])):
+            if rows < 0 or (is_periodic and self.wraps(batch, slot, balls.radii[i])):
                 batch.collectors[slot].limit = limits[slot]
                 descend(batch, &self.points, &self.branches, slot)
             else:

@@ -7,8 +7,8 @@ from vicinal._core.boxes cimport Node
 from vicinal._core.extent cimport Extent, find_extent
 from vicinal._core.lanes cimport pick
 from vicinal._core.seeding cimport SAMPLE_UNIT, seed_limits, seeding_bytes
-from vicinal._core.structure cimport NEAREST, Batch, Branches, Structure, span
-from vicinal._core.traversal cimport descend, sweep, sweep_bytes
+from vicinal._core.structure cimport NEAREST, Batch, Branches, Structure
+from vicinal._core.traversal cimport descend, sweep, sweep_bytes, view_branches
 
 cdef enum:
     # Enough independent queries to hide latency, and few enough that their candidates stay in L1.
@@ -27,7 +27,7 @@ cdef class Tree(Structure):
         self.arrays = points, ids, nodes, boxes, children
         view_points(&self.points, points, ids)
         self.nodes = <Node*>address(nodes)
-        self.branches = Branches(<double*>address(boxes), <span*>address(children), len(children) - 1)
+        self.branches = view_branches(boxes, children)
         self.leaf_size = leaf_size
         # Slow queries gain nothing from a batch, and small batches share out better among threads.
         self.batch_size = BATCH_SIZE if self.points.dims <= 8 else 4
@@ -54,7 +54,8 @@ cdef class Tree(Structure):
 
     cdef void locate(self, Batch* batch, Py_ssize_t k) noexcept nogil:
         """A home starts a sample made of the query's own cell and some of that cell's sibling."""
-        cdef Py_ssize_t i, slot, at, sample = self.sample_size(k), moving = batch.count, still_moving
+        cdef Py_ssize_t i, slot, at, still_moving, moving = batch.count
+        cdef Py_ssize_t sample = self.sample_size(k)
         cdef Py_ssize_t width = batch.width, last_home = self.points.count - sample
         cdef int32_t cell_size = max(sample, self.leaf_size)
         cdef int32_t* homes = batch.homes

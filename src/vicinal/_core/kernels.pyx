@@ -94,7 +94,7 @@ cdef inline inlined measure_strips(
     cdef const double* queries = batch.queries
     cdef const Collector* collectors = batch.collectors
     cdef lanes found[STRIP_VECTORS]
-    cdef Py_ssize_t i, part, slot, width = width_of(kind, &metric)
+    cdef Py_ssize_t i, part, slot, at, width = width_of(kind, &metric)
     cdef const double* ids = points.ids if collectors.rules.skips else NULL
     cdef double limit
     cdef lanes strip_ids
@@ -102,14 +102,13 @@ cdef inline inlined measure_strips(
     for i in range(count):
         slot = span_slot(strips[i])
         limit = collectors[slot].limit
-        column_sums(
-            kind, &metric, queries + slot * width, &columns, data + span_start(strips[i]), limit, found
-        )
+        at = span_start(strips[i])
+        column_sums(kind, &metric, queries + slot * width, &columns, data + at, limit, found)
         for part in range(STRIP_VECTORS):
             store(sums + i * STRIP + part * LANES, found[part])
             wanted = at_most(found[part], splat(limit))
             if ids != NULL:
-                strip_ids = load(ids + span_start(strips[i]) + part * LANES)
+                strip_ids = load(ids + at + part * LANES)
                 wanted = both(wanted, either(
                     less(strip_ids, splat(collectors[slot].skip_from)),
                     less(splat(collectors[slot].skip_to), strip_ids),

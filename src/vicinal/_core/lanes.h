@@ -47,10 +47,13 @@ PRIMITIVE void store_single(float *to, lanes v) {
     single_lanes narrow = __builtin_convertvector(v, single_lanes);
     memcpy(to, &narrow, sizeof narrow);
 }
-PRIMITIVE void store_int32(int32_t *to, lanes v) {
-    VECTOR(int32_t, LANES) whole = __builtin_convertvector(v, VECTOR(int32_t, LANES));
-    memcpy(to, &whole, sizeof whole);
-}
+#define STORE_AS(bits) \
+    PRIMITIVE void store_int##bits(int##bits##_t *to, lanes v) { \
+        VECTOR(int##bits##_t, LANES) whole = __builtin_convertvector( \
+            __builtin_convertvector(v, VECTOR(int32_t, LANES)), VECTOR(int##bits##_t, LANES)); \
+        memcpy(to, &whole, sizeof whole); \
+    }
+STORE_AS(8) STORE_AS(16) STORE_AS(32)
 PRIMITIVE ptrdiff_t pick(int first, ptrdiff_t a, ptrdiff_t b) {
     __asm__("" : "+r"(a)); /* With both values at hand, compilers choose a conditional move. */
     return __builtin_expect_with_probability(first, 1, 0.5) ? a : b;

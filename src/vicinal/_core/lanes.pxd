@@ -3,7 +3,7 @@
 Cython takes the vector types for scalars, so +, -, *, & and | apply lane by lane.
 """
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
 
 cdef enum:
     MOST_LANES = 8
@@ -31,6 +31,8 @@ cdef extern from "lanes.h" nogil:
     lanes load_single(const float* source)
     void store(void* target, lanes v)
     void store_single(float* target, lanes v)
+    void store_int8(int8_t* target, lanes v)
+    void store_int16(int16_t* target, lanes v)
     void store_int32(int32_t* target, lanes v)
     # These touch the first `count` lanes alone; count may be any number.
     lanes load_some(const double* source, Py_ssize_t count)    # the rest are 0

@@ -102,7 +102,7 @@ cdef inline lanes power(const Metric* metric, lanes size) noexcept nogil:
     cdef lanes product = size
     cdef int i
     if metric.norm == WHOLE_POWER:
-        for i in range(<int>metric.p - 1):
+        for _ in range(<int>metric.p - 1):
             product = product * size
         return product
     store(values, size)

@@ -22,7 +22,10 @@ from vicinal._core.lanes cimport (
     round_up,
     splat,
     store,
+    store_int8,
+    store_int16,
     total,
+    vectors_in,
     where,
 )
 
@@ -36,7 +39,7 @@ cdef struct Frame:
 
 
 cdef struct Code:
-    double step       # a float32, or 0 if the point is too far out to be coded
+    double step       # see choose_step
     double square     # |y'|**2
     double error      # at least |y - y'| / step
     double sum        # of c
@@ -44,7 +47,8 @@ cdef struct Code:
 
 cdef inline Frame make_frame(Py_ssize_t dims, centre, scales, bint in_bytes) except *:
     return Frame(
-        dims, round_up(dims, MOST_LANES), <double*>address(centre), <double*>address(scales), in_bytes
+        dims, round_up(dims, MOST_LANES), <double*>address(centre), <double*>address(scales),
+        in_bytes,
     )
 
 
@@ -58,37 +62,37 @@ cdef inline void place(const Frame* frame, const coordinate* point, double* y) n
         i += LANES
 
 
-cdef inline Code quantise(
-    double* y, Py_ssize_t width, bint in_bytes, void* packed
-) noexcept nogil:
-    """Write the code of y, which is overwritten."""
-    cdef lanes vector, rounded, size = splat(0)
+cdef inline double choose_step(const Frame* frame, const double* y) noexcept nogil:
+    """A float32, or 0 if the point is too far out to be coded."""
+    cdef lanes vector, size = splat(0)
     cdef Py_ssize_t i
-    cdef double step
-    for i in range(<size_t>width // LANES):
+    for i in range(vectors_in(frame.width)):
         vector = load(y + i * LANES)
-        size = maximum(size, absolute(vector)) if in_bytes else size + vector * vector
+        size = maximum(size, absolute(vector)) if frame.in_bytes else size + vector * vector
     # Either way the dot product of two codes stays under 2**31.
-    step = highest(size) / 127 if in_bytes else sqrt(total(size)) / 32000
+    cdef double step = highest(size) * (1.0 / 127) if frame.in_bytes else sqrt(total(size)) / 32000
     # These ends keep every float32 product in the screen from overflow and underflow.
-    if not step < 2.0 ** 24:
-        return Code(0, 0, 0, 0)
-    step = <float>max(step, 2.0 ** -40)
+    return <float>max(step, 2.0 ** -40) if step < 2.0 ** 24 else 0
 
+
+cdef inline Code quantise(
+    const Frame* frame, const double* y, double step, void* packed
+) noexcept nogil:
+    if step == 0:
+        return Code(0, 0, 0, 0)
+    cdef Py_ssize_t i
+    cdef lanes vector, rounded
     cdef lanes inverse = splat(1 / step), whole = splat(1.5 * 2.0 ** 52)
     cdef lanes squares = splat(0), errors = squares, sums = squares
-    for i in range(<size_t>width // LANES):
+    for i in range(vectors_in(frame.width)):
         vector = load(y + i * LANES) * inverse
         rounded = (vector + whole) - whole
-        store(y + i * LANES, rounded)
+        if frame.in_bytes:
+            store_int8(<int8_t*>packed + i * LANES, rounded)
+        else:
+            store_int16(<int16_t*>packed + i * LANES, rounded)
         squares = squares + rounded * rounded
         errors = errors + (vector - rounded) * (vector - rounded)
         sums = sums + rounded
-    if in_bytes:
-        for i in range(width):
-            (<int8_t*>packed)[i] = <int8_t><int>y[i]
-    else:
-        for i in range(width):
-            (<int16_t*>packed)[i] = <int16_t><int>y[i]
     # 1e-3 of a step is far more than float64 can have lost on the way from x.
     return Code(step, total(squares) * step * step, sqrt(total(errors)) + 1e-3, total(sums))

@@ -7,7 +7,7 @@ from vicinal._core.arrays cimport address, element, view_points
 from vicinal._core.collector cimport confirm_guess, offer
 from vicinal._core.job cimport carve, fetch_and_add
 from vicinal._core.lanes cimport HAS_BYTE_DOT, inlined, lowest_bit, prefetch
-from vicinal._core.quantising cimport Code, Frame, make_frame, place, quantise
+from vicinal._core.quantising cimport Code, Frame, choose_step, make_frame, place, quantise
 from vicinal._core.selection cimport order_ranks
 from vicinal._core.structure cimport NEAREST, Batch, Collector, Structure, is_stopped
 from vicinal._core.tile cimport (
@@ -162,7 +162,10 @@ cdef class Screen(Structure):
         for i in range((queries.count + TILE_QUERIES - 1) // TILE_QUERIES * TILE_QUERIES):
             if i < queries.count:
                 place(&self.frame, batch.queries + queries.slots[i] * batch.width, queries.placed)
-                code = quantise(queries.placed, self.frame.width, self.in_bytes, queries.packed)
+                code = quantise(
+                    &self.frame, queries.placed, choose_step(&self.frame, queries.placed),
+                    queries.packed,
+                )
             place_in_tile = i % TILE_QUERIES
             for word in range(self.words):
                 queries.codes[

@@ -1,4 +1,4 @@
-"""The front of every query: load a batch, let each structure offer candidates, write the answers."""
+"""The front of every query: load a batch, let each structure offer candidates, write answers."""
 
 import numpy
 
@@ -6,36 +6,33 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from vicinal._core.arrays cimport Points, address, element, rows_in_range, value, view_points, view_rows
-from vicinal._core.collector cimport (
-    capacity_for,
-    drop_excluded,
-    keep_ranks,
-    start_collecting,
-    tighten,
+from vicinal._core.answers cimport Answers, write_answers
+from vicinal._core.arrays cimport (
+    Points,
+    address,
+    element,
+    rows_in_range,
+    value,
+    view_points,
+    view_rows,
 )
+from vicinal._core.collector cimport capacity_for, settle, start_collecting
 from vicinal._core.job cimport Job, Watch, carve
 from vicinal._core.lanes cimport (
     LANES,
     MOST_LANES,
     SLACK,
-    load,
     load_some,
     prefetch,
     round_up,
     splat,
-    square_root,
     store,
-    store_some,
-    to_integers,
 )
-from vicinal._core.measure cimport Measure, distance_of
-from vicinal._core.selection cimport order_ranks
+from vicinal._core.measure cimport Measure
 from vicinal._core.structure cimport (
     COUNT,
     LIST,
     NEAREST,
-    SQUARE_ROOT,
     Batch,
     Collector,
     Rules,
@@ -74,15 +71,10 @@ cdef class Search(Job):
     cdef Py_ssize_t room, k
     cdef double limit
     cdef const double* limits
-    cdef bint skips_lower_ids, rows_are_ids, in_id_order
+    cdef bint skips_lower_ids, rows_are_ids
     cdef int32_t* homes
     cdef uint64_t* order  # row << 32 | home
-    cdef double* distances
-    cdef int64_t* ids
-    cdef int64_t* counts
-    cdef const int64_t* offsets
-    cdef Py_ssize_t columns
-    cdef int64_t missing_id
+    cdef Answers answers
     # Some sum overflowed or underflowed, though perhaps none that is in an answer.
     cdef readonly bint left_range
 
@@ -137,26 +129,26 @@ cdef class Search(Job):
         self, Py_ssize_t k, Py_ssize_t columns, distances, ids, int64_t missing_id
     ) except -1:
         self.rules.goal = NEAREST
-        self.distances = <double*>address(distances)
-        self.ids = <int64_t*>address(ids)
-        self.columns = columns
-        self.missing_id = missing_id
+        self.answers.distances = <double*>address(distances)
+        self.answers.ids = <int64_t*>address(ids)
+        self.answers.columns = columns
+        self.answers.missing_id = missing_id
         self.plan(k)
 
     def count(self, counts):
         self.owners += (counts,)
         self.rules.goal = COUNT
-        self.counts = <int64_t*>address(counts)
+        self.answers.counts = <int64_t*>address(counts)
         self.plan(1)
 
     def list(self, offsets, Py_ssize_t longest, distances, ids, bint in_id_order):
-        """`distances` may be None."""
-        self.in_id_order = in_id_order
+        """Without `distances`, each row of `ids` is a pair: the query's own id, then its hit's."""
+        self.answers.in_id_order = in_id_order
         self.owners += offsets, distances, ids
         self.rules.goal = LIST
-        self.offsets = <int64_t*>address(offsets)
-        self.distances = <double*>address(distances)
-        self.ids = <int64_t*>address(ids)
+        self.answers.offsets = <int64_t*>address(offsets)
+        self.answers.distances = <double*>address(distances)
+        self.answers.ids = <int64_t*>address(ids)
         self.plan(longest)
 
     cdef void plan(self, Py_ssize_t k) noexcept:
@@ -241,14 +233,13 @@ cdef class Search(Job):
             start += batch.count
             for i in range(self.structure_count):
                 batch.located = i == 0 and self.order != NULL
-                if i and rules.goal == NEAREST:
+                if i:
                     for slot in range(batch.count):
-                        if batch.collectors[slot].count > batch.collectors[slot].checked:
-                            tighten(batch.collectors + slot)
+                        settle(batch.collectors + slot)
                 (<Structure>self.structures[i]).search(&batch)
             if batch.watch.stopped:
                 return
-            self.write_batch(&batch, rows)
+            write_answers(self.answers, &batch, rows)
         if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
             self.left_range = True
 
@@ -259,6 +250,7 @@ cdef class Search(Job):
         """Take as many queries as there is room for, and note the row of each one's results."""
         cdef Py_ssize_t slot, row, count = min(stop - start, self.batch_size), ahead
         cdef Py_ssize_t k = self.k, room = room_for(k), left = self.room
+        cdef Py_ssize_t end, place, columns = self.answers.columns
         cdef Collector* collector
         cdef const uint64_t* order = self.order
         cdef Points queries = self.queries
@@ -283,11 +275,14 @@ cdef class Search(Job):
                 if self.rows_are_ids:
                     row = rows[slot] = <Py_ssize_t>collector.skip_to
             if rules.goal == LIST:
-                k = max(self.offsets[row + 1] - self.offsets[row], 1)
+                k = max(self.answers.offsets[row + 1] - self.answers.offsets[row], 1)
                 room = room_for(k)
             elif rules.goal == NEAREST:
-                prefetch(self.distances + row * self.columns)
-                prefetch(self.ids + row * self.columns)
+                # Both ends of the row, which is all of it for small k.
+                for end in range(2):
+                    place = row * columns + end * (columns - 1)
+                    prefetch(self.answers.distances + place)
+                    prefetch(self.answers.ids + place)
             if room > left:
                 batch.count = slot
                 break
@@ -298,65 +293,6 @@ cdef class Search(Job):
             candidates += 2 * room
             left -= room
             start_collecting(collector, k, self.limit if self.limits == NULL else self.limits[row])
-
-    cdef inline void write_batch(self, Batch* batch, const Py_ssize_t* rows) noexcept nogil:
-        # Separate loops keep each load well behind the store that it depends on.
-        cdef Py_ssize_t slot
-        cdef Collector* collector
-        if self.rules.filters:
-            for slot in range(batch.count):
-                drop_excluded(batch.collectors + slot)
-        if self.rules.goal == COUNT:
-            for slot in range(batch.count):
-                collector = batch.collectors + slot
-                self.counts[rows[slot]] = collector.tally + collector.count - (
-                    collector.skip_to >= 0 and not self.rules.skips and collector.limit >= 0
-                )
-            return
-        for slot in range(batch.count):
-            collector = batch.collectors + slot
-            if self.in_id_order:
-                order_ranks(
-                    collector.ids, collector.sums, collector.count, 0, collector.count,
-                    collector.rules.spare, collector.rules.masks,
-                )
-            else:
-                keep_ranks(collector, 0)
-        for slot in range(batch.count):
-            collector = batch.collectors + slot
-            if self.columns == 1 and collector.count:
-                self.distances[rows[slot]] = distance_of(batch.metric, collector.sums[0])
-                self.ids[rows[slot]] = <int64_t>collector.ids[0]
-            elif self.rules.goal == LIST:
-                self.write_row(
-                    batch.collectors + slot, self.offsets[rows[slot]],
-                    self.offsets[rows[slot] + 1] - self.offsets[rows[slot]],
-                )
-            else:
-                self.write_row(batch.collectors + slot, rows[slot] * self.columns, self.columns)
-
-    cdef inline void write_row(
-        self, const Collector* collector, Py_ssize_t offset, Py_ssize_t length
-    ) noexcept nogil:
-        cdef Py_ssize_t i = 0, found = min(collector.count, length)
-        cdef bint takes_square_root = self.measure.metric.root == SQUARE_ROOT
-        cdef int64_t* ids = self.ids + offset
-        while i < found:
-            store_some(ids + i, to_integers(load(collector.ids + i)), found - i)
-            if takes_square_root and self.distances != NULL:
-                store_some(
-                    self.distances + offset + i, square_root(load(collector.sums + i)), found - i
-                )
-            i += LANES
-        for i in range(found, length):
-            ids[i] = self.missing_id
-        if self.distances == NULL:
-            return
-        if not takes_square_root:
-            for i in range(found):
-                self.distances[offset + i] = distance_of(&self.measure.metric, collector.sums[i])
-        for i in range(found, length):
-            self.distances[offset + i] = INFINITY
 
 
 cdef class Shortcut:

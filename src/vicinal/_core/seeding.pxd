@@ -44,9 +44,8 @@ cdef inline Py_ssize_t seeding_bytes(Py_ssize_t queries) noexcept nogil:
 
 cdef inline double extreme(const double* values, Py_ssize_t count, bint largest) noexcept nogil:
     cdef lanes best = load(values)
-    cdef Py_ssize_t unit, part
-    for unit in range(<size_t>count // SAMPLE_UNIT):
-        for part in range(SAMPLE_UNIT // LANES):
+    for _unit in range(<size_t>count // SAMPLE_UNIT):
+        for _part in range(SAMPLE_UNIT // LANES):
             best = maximum(best, load(values)) if largest else minimum(best, load(values))
             values += LANES
     return highest(best) if largest else lowest(best)
@@ -55,9 +54,9 @@ cdef inline double extreme(const double* values, Py_ssize_t count, bint largest)
 cdef inline Py_ssize_t count_within(
     const double* sums, Py_ssize_t count, double limit
 ) noexcept nogil:
-    cdef Py_ssize_t unit, part, within = 0
-    for unit in range(<size_t>count // SAMPLE_UNIT):
-        for part in range(SAMPLE_UNIT // LANES):
+    cdef Py_ssize_t within = 0
+    for _unit in range(<size_t>count // SAMPLE_UNIT):
+        for _part in range(SAMPLE_UNIT // LANES):
             within += count_bits(bits(at_most(load(sums), splat(limit))))
             sums += LANES
     return within
@@ -76,7 +75,9 @@ cdef inline void hide_excluded(
     discard(collector)
 
 
-cdef inline double largest_finite(const double* sums, Py_ssize_t count, Py_ssize_t k) noexcept nogil:
+cdef inline double largest_finite(
+    const double* sums, Py_ssize_t count, Py_ssize_t k
+) noexcept nogil:
     """Or inf, if fewer than k are finite."""
     cdef Py_ssize_t i, finite = 0
     cdef double largest = 0

@@ -86,7 +86,8 @@ cdef inline Py_ssize_t mark_below(
         mask = bits(less(read(values + i * LANES), splat(split)))
         masks[i] = mask
         below += count_bits(mask)
-    mask = bits(less(read(values + whole * LANES), splat(split))) & first_bits(count - whole * LANES)
+    mask = bits(less(read(values + whole * LANES), splat(split)))
+    mask &= first_bits(count - whole * LANES)
     masks[whole] = mask
     return below + count_bits(mask)
 
@@ -143,7 +144,8 @@ cdef class Split(Job):
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         cdef Node* node = self.nodes + self.tasks[start]
         cdef Py_ssize_t offset = node.start + start * SLACK
-        cdef Task task = Task(0, 0, self.spare + offset, self.masks + offset, Watch(<void*>self, 0, 0, False))
+        cdef Watch watch = Watch(<void*>self, 0, 0, False)
+        cdef Task task = Task(0, 0, self.spare + offset, self.masks + offset, watch)
         if self.points.single:
             self.grow(<float*>self.points.data, &task, node, self.depth)
         else:
@@ -193,8 +195,10 @@ cdef class Split(Job):
                 widest[0] = spread
         return chosen
 
-    cdef inline Py_ssize_t cut_by_value(self, coordinate* data, Task* task, Node* node) noexcept nogil:
-        """Partition at the mean of the widest axis; return the left count, or 0 for equal points."""
+    cdef inline Py_ssize_t cut_by_value(
+        self, coordinate* data, Task* task, Node* node
+    ) noexcept nogil:
+        """Partition at the mean of the widest axis; return the left count, or 0 if all equal."""
         cdef Spread spread = Spread(0, 0, 0)
         cdef Py_ssize_t axis, cut, count = node.count, step = self.points.axis_step
         if count <= 256:
@@ -228,7 +232,9 @@ cdef class Split(Job):
             if count > 1024 and should_stop(&task.watch, count):
                 return cut
             partition(data + axis * step, count, task.masks + first, <coordinate*>task.spare)
-        partition(self.points.ids + node.start + first * LANES, count, task.masks + first, task.spare)
+        partition(
+            self.points.ids + node.start + first * LANES, count, task.masks + first, task.spare
+        )
         return cut
 
     cdef inline Py_ssize_t cell_at(self, Py_ssize_t position) noexcept nogil:

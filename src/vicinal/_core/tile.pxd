@@ -76,7 +76,7 @@ cdef inline inlined run_tile(
 ) noexcept nogil:
     """Mark the pairs that pass, or else raise `best` to each lane's left-hand side.
 
-    `codes` holds the queries word by word, TILE_QUERIES to a row. No dot product leaves its register.
+    `codes` holds the queries word by word, TILE_QUERIES to a row.
     """
     cdef words dots[TILE_QUERIES][TILE_VECTORS]
     cdef words points[TILE_VECTORS]

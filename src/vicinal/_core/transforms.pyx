@@ -4,6 +4,7 @@ from libc.math cimport cos, fabs, frexp, ldexp, sin, sqrt
 
 from vicinal._core.arrays cimport Points, address, value, view_points
 from vicinal._core.job cimport Job
+from vicinal._core.lanes cimport coordinate
 
 
 cdef class Transform(Job):
@@ -27,10 +28,13 @@ cdef class ToUnitLength(Transform):
         cdef double* unit
         cdef double largest, length
         cdef int exponent
+        cdef Points source = self.source
         for row in range(start, stop):
             unit = self.target + row * dims
-            for axis in range(dims):
-                unit[axis] = value(&self.source, row, axis)
+            if source.single:
+                widen(<float*>source.data + row * dims, unit, dims)
+            else:
+                widen(<double*>source.data + row * dims, unit, dims)
             length = square_length(unit, dims)
             if not 1e-200 < length < 1e200:
                 # Scaling by a power of two changes no digit.
@@ -44,6 +48,12 @@ cdef class ToUnitLength(Transform):
             length = sqrt(length)
             for axis in range(dims):
                 unit[axis] /= length
+
+
+cdef inline void widen(const coordinate* source, double* target, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        target[i] = source[i]
 
 
 cdef inline double square_length(const double* vector, Py_ssize_t dims) noexcept nogil:

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from vicinal._core.arrays cimport Points
+from vicinal._core.arrays cimport Points, address
 from vicinal._core.boxes cimport FANOUT, box_values
 from vicinal._core.collector cimport reaches, tighten_if_due
 from vicinal._core.extent cimport Extent, find_reach
@@ -64,6 +64,10 @@ cdef struct Descent:
     Py_ssize_t scanned_count
 
 
+cdef inline Branches view_branches(boxes, children) except *:
+    return Branches(<double*>address(boxes), <span*>address(children), len(children) - 1)
+
+
 cdef inline void scan_waiting(Descent* descent) noexcept nogil:
     scan(descent.batch, descent.points, descent.waiting, descent.waiting_count)
     tighten_if_due(descent.batch.collectors + descent.slot)
@@ -91,7 +95,9 @@ cdef inline Py_ssize_t nearest_of(const double* bounds, unsigned children) noexc
     if children & (children - 1) == 0:
         return lowest_bit(children)
     for part in range(FANOUT // LANES):
-        least = minimum(least, where(from_mask(children >> part * LANES), load(bounds + part * LANES), least))
+        least = minimum(least, where(
+            from_mask(children >> part * LANES), load(bounds + part * LANES), least
+        ))
     least = splat(lowest(least))
     for part in range(FANOUT // LANES):
         nearest |= bits(equal(load(bounds + part * LANES), least)) << part * LANES
@@ -102,6 +108,7 @@ cdef inline void open_branch(Descent* descent, Py_ssize_t branch) noexcept nogil
     cdef Batch* batch = descent.batch
     cdef Collector* collector = batch.collectors + descent.slot
     cdef const double* boxes = descent.tree.boxes + branch * box_values(descent.points.dims)
+    cdef const double* sizes = boxes + box_values(descent.points.dims) - FANOUT
     cdef const span* children = descent.tree.children + branch * FANOUT
     cdef double bounds[FANOUT]
     cdef Py_ssize_t part, child
@@ -114,7 +121,7 @@ cdef inline void open_branch(Descent* descent, Py_ssize_t branch) noexcept nogil
         batch.metric.bound_above(NULL, batch.metric, query, boxes, bounds)
         for child in range(FANOUT):
             if bounds[child] <= collector.limit:
-                collector.tally += <Py_ssize_t>boxes[box_values(descent.points.dims) - FANOUT + child]
+                collector.tally += <Py_ssize_t>sizes[child]
                 unvisited ^= 1 << child
     batch.metric.bound_below(NULL, batch.metric, query, boxes, bounds)
     while True:
@@ -179,7 +186,9 @@ cdef inline void descend_costly(
             descend(batch, points, tree, i)
 
 
-cdef inline Py_ssize_t keep_cheap(span* spans, Py_ssize_t count, const int32_t* loads) noexcept nogil:
+cdef inline Py_ssize_t keep_cheap(
+    span* spans, Py_ssize_t count, const int32_t* loads
+) noexcept nogil:
     cdef Py_ssize_t i, kept = 0
     for i in range(count):
         spans[kept] = spans[i]
@@ -193,6 +202,7 @@ cdef inline Py_ssize_t shared_branches(
     """List a few branches that hold all that any query reaches, as far down as that saves work."""
     cdef Extent reach
     cdef span deeper[MOST_SHARED * FANOUT]
+    cdef const double* boxes
     cdef const double* lower
     cdef Py_ssize_t i, axis, part, branch, count = 1, deeper_count, dims = batch.metric.dims
     cdef unsigned missed
@@ -203,10 +213,11 @@ cdef inline Py_ssize_t shared_branches(
         deeper_count = 0
         for i in range(count):
             branch = ~span_start(shared[i])
+            boxes = tree.boxes + branch * box_values(dims)
             missed = 0
             for axis in range(dims):
                 for part in range(FANOUT // LANES):
-                    lower = tree.boxes + branch * box_values(dims) + (1 + axis) * FANOUT + part * LANES
+                    lower = boxes + (1 + axis) * FANOUT + part * LANES
                     missed |= bits(either(
                         less(splat(reach.upper[axis]), load(lower)),
                         less(load(lower + dims * FANOUT), splat(reach.lower[axis])),

@@ -3,6 +3,8 @@
 import math
 from typing import Self
 
+import numpy as np
+
 from vicinal._core import brute, screen
 from vicinal._core.structure import Structure
 from vicinal.index.metrics import Metric
@@ -46,7 +48,7 @@ def _pilot(screening: Screening, metric: Metric, queries: Floats, k: int) -> flo
 
 
 class BrutePiece(Piece):
-    """The screen is a cache: made once queries repay it, finer if too much survives, never saved."""
+    """The screen is a cache: made once queries repay it, and finer if too much survives."""
 
     by_axes = False
 
@@ -60,6 +62,17 @@ class BrutePiece(Piece):
     @classmethod
     def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
         return cls(cls.gather(rows, ids, workers), rows.shape[1])
+
+    @classmethod
+    def build_new(cls, given: Floats, first_id: int, metric: Metric, workers: int | None) -> Self:
+        if not metric.changes_space:
+            return super().build_new(given, first_id, metric, workers)
+        # Rows keep their order, so they can be transformed straight into the store.
+        count = len(given)
+        arrays = cls.allocate(count, metric.dims, np.dtype(np.float64))
+        metric.transform(given, "X", workers, out=cls.view(arrays["store"], count, metric.dims))
+        arrays["ids"][:count] = np.arange(first_id, first_id + count)
+        return cls(arrays, metric.dims)
 
     def structure_for(
         self, metric: Metric, queries: Floats, k: int, workers: int | None
@@ -80,7 +93,7 @@ class BrutePiece(Piece):
             self._precision = min(self._precision + 1, GROUPS)
             self.screening = None
         self.screening = screening
-        # No screen at all costs about dims / 4 cycles a pair. Earlier queries may have been unlike these.
+        # No screen costs about dims / 4 cycles a pair. These queries may differ from the last.
         if has_pilot and waste > metric.dims / 4 < _pilot(screening, metric, queries, k):
             return self.structure
         return screening.structure

@@ -1,4 +1,4 @@
-"""Building the binary tree and the boxes over points stored by axes; _core/boxes.pxd has the layout."""
+"""Building the binary tree and boxes over points stored by axes, as in _core/boxes.pxd."""
 
 from typing import Any
 

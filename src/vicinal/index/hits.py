@@ -51,7 +51,7 @@ class Hits:
         return f"<Hits: {len(self.ids):,} for {len(self):,} queries>"
 
     def tocsr(self) -> "csr_array":
-        """The distances as a sparse array, a row per query and a column per id; zeros are stored."""
+        """The distances as a sparse array of queries by ids, in which zeros are stored."""
         from scipy.sparse import csr_array
 
         # SciPy sorts rows in place, so it gets a copy.

@@ -287,7 +287,7 @@ class Index:
         workers: int | None = None,
         progress: bool = False,
     ) -> Integers:
-        """Count the points that `query_radius` would find, as an array of shape ``Q.shape[:-1]``."""
+        """Count the points that `query_radius` would find, with shape ``Q.shape[:-1]``."""
         queries, shape = self._prepare(Q, mask, eps, workers, progress)
         return queries.count(self._limits(r, "r", shape), r).reshape(shape)
 
@@ -418,7 +418,7 @@ class Index:
 
 class _Partition(Index):
     def cells(self) -> tuple[Vector, Vector]:
-        """The lower and upper corners, each (n_cells, d), of the cells that tile the points' box."""
+        """The cells that tile the points' box, as lower and upper corners of shape (cells, d)."""
         pieces = self._compacted(self._snapshot, self._workers).pieces
         if not pieces:
             return np.empty((0, self.metric.dims)), np.empty((0, self.metric.dims))

@@ -1,4 +1,4 @@
-"""Metrics: a Minkowski sum, perhaps over transformed coordinates, and a map from sum to distance."""
+"""Metrics: a Minkowski sum, perhaps over transformed coordinates, and its map to a distance."""
 
 import copy
 import functools
@@ -195,17 +195,26 @@ class Metric:
         return self.replace(centre=np.round(middle / unit) * unit + 0.0)
 
     @property
-    def transforms(self) -> bool:
-        return self.periods is not None or self.name in _TRANSFORMING
+    def changes_space(self) -> bool:
+        return self.name in _TRANSFORMING
 
-    def transform(self, points: Floats, name: str, workers: int | None = 1) -> Floats:
-        """Check the values of C-contiguous rows, and return the coordinates that are compared."""
+    @property
+    def transforms(self) -> bool:
+        return self.periods is not None or self.changes_space
+
+    def transform(
+        self, points: Floats, name: str, workers: int | None = 1, out: Floats | None = None
+    ) -> Floats:
+        """Check the values of C-contiguous rows, and return the coordinates that are compared.
+
+        A metric that changes the space writes them to ``out``, if that is given.
+        """
         check_range(points, name)
         if self.periods is not None:
             return self._wrap(points, self.periods)
-        if self.name not in _TRANSFORMING:
+        if not self.changes_space:
             return points
-        result = np.empty((len(points), self.dims))
+        result = np.empty((len(points), self.dims)) if out is None else out
         if self.name == "haversine":
             _check_radians(points, name)
             run(transforms.ToSphere(points, result), workers)

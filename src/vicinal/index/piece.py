@@ -71,6 +71,13 @@ class Piece(ABC):
     def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
         """Copy and order some C-contiguous rows, at least one."""
 
+    @classmethod
+    def build_new(cls, given: Floats, first_id: int, metric: Metric, workers: int | None) -> Self:
+        """`build` from points as the caller gave them: unchecked, and not yet transformed."""
+        if metric.transforms:
+            given = metric.transform(given, "X", workers)
+        return cls.build(given, first_id, metric, workers)
+
     def structure_for(
         self, metric: Metric, queries: Floats, k: int, workers: int | None
     ) -> "Structure":
@@ -92,28 +99,32 @@ class Piece(ABC):
         return store[:-SLACK].reshape(count, dims)
 
     @classmethod
+    def allocate(cls, count: int, dims: int, dtype: np.dtype[Any]) -> Arrays:
+        """A store and ids in which only the padding is filled in."""
+        length = count
+        if cls.by_axes and count > 256:
+            # An odd number of cache lines keeps the axes of a point in different cache sets.
+            line = _CACHE_LINE // dtype.itemsize
+            length = (-(-count // line) | 1) * line
+        store, ids = aligned_empty(length * dims + SLACK, dtype), np.empty(count + SLACK)
+        store[-SLACK:] = ids[count:] = 0
+        if length > count:
+            store[:-SLACK].reshape(dims, length)[:, count:] = 0
+        return {"store": store, "ids": ids}
+
+    @classmethod
     def gather(
         cls, rows: Floats, ids: Ids, workers: int | None, order: NDArray[np.int32] | None = None
     ) -> Arrays:
         """Copy rows to a new store, checking their values on the way."""
-        count, dims = rows.shape
-        length = count
-        if cls.by_axes and count > 256:
-            # An odd number of cache lines keeps the axes of a point in different cache sets.
-            line = _CACHE_LINE // rows.itemsize
-            length = (-(-count // line) | 1) * line
-        store = aligned_empty(length * dims + SLACK, rows.dtype)
-        store[-SLACK:] = 0
-        if length > count:
-            store[:-SLACK].reshape(dims, length)[:, count:] = 0
-        stored_ids = np.empty(count + SLACK)
-        stored_ids[count:] = 0
+        arrays = cls.allocate(*rows.shape, rows.dtype)
         given, first = (None, ids) if isinstance(ids, int) else (ids, 0)
-        job = gathering.Gather(rows, given, first, order, cls.view(store, count, dims), stored_ids)
+        target = cls.view(arrays["store"], *rows.shape)
+        job = gathering.Gather(rows, given, first, order, target, arrays["ids"])
         run(job, workers)
         if job.out_of_range:
             check_range(rows, "X")
-        return {"store": store, "ids": stored_ids}
+        return arrays
 
     @property
     def nbytes(self) -> int:

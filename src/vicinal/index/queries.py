@@ -27,7 +27,7 @@ BRUTE_SECONDS_A_VALUE = 1e-11
 LARGE_RESULT_BYTES = 1 << 28
 
 
-def allocate(shape: tuple[int, ...], with_distances: bool = True) -> tuple[Any, Integers]:
+def allocate(shape: tuple[int, ...], as_pairs: bool = False) -> tuple[Any, Integers]:
     """Room for results. The system may promise more than it has, and kill the process later."""
     size = math.prod(shape) * 16
     try:
@@ -35,7 +35,9 @@ def allocate(shape: tuple[int, ...], with_distances: bool = True) -> tuple[Any, 
             "SC_PHYS_PAGES"
         ):
             raise MemoryError
-        return np.empty(shape) if with_distances else None, np.empty(shape, np.int64)
+        if as_pairs:
+            return None, np.empty((*shape, 2), np.int64)
+        return np.empty(shape), np.empty(shape, np.int64)
     except MemoryError:
         raise MemoryError(
             f"the result has {math.prod(shape):,} neighbours and needs {size / 2**30:,.1f} GiB; "
@@ -97,21 +99,21 @@ class Queries:
         return counts
 
     def hits(self, limits: float | Vector, in_id_order: bool = False) -> Hits:
-        offsets, distances, ids, job = self._list(limits, in_id_order, only_higher_ids=False)
+        offsets, distances, ids, job = self._list(limits, in_id_order, as_pairs=False)
         if job is not None and job.left_range:
             self._check_range(distances, ids, offsets[:-1])
         return Hits(offsets, ids, distances, self.snapshot.next_id)
 
     def pairs(self, limit: float, radii: ArrayLike) -> Integers:
-        offsets, _, seconds, job = self._list(limit, in_id_order=True, only_higher_ids=True)
+        assert self.own_ids is not None
+        limits: float | Vector = limit
+        if self.mask is not None:
+            allowed = self.mask if self.by_id else self.mask[self.own_ids.astype(np.int64)]
+            limits = np.where(allowed, limit, -1.0)
+        _, _, pairs, job = self._list(limits, in_id_order=True, as_pairs=True)
         if job is not None and job.left_range:
             self._check_radii(limit, radii)
-        assert self.own_ids is not None
-        firsts = np.arange(len(self.points)) if self.by_id else self.own_ids.astype(np.int64)
-        pairs = allocate((len(seconds), 2), with_distances=False)[1]
-        pairs[:, 0] = np.repeat(firsts, np.diff(offsets))
-        pairs[:, 1] = seconds
-        return pairs if self.mask is None else pairs[self.mask[pairs[:, 0]]]
+        return pairs
 
     def _count(
         self, limits: float | Vector, only_higher_ids: bool
@@ -125,13 +127,13 @@ class Queries:
         return counts, job
 
     def _list(
-        self, limits: float | Vector, in_id_order: bool, only_higher_ids: bool
+        self, limits: float | Vector, in_id_order: bool, as_pairs: bool
     ) -> tuple[Integers, Vector, Integers, search.Search | None]:
         """Count first: the result is then allocated once, or refused before memory fills."""
-        counts, job = self._count(limits, only_higher_ids)
+        counts, job = self._count(limits, only_higher_ids=as_pairs)
         offsets = np.zeros(len(counts) + 1, np.int64)
         counts.cumsum(out=offsets[1:])
-        distances, ids = allocate((int(offsets[-1]),), with_distances=not only_higher_ids)
+        distances, ids = allocate((int(offsets[-1]),), as_pairs)
         if job is not None and len(ids):
             job.list(offsets, int(counts.max()), distances, ids, in_id_order)
             self._run(job)

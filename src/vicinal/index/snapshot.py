@@ -1,4 +1,4 @@
-"""An index's contents at one moment. Updates make a new snapshot, so a query never sees half of one.
+"""An index's contents at one moment. Updates make a new snapshot, so no query sees half of one.
 
 New points form a small piece, and pieces of like size merge. Removed points are masked until a
 merge drops them. Pieces stay in order of id.
@@ -67,15 +67,14 @@ class Snapshot:
         while first and self.pieces[first - 1].count < SIZE_RATIO * merged:
             first -= 1
             merged += self.pieces[first].count
-        if metric.transforms or first < len(self.pieces):
-            points = metric.transform(points, "X", workers)
         next_id = self.next_id + len(points)
         if first == len(self.pieces):
-            piece = self.kind.build(points, self.next_id, metric, workers)
+            piece = self.kind.build_new(points, self.next_id, metric, workers)
         else:
             rows, ids = self._live(range(first, len(self.pieces)))
+            rows.append(metric.transform(points, "X", workers))
             ids.append(np.arange(self.next_id, next_id, dtype=np.float64))
-            piece = self.kind.build(_stack([*rows, points]), np.concatenate(ids), metric, workers)
+            piece = self.kind.build(_stack(rows), np.concatenate(ids), metric, workers)
         grown = Snapshot(
             self.kind,
             metric,

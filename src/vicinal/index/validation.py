@@ -197,9 +197,9 @@ def as_size(value: Any, name: str) -> float:
 
 def as_mask(mask: ArrayLike, id_count: int) -> NDArray[np.bool_]:
     array = as_array(mask, "mask")
-    if array.dtype != np.bool_ and array.size:
-        if array.dtype != object or not set(map(type, array.flat)) <= {bool, np.bool_}:
-            raise TypeError(f"mask must hold booleans, none missing; got dtype {array.dtype}")
+    kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
+    if array.size and not kinds <= {bool, np.bool_}:
+        raise TypeError(f"mask must hold booleans, none missing; got dtype {array.dtype}")
     if array.shape != (id_count,):
         raise ValueError(f"mask must have one value per id, shape ({id_count},); got {array.shape}")
     return np.ascontiguousarray(array, dtype=np.bool_)
