@@ -5,7 +5,6 @@ from libc.stdint cimport int32_t
 from vicinal._core.arrays cimport address, view_points
 from vicinal._core.boxes cimport Node
 from vicinal._core.extent cimport Extent, find_extent
-from vicinal._core.lanes cimport pick
 from vicinal._core.seeding cimport SAMPLE_UNIT, seed_limits, seeding_bytes
 from vicinal._core.structure cimport NEAREST, Batch, Branches, Structure
 from vicinal._core.traversal cimport descend, sweep, sweep_bytes, view_branches
@@ -15,7 +14,6 @@ cdef enum:
     BATCH_SIZE = 32
     # Beyond this a first limit is too loose to be worth holding fixed.
     MOST_SWEPT_DIMS = 5
-    LEVELS_A_TURN = 2
 
 
 cdef class Tree(Structure):
@@ -54,15 +52,15 @@ cdef class Tree(Structure):
 
     cdef void locate(self, Batch* batch, Py_ssize_t k) noexcept nogil:
         """A home starts a sample made of the query's own cell and some of that cell's sibling."""
-        cdef Py_ssize_t i, slot, at, still_moving, moving = batch.count
+        cdef Py_ssize_t i, slot, still_moving, moving = batch.count
         cdef Py_ssize_t sample = self.sample_size(k)
         cdef Py_ssize_t width = batch.width, last_home = self.points.count - sample
-        cdef int32_t cell_size = max(sample, self.leaf_size)
+        cdef int32_t at, goes_on, cell_size = max(sample, self.leaf_size)
         cdef int32_t* homes = batch.homes
         cdef int32_t* slots = <int32_t*>batch.scratch
         cdef const Node* nodes = self.nodes
         cdef const Node* node
-        cdef const double* query
+        cdef const double* queries = batch.queries
         at = self.shared_node(batch, cell_size)
         for slot in range(batch.count):
             homes[slot] = at
@@ -72,16 +70,14 @@ cdef class Tree(Structure):
             still_moving = 0
             for i in range(moving):
                 slot = slots[i]
-                query = batch.queries + slot * width
                 at = homes[slot]
-                for _ in range(LEVELS_A_TURN):
-                    node = nodes + at
-                    at = pick(
-                        node.count > cell_size, node.left + (query[node.axis] >= node.split), at
-                    )
-                homes[slot] = at
+                node = nodes + at
+                goes_on = (cell_size - node.count) >> 31
+                homes[slot] = at + (goes_on & (
+                    node.left - at + (queries[slot * width + node.axis] >= node.split)
+                ))
                 slots[still_moving] = slot
-                still_moving += node.count > cell_size
+                still_moving -= goes_on
             moving = still_moving
         for slot in range(batch.count):
             node = nodes + homes[slot]

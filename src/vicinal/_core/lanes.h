@@ -39,7 +39,9 @@ PRIMITIVE lanes splat(double x) { return x - (lanes){0}; }
 PRIMITIVE lanes load(const void *from) { lanes v; memcpy(&v, from, sizeof v); return v; }
 PRIMITIVE void store(void *to, lanes v) { memcpy(to, &v, sizeof v); }
 PRIMITIVE lanes with_bits(lanes v, int64_t bits) { return (lanes)((counters)v | bits); }
-PRIMITIVE lanes absolute(lanes v) { return (lanes)((counters)v & INT64_MAX); }
+PRIMITIVE lanes with_bits_of(lanes a, lanes b) { return (lanes)((counters)a | (counters)b); }
+PRIMITIVE lanes keeping_bits(lanes v, int64_t bits) { return (lanes)((counters)v & bits); }
+PRIMITIVE lanes absolute(lanes v) { return keeping_bits(v, INT64_MAX); }
 PRIMITIVE lanes to_integers(lanes v) { return (lanes)__builtin_convertvector(v, counters); }
 PRIMITIVE counters no_counts(void) { return (counters){0}; }
 PRIMITIVE void store_counts(int64_t *to, counters v) { memcpy(to, &v, sizeof v); }
@@ -54,10 +56,6 @@ PRIMITIVE void store_single(float *to, lanes v) {
         memcpy(to, &whole, sizeof whole); \
     }
 STORE_AS(8) STORE_AS(16) STORE_AS(32)
-PRIMITIVE ptrdiff_t pick(int first, ptrdiff_t a, ptrdiff_t b) {
-    __asm__("" : "+r"(a)); /* With both values at hand, compilers choose a conditional move. */
-    return __builtin_expect_with_probability(first, 1, 0.5) ? a : b;
-}
 PRIMITIVE unsigned first_bits(ptrdiff_t n) {
     n = n < 0 ? 0 : n;
     return (1u << (n > LANES ? LANES : n)) - 1;

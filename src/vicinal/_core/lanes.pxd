@@ -44,6 +44,8 @@ cdef extern from "lanes.h" nogil:
     lanes maximum(lanes a, lanes b)           # likewise
     lanes square_root(lanes v)
     lanes with_bits(lanes v, int64_t bits)    # bitwise or
+    lanes with_bits_of(lanes a, lanes b)      # bitwise or
+    lanes keeping_bits(lanes v, int64_t bits)  # bitwise and
     lanes to_integers(lanes v)                # the bits of each lane's value as an int64
     double lowest(lanes v)
     double highest(lanes v)
@@ -84,7 +86,6 @@ cdef extern from "lanes.h" nogil:
     words add_byte_dots(words sum, words unsigned_bytes, words signed_bytes)
     words add_short_dots(words sum, words a, words b)
 
-    Py_ssize_t pick(bint first, Py_ssize_t a, Py_ssize_t b)    # without a branch
     void prefetch "__builtin_prefetch"(const void* address)
     int population "__builtin_popcount"(unsigned mask)
     int lowest_bit "__builtin_ctzll"(unsigned long long mask)

@@ -6,6 +6,7 @@ Heaps and insertion mispredict about once a candidate; counting and partitioning
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
+from vicinal._core.bitcast cimport to_bits
 from vicinal._core.lanes cimport (
     LANES,
     bits,
@@ -17,6 +18,7 @@ from vicinal._core.lanes cimport (
     equal,
     first_bits,
     first_lanes,
+    keeping_bits,
     lanes,
     less,
     load,
@@ -28,6 +30,7 @@ from vicinal._core.lanes cimport (
     store_counts,
     test,
     where,
+    with_bits_of,
 )
 from vicinal._core.partition cimport partition
 
@@ -64,23 +67,48 @@ cdef inline void count_ranks(
         start += vectors * LANES
 
 
+cdef inline bint pack_keys(
+    const double* sums, const double* ids, Py_ssize_t count, double* keys
+) noexcept nogil:
+    """Put each id in the low half of its sum, if there is room in all.
+
+    Tables of small integers, where ties are the rule, then need one comparison instead of three.
+    """
+    cdef lanes shifted, whole = splat(2.0 ** 52)
+    cdef Py_ssize_t i
+    cdef unsigned unfit = 0
+    if to_bits(sums[0]) & 0xffffffffU:
+        return False
+    for i in range(MOST_RANKED // LANES):
+        # Adding 2**52 leaves a whole number in the low bits.
+        shifted = keeping_bits(load(ids + i * LANES) + whole, 0xffffffffU)
+        store(keys + i * LANES, with_bits_of(load(sums + i * LANES), shifted))
+        unfit |= first_bits(count - i * LANES) & ~bits(both(
+            less(load(ids + i * LANES), splat(2.0 ** 32)),
+            equal(load(sums + i * LANES), keeping_bits(load(sums + i * LANES), -0x100000000LL)),
+        ))
+    return not unfit
+
+
 cdef inline void rank_sort(double* sums, double* ids, Py_ssize_t count) noexcept nogil:
     cdef double old_sums[MOST_RANKED]
     cdef double old_ids[MOST_RANKED]
+    cdef double packed[MOST_RANKED]
     cdef int64_t ranks[MOST_RANKED]
     cdef Py_ssize_t i, rank_total = 0
+    cdef const double* keys = &packed[0] if pack_keys(sums, ids, count, packed) else sums
     for i in range(MOST_RANKED // LANES):
         store(old_sums + i * LANES, load(sums + i * LANES))
         store(old_ids + i * LANES, load(ids + i * LANES))
     if count <= 2 * LANES:
-        count_ranks(sums, ids, count, ranks, 2, False)
+        count_ranks(keys, ids, count, ranks, 2, False)
     else:
-        count_ranks(sums, ids, count, ranks, 4, False)
+        count_ranks(keys, ids, count, ranks, 4, False)
     for i in range(count):
         rank_total += ranks[i]
         sums[ranks[i]] = old_sums[i]
         ids[ranks[i]] = old_ids[i]
-    # Equal sums share a rank, which lowers the total.
+    # Equal keys share a rank, which lowers the total.
     if 2 * rank_total != count * (count - 1):
         count_ranks(old_sums, old_ids, count, ranks, 2, True)
         for i in range(count):
