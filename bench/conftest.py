@@ -76,8 +76,11 @@ def record(request, benchmark):
 
     def add(ours, peers, group=name, case=benchmark.param or name, **fields):
         subject = request.path.stem.removeprefix("test_").replace("_", " ")
+        if request.config.option.shrink > 1:  # a trial must not pass for the real case
+            subject += f" at 1/{request.config.option.shrink} size"
         ratio = ratios.Ratio(subject, group, case, ours, peers, **fields)
         request.config.stash[RATIOS].append(ratio)
+        ratios.save(ratio, request.config.option.ratios)  # at once, in case the run is cut short
         if ratio.unit == "seconds":
             benchmark.group, benchmark.name = f"{subject}: {group}", case
             benchmark.fullname = "::".join(ratio.key)
@@ -160,5 +163,4 @@ def pytest_terminal_summary(terminalreporter, config):
             terminalreporter.line("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
         if len(group) > 1:
             terminalreporter.line(f"  {ratios.summary(group)}")
-    ratios.save(found, config.option.ratios)
     terminalreporter.line(f"\nwritten to {config.option.ratios}")

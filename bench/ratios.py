@@ -76,10 +76,10 @@ def load(path):
     return [Ratio(**case) for case in json.loads(path.read_text())["cases"]]
 
 
-def save(ratios, path):
-    """Write the ratios, keeping those of the file's cases that were not run again."""
+def save(new, path):
+    """Add a ratio to the file, in place of any earlier one for its case."""
     earlier = load(path) if path.exists() else []
-    merged = {ratio.key: ratio for ratio in earlier + ratios}.values()
+    merged = {ratio.key: ratio for ratio in [*earlier, new]}.values()
     groups = []
     for (subject, name), group in by_group(merged).items():
         mean, worst = mean_and_worst(group)

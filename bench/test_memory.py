@@ -65,5 +65,7 @@ def test_limits(record, case, structure):
         "peak of a query": (query_peak, points.nbytes + 4 * (queries.nbytes + answer_bytes)),
     }
     for group, (used, limit) in figures.items():
-        record(max(used, 1), {"limit": limit}, group=group, target=1, unit="bytes")
+        record(
+            max(used, 1), {"limit": limit}, group, f"{case}, {structure}", target=1, unit="bytes"
+        )
     assert {group for group, (used, limit) in figures.items() if used > limit + GRAIN} == set()
