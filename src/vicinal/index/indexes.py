@@ -31,9 +31,6 @@ from vicinal.index.validation import (
     check_workers,
 )
 
-# Merging an updated index's pieces pays for itself over a query for each this many points.
-POINTS_A_QUERY_REPAYS = 8
-
 
 class Index:
     """An exact nearest-neighbour index. Make one with `build_index`, or name a subclass.
@@ -346,7 +343,7 @@ class Index:
 
         An existing file is replaced all at once: if the save fails, it stays as it was.
         """
-        save_snapshot(self._compacted(self._snapshot, self._workers), path)
+        save_snapshot(self._compacted(), path)
 
     def _check_width(self, points: Floats, name: str) -> None:
         if not points.ndim or points.shape[-1] != self.n_features:
@@ -377,17 +374,21 @@ class Index:
                 points = points.reshape(-1, points.shape[-1])
             points = snapshot.metric.transform(points, "Q", workers)
         if not snapshot.is_compact:
-            snapshot.queries_served += math.prod(shape)
-            if snapshot.queries_served * POINTS_A_QUERY_REPAYS > snapshot.count:
-                snapshot = self._compacted(snapshot, workers)
+            snapshot = self._swap(snapshot, snapshot.tidied(math.prod(shape), workers))
         return Queries(snapshot, points, mask, as_size(eps, "eps"), workers, progress), shape
 
-    def _compacted(self, snapshot: Snapshot, workers: int | None) -> Snapshot:
-        compact = snapshot.compacted(workers)
-        with self._updating:
-            if self._snapshot is snapshot:
-                self._snapshot = compact
-        return compact
+    def _compacted(self) -> Snapshot:
+        snapshot = self._snapshot
+        return self._swap(snapshot, snapshot.compacted(self._workers))
+
+    def _swap(self, old: Snapshot, equivalent: Snapshot) -> Snapshot:
+        """Keep a tidier form of a snapshot, unless an update has come or is under way."""
+        lock = self._updating
+        if equivalent is not old and not lock.locked():
+            with lock:
+                if self._snapshot is old:
+                    self._snapshot = equivalent
+        return equivalent
 
     def _nearest(
         self,
@@ -419,7 +420,7 @@ class Index:
 class _Partition(Index):
     def cells(self) -> tuple[Vector, Vector]:
         """The cells that tile the points' box, as lower and upper corners of shape (cells, d)."""
-        pieces = self._compacted(self._snapshot, self._workers).pieces
+        pieces = self._compacted().pieces
         if not pieces:
             return np.empty((0, self.metric.dims)), np.empty((0, self.metric.dims))
         assert isinstance(pieces[0], TreePiece | GridPiece)

@@ -117,9 +117,10 @@ class Piece(ABC):
         cls, rows: Floats, ids: Ids, workers: int | None, order: NDArray[np.int32] | None = None
     ) -> Arrays:
         """Copy rows to a new store, checking their values on the way."""
-        arrays = cls.allocate(*rows.shape, rows.dtype)
+        count, dims = rows.shape
+        arrays = cls.allocate(count, dims, rows.dtype)
         given, first = (None, ids) if isinstance(ids, int) else (ids, 0)
-        target = cls.view(arrays["store"], *rows.shape)
+        target = cls.view(arrays["store"], count, dims)
         job = gathering.Gather(rows, given, first, order, target, arrays["ids"])
         run(job, workers)
         if job.out_of_range:

@@ -22,6 +22,9 @@ MOST_POINTS = 2**31 - 2**16
 SIZE_RATIO = 3
 # A piece is rebuilt once this share of it is removed.
 MOST_REMOVED = 0.25
+# In the time that building takes a point: one query on one more piece, and starting a merge.
+POINTS_A_SEARCH_COSTS = 2
+POINTS_A_MERGE_COSTS = 3000
 
 
 @dataclass(slots=True)
@@ -123,6 +126,22 @@ class Snapshot:
 
     def compacted(self, workers: int | None) -> "Snapshot":
         return self if self.is_compact else self._merged(range(len(self.pieces)), workers)
+
+    def tidied(self, queries: int, workers: int | None) -> "Snapshot":
+        """Merge the last pieces, if the queries since the last update would have repaid it."""
+        self.queries_served += queries
+        best_gain, best_place, extra_searches, points = POINTS_A_MERGE_COSTS, None, -1, 0
+        for place in reversed(range(len(self.pieces))):
+            extra_searches += 1 + 2 * bool(self.removed_counts[place])
+            points += self.pieces[place].count
+            gain = POINTS_A_SEARCH_COSTS * extra_searches * self.queries_served - points
+            if gain > best_gain:
+                best_gain, best_place = gain, place
+        if best_place is None:
+            return self
+        tidy = self._merged(range(best_place, len(self.pieces)), workers)
+        tidy.queries_served = self.queries_served
+        return tidy
 
     def in_id_order(self) -> tuple[NDArray[np.float64], Floats]:
         """The ids in use, and their points as stored: transformed, if the metric transforms."""
