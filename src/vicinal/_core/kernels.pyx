@@ -47,6 +47,7 @@ from vicinal._core.metric cimport (
     Kind,
     Manhattan,
     Shape,
+    Weighted,
     column_sums,
     dims_of,
     row_sum,
@@ -243,7 +244,7 @@ cdef inline inlined box_sums(
     cdef Py_ssize_t part
     cdef double outward = -1 if shape == NEAREST_CORNER else 1
     column_sums(kind, metric, query, &columns, boxes + FANOUT, INFINITY, sums)
-    if Kind is General:
+    if Kind is General or Kind is Weighted:
         for part in range(BRANCH_VECTORS):
             if metric.norm == REAL_POWER:
                 # pow is within an ulp but need not be monotonic; each addition may round apart.
@@ -347,6 +348,8 @@ def specialise(Measure measure):
         bind(<Euclidean3*>NULL, metric)
     elif plain and metric.norm == EUCLIDEAN:
         bind(<Euclidean*>NULL, metric)
+    elif metric.periods == NULL and metric.norm == EUCLIDEAN:
+        bind(<Weighted*>NULL, metric)
     elif plain and metric.norm == MANHATTAN:
         bind(<Manhattan*>NULL, metric)
     elif plain and metric.norm == CHEBYSHEV:

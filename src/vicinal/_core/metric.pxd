@@ -59,13 +59,15 @@ cdef struct Columns:
 # To C they are all void, so the specialisations of a function share one pointer type.
 cdef extern from *:
     """
-    typedef void Euclidean2, Euclidean3, Euclidean, Manhattan, Chebyshev, General;
+    typedef void Euclidean2, Euclidean3, Euclidean, Weighted, Manhattan, Chebyshev, General;
     """
     ctypedef struct Euclidean2:
         pass
     ctypedef struct Euclidean3:
         pass
     ctypedef struct Euclidean:
+        pass
+    ctypedef struct Weighted:  # Euclidean, with weights
         pass
     ctypedef struct Manhattan:
         pass
@@ -78,6 +80,7 @@ ctypedef fused Kind:
     Euclidean2
     Euclidean3
     Euclidean
+    Weighted
     Manhattan
     Chebyshev
     General
@@ -155,6 +158,8 @@ cdef inline lanes axis_term(
             gap = minimum(absolute(gap), splat(metric.periods[axis]) - farthest)
         if metric.weights != NULL:
             gap = gap * splat(metric.weights[axis])
+    elif Kind is Weighted:
+        gap = gap * splat(metric.weights[axis])
     return term(kind, metric, gap)
 
 
@@ -252,4 +257,6 @@ cdef inline lanes row_terms(
             gap = minimum(absolute(gap), load(metric.periods + axis) - absolute(gap))
         if metric.weights != NULL:
             gap = gap * load(metric.weights + axis)
+    elif Kind is Weighted:
+        gap = gap * load(metric.weights + axis)
     return term(kind, metric, gap)

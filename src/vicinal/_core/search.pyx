@@ -55,7 +55,8 @@ cdef enum:
     MOST_SHORTCUT_NEIGHBOURS = 128
 
 cdef object empty = numpy.empty, ndarray = numpy.ndarray
-cdef object FLOAT32 = numpy.dtype("f4"), FLOAT64 = numpy.dtype("f8"), INT64 = numpy.dtype("i8")
+cdef tuple FLOATS = (numpy.dtype("f8"), numpy.dtype("f4"))
+cdef object INT64 = numpy.dtype("i8")
 
 
 cdef class Search(Job):
@@ -165,7 +166,7 @@ cdef class Search(Job):
         self.room = max(largest, min(self.batch_size * largest, <Py_ssize_t>BATCH_CANDIDATES))
         for i in range(self.structure_count):
             extra = max(extra, (<Structure>self.structures[i]).scratch_bytes(self.batch_size))
-        self.scratch_bytes = extra + 16 * self.room + 9 * largest + 16 * 64 + self.batch_size * (
+        self.scratch_bytes = extra + 16 * self.room + 17 * largest + 16 * 64 + self.batch_size * (
             sizeof(Collector) + 12 + 8 * round_up(self.queries.dims, MOST_LANES)
         )
 
@@ -210,7 +211,7 @@ cdef class Search(Job):
         batch.homes = <int32_t*>carve(&scratch, self.batch_size * 4)
         cdef Py_ssize_t* rows = <Py_ssize_t*>carve(&scratch, self.batch_size * 8)
         cdef double* candidates = <double*>carve(&scratch, 16 * self.room)
-        rules.spare = <double*>carve(&scratch, 8 * room_for(self.k))
+        rules.spare = <double*>carve(&scratch, 16 * room_for(self.k))
         rules.masks = <uint8_t*>carve(&scratch, room_for(self.k))
         batch.scratch = scratch
         batch.watch = Watch(<void*>self, 0, 0, False)
@@ -325,8 +326,7 @@ cdef class Shortcut:
             and (workers is None or type(workers) is int and (workers > 0 or workers == -1))
         ):
             return None
-        dtype = Q.dtype
-        if dtype is not FLOAT64 and dtype is not FLOAT32:
+        if Q.dtype not in FLOATS:
             return None
         cdef int ndim = view_rows(&queries, Q)
         if not (

@@ -172,8 +172,7 @@ cdef inline void order_ranks(
             ))
             masks[i] = mask
             front += count_bits(mask)
-        partition(sums, count, masks, spare)
-        partition(ids, count, masks, spare)
+        partition(sums, ids, True, count, masks, spare, spare + count + LANES)
         if front >= stop:
             count = front
             continue

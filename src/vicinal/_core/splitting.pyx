@@ -46,6 +46,7 @@ cdef struct Spread:
 cdef struct Task:
     Py_ssize_t next_node
     Py_ssize_t last_node
+    Py_ssize_t count
     double* spare
     uint8_t* masks
     Watch watch
@@ -145,7 +146,7 @@ cdef class Split(Job):
         cdef Node* node = self.nodes + self.tasks[start]
         cdef Py_ssize_t offset = node.start + start * SLACK
         cdef Watch watch = Watch(<void*>self, 0, 0, False)
-        cdef Task task = Task(0, 0, self.spare + offset, self.masks + offset, watch)
+        cdef Task task = Task(0, 0, node.count, self.spare + offset, self.masks + offset, watch)
         if self.points.single:
             self.grow(<float*>self.points.data, &task, node, self.depth)
         else:
@@ -226,16 +227,32 @@ cdef class Split(Job):
                 first += 1
             while stop > first + 1 and task.masks[stop - 1] == 0:
                 stop -= 1
-        count = min(count, stop * LANES) - first * LANES
-        data += first * LANES
-        for axis in range(self.points.dims):
-            if count > 1024 and should_stop(&task.watch, count):
-                return cut
-            partition(data + axis * step, count, task.masks + first, <coordinate*>task.spare)
-        partition(
-            self.points.ids + node.start + first * LANES, count, task.masks + first, task.spare
+        self.move_points(
+            data + first * LANES, self.points.ids + node.start + first * LANES,
+            min(count, stop * LANES) - first * LANES, task.masks + first, task,
         )
         return cut
+
+    cdef inline void move_points(
+        self, coordinate* data, double* ids, Py_ssize_t count, const uint8_t* masks, Task* task
+    ) noexcept nogil:
+        """Two arrays at a time, which share the work on the masks, if there is room for both."""
+        cdef Py_ssize_t axis = 0, dims = self.points.dims, step = self.points.axis_step
+        cdef double* second_spare = task.spare + count + MOST_LANES
+        cdef bint in_pairs = 2 * count <= task.count
+        while axis < dims:
+            if count > 1024 and should_stop(&task.watch, count):
+                return
+            if not in_pairs:
+                partition(data, data, False, count, masks, task.spare, NULL)
+            elif axis + 1 < dims:
+                partition(data, data + step, True, count, masks, task.spare, second_spare)
+            else:
+                partition(data, ids, True, count, masks, task.spare, second_spare)
+                return
+            axis += 1 + in_pairs
+            data += (1 + in_pairs) * step
+        partition(ids, ids, False, count, masks, task.spare, NULL)
 
     cdef inline Py_ssize_t cell_at(self, Py_ssize_t position) noexcept nogil:
         cdef Py_ssize_t half, cell = 0, count = self.cell_count

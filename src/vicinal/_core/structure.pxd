@@ -29,7 +29,7 @@ cdef struct Rules:
     bint filters                # whether either of those excludes any id
     bint skips                  # whether collectors have ids to skip
     double shrink               # below 1 in approximate searches: reach / limit
-    double* spare               # room to partition the largest collector
+    double* spare               # twice the room of the largest collector
     uint8_t* masks
 
 cdef struct Collector:

@@ -8,6 +8,9 @@ from collections.abc import Callable
 CLEARLY_SLOWER = 1.5
 # It gets only this share of the time for repeats.
 _STRAGGLER_SHARE = 0.2
+# A first round can take three times as long, on memory that is new to the process, so a second
+# is worth more time than the others.
+_SECOND_ROUND_SHARE = 6
 
 # Short runs are the noisiest, so they repeat for at least this many seconds...
 _LEAST_SECONDS = 0.03
@@ -35,9 +38,9 @@ def best_of(
     started = time.perf_counter() - best
     for rounds in itertools.count(1):
         spent = time.perf_counter() - started
-        # A first round can take three times as long, on memory that is new to the process.
-        contends = rounds == 1 or best < CLEARLY_SLOWER * leader
-        if spent + best > budget * (1 if contends else _STRAGGLER_SHARE):
+        contends = best < CLEARLY_SLOWER * leader
+        share = _SECOND_ROUND_SHARE if rounds == 1 else 1 if contends else _STRAGGLER_SHARE
+        if spent + best > budget * share:
             break
         if rounds >= _ENOUGH_ROUNDS and spent >= _LEAST_SECONDS:
             break

@@ -13,7 +13,7 @@ from vicinal.index.validation import Floats
 
 def leaf_size(dims: int) -> int:
     """A leaf's box costs about four points to test, and prunes less in more dimensions."""
-    return 32 if dims <= 2 else 48 if dims == 3 else 64 if dims == 4 else 128
+    return 32 if dims <= 2 else 48 if dims == 3 else 64 if dims <= 5 else 128
 
 
 class TreePiece(Piece):

@@ -98,7 +98,7 @@ def as_floats(values: Any, name: str) -> Floats:
         # A list or table that mixes integers with floats has just been rounded: look again.
         mixed = values.astype(object) if hasattr(values, "astype") else values
         _from_objects(np.asarray(mixed, dtype=object), name)
-    if dtype is _FLOAT64 or dtype is _FLOAT32:
+    if dtype in (_FLOAT64, _FLOAT32):
         flags = array.flags
         return array if flags.c_contiguous and flags.aligned else array.copy()
     if dtype.kind == "O":
