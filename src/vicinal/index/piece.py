@@ -100,7 +100,7 @@ class Piece(ABC):
 
     @classmethod
     def allocate(cls, count: int, dims: int, dtype: np.dtype[Any]) -> Arrays:
-        """A store and ids in which only the padding is filled in."""
+        """A store and ids in which only the slack is filled in."""
         length = count
         if cls.by_axes and count > 256:
             # An odd number of cache lines keeps the axes of a point in different cache sets.
@@ -108,8 +108,6 @@ class Piece(ABC):
             length = (-(-count // line) | 1) * line
         store, ids = aligned_empty(length * dims + SLACK, dtype), np.empty(count + SLACK)
         store[-SLACK:] = ids[count:] = 0
-        if length > count:
-            store[:-SLACK].reshape(dims, length)[:, count:] = 0
         return {"store": store, "ids": ids}
 
     @classmethod
@@ -125,6 +123,8 @@ class Piece(ABC):
         run(job, workers)
         if job.out_of_range:
             check_range(rows, "X")
+        if len(arrays["store"]) > rows.size + SLACK:
+            arrays["store"][:-SLACK].reshape(dims, -1)[:, count:] = 0
         return arrays
 
     @property

@@ -4,7 +4,7 @@ New points form a small piece, and pieces of like size merge. Removed points are
 merge drops them. Pieces stay in order of id.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ MOST_POINTS = 2**31 - 2**16
 SIZE_RATIO = 3
 # A piece is rebuilt once this share of it is removed.
 MOST_REMOVED = 0.25
+BLOCK_VALUES = 1 << 16
 # In the time that building takes a point: one query on one more piece, and starting a merge.
 POINTS_A_SEARCH_COSTS = 2
 POINTS_A_MERGE_COSTS = 3000
@@ -74,10 +75,10 @@ class Snapshot:
         if first == len(self.pieces):
             piece = self.kind.build_new(points, self.next_id, metric, workers)
         else:
-            rows, ids = self._live(range(first, len(self.pieces)))
-            rows.append(metric.transform(points, "X", workers))
-            ids.append(np.arange(self.next_id, next_id, dtype=np.float64))
-            piece = self.kind.build(_stack(rows), np.concatenate(ids), metric, workers)
+            new = metric.transform(points, "X", workers)
+            piece = self.kind.build(
+                *self._live(range(first, len(self.pieces)), new), metric, workers
+            )
         grown = Snapshot(
             self.kind,
             metric,
@@ -147,14 +148,16 @@ class Snapshot:
         """The ids in use, and their points as stored: transformed, if the metric transforms."""
         if not self.count:
             return np.empty(0), np.empty((0, self.metric.dims))
-        rows, id_parts = self._live(range(len(self.pieces)))
-        ids = np.concatenate(id_parts)
+        rows, ids = self._live(range(len(self.pieces)))
         if self.count == self.next_id:
             order = np.empty(self.count, np.int64)
             order[ids.astype(np.int64)] = np.arange(self.count)
         else:
             order = np.argsort(ids)
-        return ids[order], _stack(rows).take(order, axis=0)
+        ordered = np.empty_like(rows)
+        for block in _blocks(rows):
+            ordered[block] = rows.take(order[block], axis=0)
+        return ids[order], ordered
 
     def _is_removed(self, ids: NDArray[Any]) -> NDArray[np.bool_]:
         if self.removed is None:
@@ -162,21 +165,33 @@ class Snapshot:
         places = ids.astype(np.int64) - self.first_removed
         return self.removed.take(places, mode="clip") & (places >= 0) & (places < len(self.removed))
 
-    def _live(self, places: range) -> tuple[list[Floats], list[NDArray[np.float64]]]:
-        rows, ids = [], []
-        for place in places:
-            piece = self.pieces[place]
-            kept = ~self._is_removed(piece.ids) if self.removed_counts[place] else slice(None)
-            rows.append(piece.points[kept])
-            ids.append(piece.ids[kept])
+    def _live(self, places: range, new: Floats | None = None) -> tuple[Floats, NDArray[np.float64]]:
+        """The rows and ids that some pieces still hold, then any new rows, in the widest type."""
+        parts = [
+            (self.pieces[at].points, self.pieces[at].ids, self.removed_counts[at]) for at in places
+        ]
+        if new is not None:
+            parts.append(
+                (new, np.arange(self.next_id, self.next_id + len(new), dtype=np.float64), 0)
+            )
+        count = sum(len(points) - removed for points, _, removed in parts)
+        rows = np.empty((count, self.metric.dims), np.result_type(*(part[0] for part in parts)))
+        ids, filled = np.empty(count), 0
+        for all_points, all_ids, removed in parts:
+            for block in _blocks(all_points):
+                points, some_ids = all_points[block], all_ids[block]
+                if removed:
+                    kept = np.flatnonzero(~self._is_removed(some_ids))
+                    points, some_ids = points[kept], some_ids[kept]
+                rows[filled : filled + len(points)] = points
+                ids[filled : filled + len(points)] = some_ids
+                filled += len(points)
         return rows, ids
 
     def _merged(self, places: range, workers: int | None) -> "Snapshot":
         rows, ids = self._live(places)
         pieces, counts = list(self.pieces), list(self.removed_counts)
-        built = []
-        if any(map(len, ids)):
-            built = [self.kind.build(_stack(rows), np.concatenate(ids), self.metric, workers)]
+        built = [self.kind.build(rows, ids, self.metric, workers)] if len(ids) else []
         pieces[places.start : places.stop] = built
         counts[places.start : places.stop] = [0] * len(built)
         return replace(self, pieces=tuple(pieces), removed_counts=tuple(counts))._trimmed()
@@ -192,7 +207,7 @@ class Snapshot:
         )
 
 
-def _stack(parts: Sequence[Floats]) -> Floats:
-    """C-contiguous rows, in the widest of the parts' types."""
-    rows = np.empty((sum(map(len, parts)), parts[0].shape[1]), np.result_type(*parts))
-    return np.concatenate(parts, out=rows)
+def _blocks(rows: Floats) -> Iterator[slice]:
+    """Stretches that fit the cache, and are short enough to let Ctrl-C through."""
+    step = max(BLOCK_VALUES // rows.shape[1], 1)
+    return (slice(start, start + step) for start in range(0, len(rows), step))
