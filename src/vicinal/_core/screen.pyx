@@ -1,6 +1,6 @@
 """Euclidean brute force behind the integer screen of tile.pxd. Survivors get the exact distance."""
 
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, ceil, expm1, sqrt
 from libc.stdint cimport int32_t, uint64_t
 
 from vicinal._core.arrays cimport address, element, view_points
@@ -173,7 +173,7 @@ cdef class Screen(Structure):
                 ] = queries.packed[word]
             queries.probes[i] = Probe(
                 2 * code.step, 0, 0, <int32_t>(-128 * code.sum) if self.in_bytes else 0,
-                code.square, code.error * code.step if code.step else INFINITY,
+                code.square, code.error * code.step if code.step else INFINITY, INFINITY,
             )
             queries.passed[i].whole = 0
             for word in range(PANEL):
@@ -188,9 +188,11 @@ cdef class Screen(Structure):
         cdef Py_ssize_t sampled = min(
             (150 * k + 300) // PANEL, self.panel_count // 6, self.panel_count * PANEL // (6 * k)
         )
-        # Of the k nearest the sample holds about this many, and seldom as many as `rank`.
+        # Of the k nearest the sample holds about this many, and seldom as many as `most`.
         cdef double expected = <double>k * sampled / self.panel_count, reach
-        cdef Py_ssize_t rank = min(<Py_ssize_t>(expected + 3.5 * sqrt(expected) + 2), k)
+        cdef double most = min(expected + 3 * sqrt(expected) + 1.5, <double>k)
+        # Each lane keeps only its best, so some of those share a lane.
+        cdef Py_ssize_t rank = <Py_ssize_t>ceil(PANEL * -expm1(-most / PANEL))
         cdef Collector* collector
         if sampled == 0 or batch.collectors.count:
             return
@@ -216,6 +218,7 @@ cdef class Screen(Structure):
     cdef inline void aim(self, Probe* probe, double limit) noexcept nogil:
         # The added constant covers sums that underflow.
         cdef double reach = (sqrt(limit + 1e-300) * self.unit + probe.error) * (1 + margin())
+        probe.limit = limit
         if reach < 2.0 ** 50:
             probe.lift = 2 * reach * self.error
             probe.floor = probe.square * (1 - margin()) - reach * reach
@@ -245,7 +248,7 @@ cdef class Screen(Structure):
         """List the pairs that passed, and start to fetch their rows."""
         cdef Pass q = queries[0]
         cdef Py_ssize_t i, bit, line, row, hit_count = 0, count = 0
-        cdef Py_ssize_t row_bytes = min(self.points.dims * (4 if self.points.single else 8), 1024)
+        cdef Py_ssize_t row_bytes = min(self.points.dims * (4 if self.points.single else 8), 4096)
         cdef uint64_t mask
         for i in range(q.count):
             q.hit[hit_count] = i
@@ -256,9 +259,7 @@ cdef class Screen(Structure):
                 bit = lowest_bit(mask)
                 mask &= mask - 1
                 row = first_row + bit // 16 * WORD_LANES + bit % 16
-                q.survivors[count] = Survivor(
-                    q.hit[i], row, batch.collectors[q.slots[q.hit[i]]].limit
-                )
+                q.survivors[count] = Survivor(q.hit[i], row, q.probes[q.hit[i]].limit)
                 count += row < self.count
         for i in range(count):
             if self.rows != NULL:
@@ -266,6 +267,7 @@ cdef class Screen(Structure):
             for line in range(row_bytes // 64 + 1):
                 prefetch(<char*>element(&self.points, q.survivors[i].row, 0) + 64 * line)
             prefetch(self.points.ids + q.survivors[i].row)
+            prefetch(batch.collectors + q.slots[q.survivors[i].probe])
         return count
 
     cdef inline Py_ssize_t rank_survivors(

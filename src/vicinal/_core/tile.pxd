@@ -54,6 +54,7 @@ cdef struct Probe:
     int32_t bias  # takes out of D the 128 that each of a point's bytes has gained
     double square
     double error
+    double limit  # the sum that `lift` and `floor` stand for
 
 
 cdef union Passed:
