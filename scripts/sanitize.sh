@@ -7,14 +7,14 @@ CC=gcc install_package \
     -Csetup-args=-Db_sanitize=address,undefined \
     -Csetup-args=-Db_lundef=false \
     -Csetup-args=-Doptimization=1 \
-    -Csetup-args=-Dc_args="-g1 -fsanitize=float-cast-overflow -fno-sanitize-recover=all" \
+    -Csetup-args=-Dc_args="-g1 -fsanitize=float-cast-overflow" \
     -Csetup-args=-Dcython_args=-Xboundscheck=True,initializedcheck=True,nonecheck=True
 
 # Python itself is not instrumented. libstdc++ must be there at the start for C++ extensions.
 export LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so.6)"
 export PYTHONMALLOC=malloc
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0
-export UBSAN_OPTIONS=print_stacktrace=1
+export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 
 # These measure memory or time, which the sanitizers change.
 unsuited="leak_no_memory or lack_of_memory or ctrl_c"

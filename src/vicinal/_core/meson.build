@@ -3,6 +3,8 @@ c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing', '-fwra
 cython_args = [
   '-I' + meson.project_source_root() / 'src',
   '-Xauto_pickle=False,binding=False,cdivision=True,cpow=True',
+  # So that stubtest can compare the arguments.
+  '-Xembedsignature=True,embedsignature.format=clinic',
 ]
 
 # cpu.pyx checks for exactly these features.
