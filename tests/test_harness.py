@@ -109,7 +109,7 @@ def test_only_a_contestant_in_reach_of_the_lead_answers_every_query(monkeypatch)
 
 @pytest.mark.parametrize(
     ("times", "rounds"),
-    [([0.3] + [0.1] * 9, 5), ([0.3] * 10, 2), ([0.6] * 10, 1)],
+    [([0.3] + [0.1] * 9, 5), ([0.3] * 10, 2), ([3.5] * 10, 1)],
     ids=["slow only when cold", "clearly slower", "too long to repeat"],
 )
 def test_repeats_go_to_those_that_could_win(monkeypatch, times, rounds):

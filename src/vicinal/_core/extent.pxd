@@ -17,7 +17,7 @@ cdef inline double radius_of(const Metric* metric, double sum) noexcept nogil:
         # The margins cover the rounding of the difference and of its power, and underflow.
         return sqrt(sum + 1e-307) * (1 + 1e-12)
     if metric.norm == MANHATTAN or metric.norm == CHEBYSHEV:
-        return (sum + 1e-307) * (1 + 1e-12)
+        return (sum + 1e-150) * (1 + 1e-12)
     if metric.norm == DIFFERING:
         return INFINITY
     return pow(sum + 1e-307, 1 / metric.p) * (1 + 1e-12)

@@ -216,8 +216,8 @@ cdef class Screen(Structure):
             collector.limit = min(collector.limit, reach * reach)
 
     cdef inline void aim(self, Probe* probe, double limit) noexcept nogil:
-        # The added constant covers sums that underflow.
-        cdef double reach = (sqrt(limit + 1e-300) * self.unit + probe.error) * (1 + margin())
+        # The floor covers sums that underflow, and queries that want nothing.
+        cdef double reach = (sqrt(max(limit, 1e-300)) * self.unit + probe.error) * (1 + margin())
         probe.limit = limit
         if reach < 2.0 ** 50:
             probe.lift = 2 * reach * self.error

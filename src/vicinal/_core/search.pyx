@@ -2,6 +2,7 @@
 
 import numpy
 
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
@@ -339,6 +340,8 @@ cdef class Shortcut:
         cdef Search job = Search.__new__(Search)
         job.start(self.structures, self.measure, queries)
         job.limit = INFINITY if max_distance == INFINITY else self.measure.limit(max_distance)
+        if job.limit < DBL_MIN and max_distance:
+            return None
         job.fill_rows(min(<Py_ssize_t>k, self.count), k, distances, ids, self.missing_id)
         job.work(INFINITY)
         return None if job.left_range else (distances, ids)

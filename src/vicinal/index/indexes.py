@@ -155,6 +155,10 @@ class Index:
         """An index of the same points under another Minkowski power, made without copying."""
         if self.metric.name not in ("minkowski", "p"):
             raise ValueError(f"with_p needs metric='minkowski'; this is {self.metric.name!r}")
+        if self.metric.weights_depend_on_p:
+            raise ValueError(
+                "with_p cannot keep the meaning of metric_params['w']; use feature_weights"
+            )
         return self._with_metric(p=check_p(p))
 
     def with_sums(self) -> Self:
@@ -309,7 +313,7 @@ class Index:
         """
         r = as_size(r, "r")
         queries, _ = self._prepare(None, mask, eps, workers, progress)
-        return queries.pairs(self.metric.measure.limit(r), r)
+        return queries.pairs(self._limit(r, "r"), r)
 
     def add(self, X: ArrayLike) -> Integers:
         """Add points of shape (n, d), and return their ids. Ids never change and are never reused.
@@ -404,16 +408,21 @@ class Index:
         queries, shape = self._prepare(Q, mask, eps, workers, progress)
         return queries.nearest(k, self._limits(max_distance, "max_distance", shape), shape)
 
+    def _limit(self, radius: float, name: str) -> float:
+        self.metric.check_radii(radius, name)
+        return self.metric.measure.limit(radius)
+
     def _limits(self, radii: ArrayLike, name: str, shape: tuple[int, ...]) -> float | Vector:
         if radii is math.inf:
             return math.inf
         if type(radii) is float:
-            return self.metric.measure.limit(as_size(radii, name))
+            return self._limit(as_size(radii, name), name)
         sizes = as_sizes(radii, name)
         if not sizes.ndim:
-            return self.metric.measure.limit(float(sizes))
+            return self._limit(float(sizes), name)
         if sizes.shape != shape:
             raise ValueError(f"{name} must be one number, or have shape {shape}; got {sizes.shape}")
+        self.metric.check_radii(sizes, name)
         return self.metric.limits(sizes).ravel()
 
 

@@ -3,6 +3,7 @@
 import copy
 import functools
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -97,6 +98,7 @@ class Metric:
     whitening: Vector | None = None
     centre: Vector | None = None
     gives_sums = False
+    weights_depend_on_p = False
 
     def __init__(
         self,
@@ -146,6 +148,7 @@ class Metric:
             if self.p == 0:
                 raise ValueError("metric_params['w'] needs p of at least 1; got p=0")
             w = _as_weights(params["w"], "metric_params['w']", self.n_features)
+            self.weights_depend_on_p = True
             factors = np.where(w > 0, w ** (1 / self.p), 0)
             self.weights = factors if self.weights is None else self.weights * factors
         if self.name == "mahalanobis":
@@ -166,6 +169,8 @@ class Metric:
             # Between unit vectors, 1 - cos is half the squared distance.
             root, divisor = "divided", 2.0 if self.name == "cosine" else self.n_features
         weights, periods = (v if v is None else padded(v) for v in (self.weights, self.periods))
+        if self.p == 0 and weights is not None:
+            weights = np.sign(weights)  # A tiny weight could round a difference to 0.
         self.measure = Measure(self.dims, self.p, weights, periods, root, divisor)
         kernels.specialise(self.measure)
 
@@ -252,6 +257,18 @@ class Metric:
         values = np.array(radii, dtype=np.float64, order="C")
         self.measure.radii_to_limits(values)
         return values
+
+    def check_radii(self, radii: float | Vector, name: str) -> None:
+        """Refuse a radius whose power is subnormal, where rounding would decide the answer."""
+        if self.p in (0, 1, math.inf) or self.gives_sums or self.name == "cosine":
+            return
+        least, normal = math.ulp(0) ** (1 / self.p), sys.float_info.min ** (1 / self.p)
+        faults = (radii > least * 0.5 ** (1 / self.p)) & (radii < normal)
+        if faults is not False and np.any(faults):
+            raise ValueError(
+                f"{name} underflows: with p={self.p:g}, its power is below the range of float64, "
+                "2e-308 to 2e308. Scale the data up, or use a smaller p"
+            )
 
     def shrinkage(self, eps: float) -> float:
         """The factor on a sum that divides its distance by at most 1 + eps."""

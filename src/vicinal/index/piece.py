@@ -64,7 +64,7 @@ class Piece(ABC):
         self.points = self.view(arrays["store"], self.count, dims)
         # Not cached_property: on Python 3.11 its lock could be held across a fork.
         self._id_range: range | None = None
-        self._sorted_ids: NDArray[np.float64] | None = None
+        self._id_order: NDArray[np.intp] | None = None
 
     @classmethod
     @abstractmethod
@@ -141,7 +141,11 @@ class Piece(ABC):
         span = self.id_range
         if len(span) == self.count:
             return (ids >= span.start) & (ids < span.stop)
-        if self._sorted_ids is None:
-            self._sorted_ids = np.sort(self.ids)
-        places = np.searchsorted(self._sorted_ids, ids.astype(np.float64))
-        return self._sorted_ids.take(places, mode="clip") == ids
+        return self.ids[self.positions(ids)] == ids
+
+    def positions(self, ids: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Where the points with these ids are stored. For an id that is not held, anywhere."""
+        if self._id_order is None:
+            self._id_order = np.argsort(self.ids)
+        places = np.searchsorted(self.ids, ids.astype(np.float64), sorter=self._id_order)
+        return self._id_order.take(places, mode="clip")

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._core import screen, search
+from vicinal.index.float_range import check_answer
 from vicinal.index.hits import Hits
 from vicinal.index.metrics import Vector
+from vicinal.index.piece import sample_rows
 from vicinal.index.progress import progress_bar
 from vicinal.index.snapshot import Snapshot
 from vicinal.index.threads import THREAD_SECONDS, count_workers, run
@@ -25,6 +27,8 @@ MOST_QUERIES = 2**32 - 1
 BRUTE_SECONDS_A_VALUE = 1e-11
 # Smaller results are not worth comparing with the size of memory.
 LARGE_RESULT_BYTES = 1 << 28
+# Larger ones may well not fit.
+HUGE_RESULT_BYTES = 1 << 31
 
 
 def allocate(shape: tuple[int, ...], as_pairs: bool = False) -> tuple[Any, Integers]:
@@ -110,10 +114,21 @@ class Queries:
         if self.mask is not None:
             allowed = self.mask if self.by_id else self.mask[self.own_ids.astype(np.int64)]
             limits = np.where(allowed, limit, -1.0)
+        else:
+            self._refuse_too_many_pairs(limit)
         _, _, pairs, job = self._list(limits, in_id_order=True, as_pairs=True)
         if job is not None and job.left_range:
             self._check_radii(limit, radii)
         return pairs
+
+    def _refuse_too_many_pairs(self, limit: float) -> None:
+        """Pairs are counted one by one, but neighbours a box at a time, which is far quicker."""
+        count = len(self.points)
+        if 8 * count * count < HUGE_RESULT_BYTES:
+            return
+        sample = Queries(self.snapshot, sample_rows(self.points, 64), None, 0, 1, False)
+        if 8 * count * sample._count(limit, only_higher_ids=False)[0].mean() > HUGE_RESULT_BYTES:
+            allocate((int(self._count(limit, only_higher_ids=False)[0].sum()) // 2,), as_pairs=True)
 
     def _count(
         self, limits: float | Vector, only_higher_ids: bool
@@ -184,26 +199,4 @@ class Queries:
             self.hits(np.where(doubtful, limits, -1.0) * np.ones(len(self.points)))
 
     def _check_range(self, distances: Vector, ids: Integers, offsets: Integers) -> None:
-        """Refuse an answer in which a sum overflowed, or underflowed between distinct points."""
-        metric = self.snapshot.metric
-        found = ids < self.snapshot.next_id
-        places = np.flatnonzero(found & np.isinf(distances))
-        fault, advice = "overflows", "down"
-        if not len(places):
-            fault, advice = "underflows", "up"
-            places = np.flatnonzero(found & (distances < metric.distances(sys.float_info.min)))
-        rows = np.searchsorted(offsets, places, side="right") - 1
-        if len(places) and fault == "underflows":
-            stored_ids, stored = self.snapshot.in_id_order()
-            queries = stored if self.by_id else self.points
-            differs = queries[rows] != stored[np.searchsorted(stored_ids, ids[places])]
-            distinct = (differs if metric.weights is None else differs[:, metric.weights > 0]).any(
-                1
-            )
-            places, rows = places[distinct], rows[distinct]
-        if len(places):
-            raise ValueError(
-                f"the distance from query row {rows[0]} to id {ids[places[0]]} {fault}: with "
-                f"p={metric.p:g}, its sum of powers is outside the range of float64, 2e-308 to "
-                f"2e308. Scale the data {advice}, or use a smaller p"
-            )
+        check_answer(self.snapshot, None if self.by_id else self.points, distances, ids, offsets)

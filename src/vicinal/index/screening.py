@@ -1,6 +1,7 @@
 """Building the integer screens that stand in front of Euclidean brute force."""
 
 import math
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -123,4 +124,5 @@ def _frame(sample: Floats, metric: Metric) -> tuple[Vector, Vector, float]:
         sizes = np.sort(np.abs((columns - centre[:, None]) * weights[:, None]).max(axis=0))
         typical = float(sizes[len(sizes) // 2] or sizes[-1] or 1)
         unit = 2.0 ** -min(max(math.frexp(typical)[1], -500), 500)
-        return padded(centre), padded(weights * unit), unit
+        # A smaller factor only shortens coded distances, so the screen stays safe.
+        return padded(centre), padded(np.minimum(weights * unit, sys.float_info.max)), unit

@@ -159,6 +159,13 @@ class Snapshot:
             ordered[block] = rows.take(order[block], axis=0)
         return ids[order], ordered
 
+    def points_of(self, ids: NDArray[np.int64]) -> Floats:
+        points = np.empty((len(ids), self.metric.dims))
+        for piece in self.pieces:
+            held = piece.holds(ids)
+            points[held] = piece.points[piece.positions(ids[held])]
+        return points
+
     def _is_removed(self, ids: NDArray[Any]) -> NDArray[np.bool_]:
         if self.removed is None:
             return np.zeros(len(ids), bool)

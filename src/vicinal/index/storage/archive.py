@@ -96,7 +96,9 @@ class Archive:
         shape, fortran_order, dtype = npy.read_array_header_1_0(start)
         if fortran_order or dtype not in dtypes:
             raise ValueError(f"{member.filename} has the wrong type or order")
-        return np.require(content[start.tell() :].view(dtype).reshape(shape), requirements="A")
+        array = content[start.tell() :].view(dtype).reshape(shape)
+        # NumPy's own flag calls any array of structs aligned.
+        return array.copy() if array.ctypes.data % 8 else array
 
     def _member(self, name: str) -> zipfile.ZipInfo:
         member = self._zip.getinfo(name)

@@ -40,6 +40,7 @@ def save_snapshot(snapshot: Snapshot, path: FilePath) -> None:
         "metric": metric.name,
         "p": repr(metric.p),  # JSON has no inf.
         "gives_sums": metric.gives_sums,
+        "weights_depend_on_p": metric.weights_depend_on_p,
     }
     arrays = {name: getattr(metric, name) for name in METRIC_ARRAYS}
     if snapshot.count:
@@ -105,7 +106,10 @@ def _read_metric(archive: Archive) -> Metric:
         metric = Metric(n_features, "euclidean").replace(name=name, **found)
     else:
         metric = Metric(n_features, name, float(header["p"]), None, weights, periods)
-    return metric.replace(gives_sums=True) if header["gives_sums"] else metric
+    return metric.replace(
+        gives_sums=bool(header["gives_sums"]),
+        weights_depend_on_p=bool(header.get("weights_depend_on_p")),
+    )
 
 
 def _checked_points(store: Floats, count: int, steps: list[Any], metric: Metric) -> Floats:
