@@ -14,7 +14,7 @@ from vicinal._core import simd_level
 from vicinal.index import grid
 from vicinal.index.brute import BrutePiece, can_screen
 from vicinal.index.indexes import BruteForce, EliasGrid, Index, KDTree
-from vicinal.index.metrics import Metric, make_metric
+from vicinal.index.metrics import Metric, Vector, make_metric
 from vicinal.index.piece import sample_rows
 from vicinal.index.screening import nearest
 from vicinal.index.snapshot import Snapshot
@@ -24,7 +24,10 @@ FEWEST_GRID_POINTS = 5000
 MOST_CROWDING = 2.5
 # How much slower the screen is, against the tree, than at the best SIMD level.
 SCREEN_SLOWNESS = {"avx512vnni": 1, "avx512": 2, "avx2": 2.5, "baseline": 3.5}[simd_level()]
-PROBES, PROBE_NEIGHBOURS = 16, 12
+PROBE_NEIGHBOURS = 12
+# Clusters this small defeat a screen of bytes, and up to this many axes a tree then wins.
+TIGHTNESS = 0.05
+MOST_TIGHT_TREE_DIMS = 16
 
 
 def choose(points: Floats, metric: Metric) -> type[Index]:
@@ -41,10 +44,17 @@ def choose(points: Floats, metric: Metric) -> type[Index]:
     brute = _brute_nanoseconds(count, metric)
     if _tree_nanoseconds(count, dims, filled=dims) < brute:
         return KDTree
-    if _tree_nanoseconds(count, dims, filled=2) > brute:
+    # Even at its best a tree of many axes may gain too little to be worth a look.
+    if dims > MOST_TIGHT_TREE_DIMS and 4 * _tree_nanoseconds(count, dims, filled=2) > brute:
         return BruteForce
     sample = _sample(points, metric, 256 if count < 2**18 else 2048)
-    filled = min(_filled_dimensions(sample, metric), dims)
+    slabs = BrutePiece.build(sample, 0, metric, 1).structure
+    distances, _ = nearest(
+        slabs, metric, sample_rows(sample, 16 if count < 2**18 else 32), PROBE_NEIGHBOURS
+    )
+    if dims <= MOST_TIGHT_TREE_DIMS and _is_tight(sample, distances, metric):
+        return KDTree
+    filled = min(_filled_dimensions(distances, metric), dims)
     return KDTree if _tree_nanoseconds(count, dims, filled) < brute else BruteForce
 
 
@@ -70,20 +80,30 @@ def _tree_nanoseconds(count: int, dims: int, filled: float) -> float:
     return scanned * (0.3 + 0.1 * dims) + 30 * dims
 
 
-def _filled_dimensions(sample: Floats, metric: Metric) -> float:
+def _median(values: Vector) -> float:
+    """Ten times quicker than NumPy's on so few."""
+    return float(np.sort(values)[len(values) // 2])
+
+
+def _is_tight(sample: Floats, distances: Vector, metric: Metric) -> bool:
+    """Whether most points lie in clusters too small, beside the gaps, for a screen of bytes."""
+    strangers = sample_rows(sample, len(distances))
+    gaps, _ = nearest(BrutePiece.build(sample[-1:], 0, metric, 1).structure, metric, strangers, 1)
+    return _median(distances[:, 1]) < TIGHTNESS * _median(gaps.ravel())
+
+
+def _filled_dimensions(distances: Vector, metric: Metric) -> float:
     """Estimate the data's own dimension from how fast distance grows with a neighbour's rank."""
-    slabs = BrutePiece.build(sample, 0, metric, 1).structure
-    distances = nearest(slabs, metric, sample_rows(sample, PROBES), PROBE_NEIGHBOURS)[0]
-    nearer, farthest = distances[:, 1:-1], distances[:, -1:]
     with np.errstate(all="ignore"):
-        growth = np.log(farthest / nearer)
+        growth = np.log(distances[:, -1:] / distances[:, 1:-1])
     growth = growth[np.isfinite(growth)]
     if not len(growth):
         return 0
-    # A jump to another cluster says nothing of the dimension. The median of this exponential
-    # variable is log 2 / dimension.
+    # Growth is exponential, with median log 2 / dimension. Its mean would heed gaps in the data.
     power = 2 if metric.name == "cosine" else 1
-    return power * math.log(2) / max(float(np.median(growth)), 1e-3)
+    estimate = power * math.log(2) / max(_median(growth), 1e-3)
+    # A small sample lies mostly near the data's edge, and so shows too few dimensions.
+    return estimate * (1 + estimate / 50)
 
 
 def build_index(
