@@ -174,10 +174,21 @@ def test_files_of_format_1_still_open(name, mapped):
     rows = np.arange(100)
     points, queries = np.column_stack([rows * 37 % 101, rows * 53 % 97]) / 8, 13 * Q
     metric = {"p": 3, "feature_weights": [1, 2], "boxsize": [13, 0]}
+    expected = oracle.query(points, queries, 7, mask=rows % 9 > 0, **metric)
     index = vicinal.load(SAVED_FILES / f"{name}-format-1.vicinal", mmap=mapped)
-    assert_same(
-        index.query(queries, 7), oracle.query(points, queries, 7, mask=rows % 9 > 0, **metric)
-    )
+    assert_same(index.query(queries, 7), expected)
+    thawed = pickle.loads((SAVED_FILES / f"{name}-format-1.pickle").read_bytes())
+    assert_same(thawed.query(queries, 7), expected)
+
+
+@every_class
+def test_a_pickle_of_another_layout_is_rebuilt(cls, monkeypatch):
+    state = cls(X).__getstate__()
+    state["arrays"] = {name: a for name, a in state["arrays"].items() if "cache" not in name}
+    monkeypatch.setattr(cache, "LAYOUT", cache.LAYOUT + 1)
+    index = cls.__new__(cls)
+    index.__setstate__(state)
+    assert_same(index.query(Q, 5), oracle.query(X, Q, 5))
 
 
 def test_a_file_opens_at_another_simd_level(path, tmp_path):

@@ -48,9 +48,14 @@ cdef inline void write_pairs(
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef int64_t own_id = <int64_t>collector.skip_to
-    for i in range(length):
+    cdef const double* ids = collector.ids
+    cdef Py_ssize_t found = min(collector.count, length)
+    for i in range(found):
         pairs[2 * i] = own_id
-        pairs[2 * i + 1] = <int64_t>collector.ids[i] if i < collector.count else own_id
+        pairs[2 * i + 1] = <int64_t>ids[i]
+    # Only a mask that changes during the call can leave a row short.
+    for i in range(2 * found, 2 * length):
+        pairs[i] = own_id
 
 
 cdef inline void write_answers(

@@ -279,6 +279,12 @@ cdef class Search(Job):
             if rules.goal == LIST:
                 k = max(self.answers.offsets[row + 1] - self.answers.offsets[row], 1)
                 room = room_for(k)
+                place = self.answers.offsets[row]
+                if self.answers.distances == NULL:
+                    prefetch(self.answers.ids + 2 * place)
+                else:
+                    prefetch(self.answers.ids + place)
+                    prefetch(self.answers.distances + place)
             elif rules.goal == NEAREST:
                 # Both ends of the row, which is all of it for small k.
                 for end in range(2):

@@ -14,6 +14,7 @@ from vicinal.dask.routing import Router
 from vicinal.dask.scheduling import Later, Now, box_of_shard, keep_searches_at_shards
 from vicinal.dask.shard import Shard
 from vicinal.index import build_index
+from vicinal.index.metrics import centre_sample
 from vicinal.index.validation import as_floats, as_points, as_sizes, check_k
 
 # NumPy queries travel inside task graphs, which Dask wants to be under 10 MB.
@@ -57,9 +58,8 @@ class ShardedIndex:
         self._count, self.n_features = X.shape
         metric = build_index(np.empty((0, self.n_features)), **options).metric
         if metric.name == "mahalanobis" and metric.centre is None and self._count:
-            # The rows whose median a single index would take.
-            sample = as_points(X[:: len(X) // 64 + 1].compute(scheduler=client), "a sample of X")
-            metric = metric.centred_near(np.median(sample.astype(float), axis=0, keepdims=True))
+            sample = as_points(centre_sample(X).compute(scheduler=client), "a sample of X")
+            metric = metric.centred_near(sample)
             options["metric_params"] = {**options["metric_params"], "centre": metric.centre}
         self.metric = metric
 

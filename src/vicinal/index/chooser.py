@@ -4,6 +4,7 @@ The constants are fitted to bench/test_chooser.py. They need only be right to ab
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,7 +34,7 @@ MOST_TIGHT_TREE_DIMS = 16
 def choose(points: Floats, metric: Metric) -> type[Index]:
     count, dims = len(points), metric.dims
     if metric.p == 0 and dims > 1:
-        return BruteForce
+        return KDTree if count >= 256 and _equal_share(points) > 0.1 else BruteForce
     if dims <= 3:
         if count < FEWEST_GRID_POINTS or metric.name in ("haversine", "cosine"):
             return KDTree
@@ -41,7 +42,8 @@ def choose(points: Floats, metric: Metric) -> type[Index]:
         return EliasGrid if crowding < MOST_CROWDING else KDTree
     if count < 256:
         return KDTree if dims <= 8 else BruteForce
-    brute = _brute_nanoseconds(count, metric)
+    # No screen stops a point that ties with the k-th, where the tree prunes by id.
+    brute = _brute_nanoseconds(count, metric) + count * _equal_share(points) * (20 + dims / 6)
     if _tree_nanoseconds(count, dims, filled=dims) < brute:
         return KDTree
     # Even at its best a tree of many axes may gain too little to be worth a look.
@@ -66,6 +68,12 @@ def _sample(points: Floats, metric: Metric, count: int) -> Floats:
         # Raise it again with the row's true number.
         metric.transform(points, "X")
         raise
+
+
+def _equal_share(points: Floats) -> float:
+    """The share of pairs of rows that are equal."""
+    repeats = Counter(row.tobytes() for row in sample_rows(points, 64)).values()
+    return sum(n * (n - 1) for n in repeats) / (64 * 63)
 
 
 def _brute_nanoseconds(count: int, metric: Metric) -> float:

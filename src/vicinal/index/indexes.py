@@ -18,7 +18,14 @@ from vicinal.index.metrics import Metric, Vector, check_p, make_metric
 from vicinal.index.piece import Piece
 from vicinal.index.queries import Integers, Queries
 from vicinal.index.snapshot import Snapshot
-from vicinal.index.storage import FilePath, load_snapshot, save_snapshot
+from vicinal.index.storage import (
+    FilePath,
+    Record,
+    from_record,
+    load_snapshot,
+    save_snapshot,
+    to_record,
+)
 from vicinal.index.tree import TreePiece
 from vicinal.index.validation import (
     Floats,
@@ -110,8 +117,14 @@ class Index:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return copy.copy(self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._holding, (self._snapshot, self._workers)
+    def __getstate__(self) -> dict[str, Any]:
+        """The record that a file holds, so that pickles too outlast a change of layout."""
+        header, arrays = to_record(self._compacted())
+        return {"header": header, "arrays": arrays, "workers": self._workers}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        workers = state["workers"]
+        self._hold(from_record(Record(state["header"], state["arrays"]), workers), workers)
 
     def __len__(self) -> int:
         return self._snapshot.count

@@ -90,6 +90,11 @@ def _whitening(params: dict[str, Any], n_features: int) -> Vector:
     return np.ascontiguousarray(factor if names == ["VI"] else np.linalg.inv(factor).T)
 
 
+def centre_sample(rows: Any) -> Any:
+    """The rows, of a NumPy or Dask array, that set a Mahalanobis centre. A sample is its own."""
+    return rows[:: max(-(-len(rows) // 64), 1)]
+
+
 class Metric:
     """A checked metric for points of ``n_features`` coordinates, stored as ``dims`` of them."""
 
@@ -196,7 +201,7 @@ class Metric:
             return self
         check_range(points, "X")
         unit = 2.0 ** np.ceil(np.log2(1024 / np.linalg.norm(self.whitening, axis=1)))
-        middle = np.median(points[:: len(points) // 64 + 1].astype(np.float64), axis=0)
+        middle = np.median(centre_sample(points).astype(np.float64), axis=0)
         return self.replace(centre=np.round(middle / unit) * unit + 0.0)
 
     @property

@@ -88,9 +88,6 @@ class Piece(ABC):
         """A structure, and the most queries for which it needs no preparation and no threads."""
         return self.structure, 256 if self.points.shape[1] <= 4 else 16
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Arrays, int]]:
-        return type(self), (self.arrays, self.points.shape[1])
-
     @classmethod
     def view(cls, store: Floats, count: int, dims: int) -> Floats:
         """The points of a store, with shape (count, dims)."""

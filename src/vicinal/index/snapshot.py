@@ -5,7 +5,7 @@ merge drops them. Pieces stay in order of id.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -45,9 +45,6 @@ class Snapshot:
     shortcut: search.Shortcut | None = field(default=None, init=False)
     queries_served: int = field(default=0, init=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Snapshot, tuple(getattr(self, part.name) for part in fields(self) if part.init)
-
     def open_shortcut(self) -> None:
         """Let small queries skip the general path, if they need nothing of it."""
         if len(self.pieces) == 1 and self.removed is None and not self.metric.transforms:
@@ -67,10 +64,7 @@ class Snapshot:
         if self.count + len(points) > MOST_POINTS:
             raise ValueError(f"X has too many rows: an index holds at most {MOST_POINTS:,} points")
         metric = self.metric.centred_near(points)
-        first, merged = len(self.pieces), len(points)
-        while first and self.pieces[first - 1].count < SIZE_RATIO * merged:
-            first -= 1
-            merged += self.pieces[first].count
+        first = self._first_to_merge(len(self.pieces), len(points))
         next_id = self.next_id + len(points)
         if first == len(self.pieces):
             piece = self.kind.build_new(points, self.next_id, metric, workers)
@@ -140,7 +134,7 @@ class Snapshot:
                 best_gain, best_place = gain, place
         if best_place is None:
             return self
-        tidy = self._merged(range(best_place, len(self.pieces)), workers)
+        tidy = self._merged(range(self._first_to_merge(best_place), len(self.pieces)), workers)
         tidy.queries_served = self.queries_served
         return tidy
 
@@ -165,6 +159,14 @@ class Snapshot:
             held = piece.holds(ids)
             points[held] = piece.points[piece.positions(ids[held])]
         return points
+
+    def _first_to_merge(self, first: int, added: int = 0) -> int:
+        """Where a merge of the pieces from ``first`` on must start, for sizes to keep falling."""
+        merged = added + sum(piece.count for piece in self.pieces[first:])
+        while first and self.pieces[first - 1].count < SIZE_RATIO * merged:
+            first -= 1
+            merged += self.pieces[first].count
+        return first
 
     def _is_removed(self, ids: NDArray[Any]) -> NDArray[np.bool_]:
         if self.removed is None:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from vicinal.index import Hits
 from vicinal.index.validation import as_sizes
-from vicinal.learn._dense import workers_for
+from vicinal.learn.dense import workers_for
 from vicinal.learn.inputs import Samples, check_samples
 from vicinal.learn.metrics import ALGORITHMS, METRIC_NAMES, Metric, effective_metric
 from vicinal.learn.precomputed import check_graph_format

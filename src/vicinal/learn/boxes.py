@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils._param_validation import Interval
 
 from vicinal.index.progress import progress_bar
-from vicinal.learn._box_set import BoxSet
-from vicinal.learn._dense import check_labels, check_points, check_queries
+from vicinal.learn.box_set import BoxSet
+from vicinal.learn.dense import check_labels, check_points, check_queries
 from vicinal.learn.labels import Labels
 
 

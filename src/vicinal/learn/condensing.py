@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal.index import KDTree
 from vicinal.index.progress import progress_bar
-from vicinal.learn._sampler import Sampler
-from vicinal.learn._sweep import Sweep
+from vicinal.learn.sampler import Sampler
+from vicinal.learn.sweep import Sweep
 
 
 class _Condenser(Sampler):

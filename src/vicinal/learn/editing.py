@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils._param_validation import Interval
 
-from vicinal.learn._sampler import Sampler
+from vicinal.learn.sampler import Sampler
 from vicinal.learn.voting import elect_by_pairs
 
 

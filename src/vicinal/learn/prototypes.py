@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Interval
 
 from vicinal.index import build_index
 from vicinal.index.validation import as_points
-from vicinal.learn._dense import check_labels, check_points, check_queries, workers_for
+from vicinal.learn.dense import check_labels, check_points, check_queries, workers_for
 
 
 class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):

@@ -10,8 +10,8 @@ from sklearn.feature_selection import mutual_info_classif
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from vicinal.learn._dense import check_labels, check_points, check_queries, workers_for
-from vicinal.learn._weight_search import WeightSearch, keep_largest
+from vicinal.learn.dense import check_labels, check_points, check_queries, workers_for
+from vicinal.learn.weight_search import WeightSearch, keep_largest
 
 _ROUNDING = 1e-12  # a relevance below this is what rounding leaves of none
 

@@ -75,18 +75,37 @@ class Refusal(ValueError):
     """A file that is whole, but not for this version to read."""
 
 
-class Archive:
+class Record:
+    """A header and named arrays, held in memory."""
+
+    def __init__(self, header: dict[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+        self.header = header | {"arrays": arrays}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.header["arrays"]
+
+    def array(self, name: str, *dtypes: DTypeLike) -> NDArray[Any]:
+        """An aligned array of one of these types, which is read-only if it is mapped."""
+        array = self._fetch(name)
+        if array.dtype not in dtypes:
+            raise ValueError(f"{name} has the wrong type")
+        # NumPy's own flag calls any array of structs aligned.
+        return array.copy() if array.ctypes.data % 8 else array
+
+    def _fetch(self, name: str) -> NDArray[Any]:
+        return np.asarray(self.header["arrays"][name])
+
+
+class Archive(Record):
+    """A record in a file. Each array is checked against its checksum as it is read."""
+
     def __init__(self, file: BinaryIO, mapped: bool) -> None:
         self._file, self._zip = file, zipfile.ZipFile(file)
         self._size = os.fstat(file.fileno()).st_size
         self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mapped else None
         self.header = json.loads(self._zip.read(self._member(HEADER)))
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.header["arrays"]
-
-    def array(self, name: str, *dtypes: DTypeLike) -> NDArray[Any]:
-        """A checked array of one of these types, which is read-only if it is mapped."""
+    def _fetch(self, name: str) -> NDArray[Any]:
         member = self._member(f"{name}.npy")
         if self.header["arrays"][name] != member.CRC:
             raise ValueError(f"{member.filename} is not the array that was saved")
@@ -94,11 +113,9 @@ class Archive:
         start = io.BytesIO(content[:NPY_HEADER_BYTES].tobytes())
         npy.read_magic(start)
         shape, fortran_order, dtype = npy.read_array_header_1_0(start)
-        if fortran_order or dtype not in dtypes:
+        if fortran_order or dtype.hasobject:
             raise ValueError(f"{member.filename} has the wrong type or order")
-        array = content[start.tell() :].view(dtype).reshape(shape)
-        # NumPy's own flag calls any array of structs aligned.
-        return array.copy() if array.ctypes.data % 8 else array
+        return content[start.tell() :].view(dtype).reshape(shape)
 
     def _member(self, name: str) -> zipfile.ZipInfo:
         member = self._zip.getinfo(name)

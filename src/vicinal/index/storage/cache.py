@@ -16,7 +16,7 @@ from vicinal.index.brute import BrutePiece
 from vicinal.index.grid import AXIS, CELL_SIDES, GridPiece
 from vicinal.index.hierarchy import NODE, bound_children
 from vicinal.index.piece import SLACK, Arrays, Piece
-from vicinal.index.storage.archive import Archive
+from vicinal.index.storage.archive import Record
 from vicinal.index.threads import run
 from vicinal.index.tree import TreePiece, leaf_size
 from vicinal.index.validation import Floats
@@ -40,7 +40,7 @@ def arrays_of(piece: Piece) -> Arrays:
 
 
 def restore(
-    kind: type[Piece], archive: Archive, record: Arrays, points: Floats, workers: int | None
+    kind: type[Piece], archive: Record, record: Arrays, points: Floats, workers: int | None
 ) -> Piece | None:
     """A piece over the record's own "store" and "ids", or None if it must be built afresh."""
     arrays = {name: archive.array(f"cache/{name}", dtype) for name, dtype in SAVED[kind].items()}

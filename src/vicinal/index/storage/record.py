@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from vicinal.index.brute import BrutePiece
 from vicinal.index.grid import GridPiece
 from vicinal.index.metrics import Metric
-from vicinal.index.piece import Piece
+from vicinal.index.piece import Arrays, Piece
 from vicinal.index.snapshot import MOST_POINTS, Snapshot
 from vicinal.index.storage import cache
-from vicinal.index.storage.archive import Archive, FilePath, Refusal, read_archive, write_archive
+from vicinal.index.storage.archive import FilePath, Record, Refusal, read_archive, write_archive
 from vicinal.index.tree import TreePiece
 from vicinal.index.validation import Floats, check_range
 
@@ -21,14 +21,18 @@ VERSION = 1
 
 STRUCTURES: dict[str, type[Piece]] = {"kdtree": TreePiece, "grid": GridPiece, "brute": BrutePiece}
 METRIC_ARRAYS = ("weights", "periods", "whitening", "centre")
-# Ids are held in float64.
-MOST_IDS = 2**53
+# Ids are held in float64, and `add` needs room above the last.
+MOST_IDS = 2**52
 # Checks go block by block, so that a mapped file larger than memory needs little of it.
 BLOCK_VALUES = 1 << 16
 
 
 def save_snapshot(snapshot: Snapshot, path: FilePath) -> None:
-    """Save a compact snapshot."""
+    write_archive(path, *to_record(snapshot))
+
+
+def to_record(snapshot: Snapshot) -> tuple[dict[str, Any], Arrays]:
+    """The header and arrays of a compact snapshot."""
     metric = snapshot.metric
     header = {
         "format": FORMAT,
@@ -49,31 +53,35 @@ def save_snapshot(snapshot: Snapshot, path: FilePath) -> None:
         header["layout"] = cache.LAYOUT
         arrays |= {"points": piece.arrays["store"], "ids": piece.arrays["ids"]}
         arrays |= cache.arrays_of(piece)
-    write_archive(path, header, {name: a for name, a in arrays.items() if a is not None})
+    return header, {name: array for name, array in arrays.items() if array is not None}
 
 
 def load_snapshot(path: FilePath, mapped: bool, workers: int | None) -> Snapshot:
     with read_archive(path, mapped) as archive:
-        header = archive.header
-        _require(header["format"] == FORMAT, "the header is of another format")
-        version = _whole(header["version"], "version", least=1)
-        if version > VERSION:
-            raise Refusal(
-                f"it has format version {version}, and this vicinal reads up to {VERSION}; "
-                "use a newer vicinal"
-            )
-        kind, metric = STRUCTURES[header["structure"]], _read_metric(archive)
-        count = _whole(header["count"], "count", most=MOST_POINTS)
-        next_id = _whole(header["next_id"], "next_id", least=count)
-        if not count:
-            return Snapshot(kind, metric, next_id=next_id)
+        return from_record(archive, workers)
 
-        store, ids = archive.array("points", np.float32, np.float64), archive.array("ids", float)
-        points = _checked_points(store, count, header["steps"], metric)
-        _check_ids(ids, count, next_id)
-        piece = None
-        if header["layout"] == cache.LAYOUT:
-            piece = cache.restore(kind, archive, {"store": store, "ids": ids}, points, workers)
+
+def from_record(archive: Record, workers: int | None) -> Snapshot:
+    header = archive.header
+    _require(header["format"] == FORMAT, "the header is of another format")
+    version = _whole(header["version"], "version", least=1)
+    if version > VERSION:
+        raise Refusal(
+            f"it has format version {version}, and this vicinal reads up to {VERSION}; "
+            "use a newer vicinal"
+        )
+    kind, metric = STRUCTURES[header["structure"]], _read_metric(archive)
+    count = _whole(header["count"], "count", most=MOST_POINTS)
+    next_id = _whole(header["next_id"], "next_id", least=count)
+    if not count:
+        return Snapshot(kind, metric, next_id=next_id)
+
+    store, ids = archive.array("points", np.float32, np.float64), archive.array("ids", float)
+    points = _checked_points(store, count, header["steps"], metric)
+    _check_ids(ids, count, next_id)
+    piece = None
+    if header["layout"] == cache.LAYOUT:
+        piece = cache.restore(kind, archive, {"store": store, "ids": ids}, points, workers)
     if piece is None:
         piece = kind.build(np.ascontiguousarray(points), ids[:count], metric, workers)
     return Snapshot(kind, metric, (piece,), count, next_id, (0,))
@@ -89,7 +97,7 @@ def _whole(value: Any, name: str, least: int = 0, most: int = MOST_IDS) -> int:
     return value
 
 
-def _read_metric(archive: Archive) -> Metric:
+def _read_metric(archive: Record) -> Metric:
     header = archive.header
     name, n_features = header["metric"], _whole(header["n_features"], "n_features", 1, MOST_POINTS)
     found = {}

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from vicinal.index import Index, build_index
 from vicinal.index.metrics import NATIVE_METRICS
-from vicinal.learn._dense import check_labels, check_points, workers_for
+from vicinal.learn.dense import check_labels, check_points, workers_for
 
 
 class Sampler(OneToOneFeatureMixin, BaseEstimator, metaclass=ABCMeta):
