@@ -79,7 +79,7 @@ class Record:
     """A header and named arrays, held in memory."""
 
     def __init__(self, header: dict[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
-        self.header = header | {"arrays": arrays}
+        self.header: dict[str, Any] = header | {"arrays": arrays}
 
     def __contains__(self, name: str) -> bool:
         return name in self.header["arrays"]
