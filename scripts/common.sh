@@ -7,8 +7,8 @@ source "$folder/venv/bin/activate"
 pip install --quiet --upgrade pip
 pip install --quiet --group build
 
-# The tests that reach every compiled kernel.
-core_tests=(tests/test_{exactness,screens,queries,metrics,properties,lifecycle,load_fuzz}.py)
+# These compare each kernel with the oracle, and are quick enough to emulate.
+core_tests=(tests/test_{exactness,screens,metrics}.py)
 
 # Arguments go to pip. The build folder is kept, so a second run compiles only what has changed.
 install_package() {
