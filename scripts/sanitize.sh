@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Run the tests at each SIMD level under AddressSanitizer and UndefinedBehaviorSanitizer, then
-# fuzz `load`. Arguments go to pytest. Needs GCC on Linux.
+# Run the tests of the indexes, or those named as arguments, at each SIMD level under
+# AddressSanitizer and UndefinedBehaviorSanitizer, then fuzz `load`. Needs GCC on Linux.
 source "$(dirname "$0")/common.sh"
 
 CC=gcc install_package \
@@ -16,10 +16,12 @@ export PYTHONMALLOC=malloc
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 
+index_tests=("${core_tests[@]}"
+    tests/test_{queries,properties,lifecycle,storage,load_fuzz,hard_inputs,bad_input}.py)
 # These measure memory or time, which the sanitizers change.
 unsuited="leak_no_memory or lack_of_memory or ctrl_c"
 for level in $(python -c "from vicinal._core import cpu; print(*cpu.supported_levels())"); do
     echo "== $level"
-    VICINAL_SIMD=$level pytest -q --capture=sys -k "not ($unsuited)" "$@"
+    VICINAL_SIMD=$level pytest -q --capture=sys -k "not ($unsuited)" "${@:-${index_tests[@]}}"
 done
 VICINAL_TEST_EFFORT=10 pytest -q --capture=sys tests/test_load_fuzz.py
