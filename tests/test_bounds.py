@@ -300,3 +300,19 @@ def test_rows_that_a_mask_takes_out_of_the_pairs_pass_no_screen():
     index = vicinal.BruteForce(R(0).standard_normal((2000, 32)))
     index.query_pairs(4, mask=np.arange(2000) % 2 == 0)
     assert index.survival < 0.1
+
+
+def test_steady_rounds_of_adding_and_querying_leave_few_pieces():
+    """Merges that queries pay for must keep the pieces' sizes falling, as adding does."""
+    index, Q = vicinal.KDTree(np.empty((0, 1))), R(0).random((5000, 1))
+    for rows in R(1).random((300, 500, 1)):
+        index.add(rows)
+        index.query(Q)
+        assert len(index._snapshot.pieces) <= 8
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "hamming"])
+@pytest.mark.parametrize("share", [0, 0.01])
+def test_many_equal_rows_in_many_dimensions_get_a_structure_that_prunes_ties(metric, share):
+    X = R(0).random((20_000, 40)) < share
+    assert isinstance(vicinal.build_index(X, metric=metric), vicinal.KDTree)
