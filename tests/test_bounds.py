@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import oracle
 import pytest
-from driver import EFFORT, Scenario, ask, assert_same, check, check_nearest, each_structure
+from driver import EFFORT, Scenario, ask, assert_same, check, each_structure
 from point_sets import KINDS
 
 import vicinal
@@ -276,43 +276,7 @@ def test_clusters_under_every_kind_of_query(metric, masked):
     assert_same(index.query_self(3), tree.query_self(3))
 
 
-@each_structure
-def test_a_huge_weight_on_a_constant_column(structure):
-    X = 0.01 * R(0).random((2000, 4)) * [1, 1, 0, 1]
-    check_nearest(X, X[:20], 2, [structure], feature_weights=[1, 1, 1e308, 1])
-
-
-@each_structure
-def test_a_tiny_weight_hides_no_difference_from_p_0(structure):
-    index = structure([[1e-200, 1, 1]], p=0, feature_weights=[1e-200, 1, 0])
-    assert index.query([0, 0, 0])[0] == 2
-
-
-@pytest.mark.parametrize("structure", [vicinal.KDTree, vicinal.EliasGrid])
-@pytest.mark.parametrize("p", [1, 2, np.inf])
-def test_a_radius_of_zero_is_not_taken_for_an_underflow(structure, p):
-    """A count that is in doubt is checked by listing its points, and these would not fit."""
-    X = np.zeros((300_000, 3))
-    assert (structure(X, p=p, feature_weights=[9, 9, 9]).count_radius(X, 0) == len(X)).all()
-
-
 def test_rows_that_a_mask_takes_out_of_the_pairs_pass_no_screen():
     index = vicinal.BruteForce(R(0).standard_normal((2000, 32)))
     index.query_pairs(4, mask=np.arange(2000) % 2 == 0)
     assert index.survival < 0.1
-
-
-def test_steady_rounds_of_adding_and_querying_leave_few_pieces():
-    """Merges that queries pay for must keep the pieces' sizes falling, as adding does."""
-    index, Q = vicinal.KDTree(np.empty((0, 1))), R(0).random((5000, 1))
-    for rows in R(1).random((300, 500, 1)):
-        index.add(rows)
-        index.query(Q)
-        assert len(index._snapshot.pieces) <= 8
-
-
-@pytest.mark.parametrize("metric", ["euclidean", "hamming"])
-@pytest.mark.parametrize("share", [0, 0.01])
-def test_many_equal_rows_in_many_dimensions_get_a_structure_that_prunes_ties(metric, share):
-    X = R(0).random((20_000, 40)) < share
-    assert isinstance(vicinal.build_index(X, metric=metric), vicinal.KDTree)

@@ -249,3 +249,58 @@ def test_degenerate_shapes_are_searched_exactly_in_linear_memory(shape):
 
 def test_k_of_10_000():
     check(Scenario(R(0).random((35_000, 3)).round(2), R(1).random((3, 3)), 10_000))
+
+
+@each_structure
+def test_a_radius_whose_square_is_subnormal_is_not_left_to_rounding(structure):
+    index, r = structure([[0], [1.8e-162]]), 2e-162
+    for call in (
+        lambda: index.count_radius([0], r),
+        lambda: index.query_radius([[0]], [r]),
+        lambda: index.query(np.zeros(1), 2, max_distance=r),
+        lambda: index.query_pairs(r),
+    ):
+        with pytest.raises(ValueError, match="underflows"):
+            call()
+
+
+@pytest.mark.parametrize("structure", [vicinal.KDTree, vicinal.EliasGrid])
+def test_the_pairs_of_a_million_duplicates_are_refused_without_visiting_them(structure):
+    with pytest.raises(MemoryError, match="GiB"):
+        structure(np.zeros((1_000_000, 2))).query_pairs(1)
+
+
+@each_structure
+def test_a_huge_weight_on_a_constant_column(structure):
+    X = 0.01 * R(0).random((2000, 4)) * [1, 1, 0, 1]
+    check_nearest(X, X[:20], 2, [structure], feature_weights=[1, 1, 1e308, 1])
+
+
+@each_structure
+def test_a_tiny_weight_hides_no_difference_from_p_0(structure):
+    index = structure([[1e-200, 1, 1]], p=0, feature_weights=[1e-200, 1, 0])
+    assert index.query([0, 0, 0])[0] == 2
+
+
+@pytest.mark.parametrize("structure", [vicinal.KDTree, vicinal.EliasGrid])
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+def test_a_radius_of_zero_is_not_taken_for_an_underflow(structure, p):
+    """A count that is in doubt is checked by listing its points, and these would not fit."""
+    X = np.zeros((300_000, 3))
+    assert (structure(X, p=p, feature_weights=[9, 9, 9]).count_radius(X, 0) == len(X)).all()
+
+
+def test_steady_rounds_of_adding_and_querying_leave_few_pieces():
+    """Merges that queries pay for must keep the pieces' sizes falling, as adding does."""
+    index, Q = vicinal.KDTree(np.empty((0, 1))), R(0).random((5000, 1))
+    for rows in R(1).random((300, 500, 1)):
+        index.add(rows)
+        index.query(Q)
+        assert len(index._snapshot.pieces) <= 8
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "hamming"])
+@pytest.mark.parametrize("share", [0, 0.01])
+def test_many_equal_rows_in_many_dimensions_get_a_structure_that_prunes_ties(metric, share):
+    X = R(0).random((20_000, 40)) < share
+    assert isinstance(vicinal.build_index(X, metric=metric), vicinal.KDTree)

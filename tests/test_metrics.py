@@ -139,3 +139,8 @@ def test_with_p_searches_the_same_points_under_another_power(structure):
     for p in (2, 0, 1, 2.5, np.inf, 2):
         assert_same(index.with_p(p).query(Q, 5), oracle.query(X, Q, 5, p=p, feature_weights=W))
     assert_same(index.query(Q, 5), oracle.query(X, Q, 5, feature_weights=W))
+
+
+def test_with_p_refuses_weights_whose_meaning_depends_on_p():
+    with pytest.raises(ValueError, match="feature_weights"):
+        vicinal.KDTree(X, metric_params={"w": W}).with_p(1)
