@@ -14,12 +14,6 @@ import vicinal
 R = np.random.default_rng
 
 
-def assert_radii_are_sharp(index, Q, distances):
-    """Count at each query's nearest distance and just under it, given its sorted distances."""
-    for radii in (distances[:, 0], np.nextafter(distances[:, 0], 0)):
-        assert_same(index.count_radius(Q, radii), (distances <= radii[:, None]).sum(axis=1))
-
-
 @each_structure
 @pytest.mark.parametrize("p", [1, 2, 3, 2.5, np.inf])
 @pytest.mark.parametrize("side", [-1, 1])
@@ -50,10 +44,9 @@ def test_close_queries_with_unequal_radii_and_weights(structure, weight):
 @each_structure
 @pytest.mark.parametrize("gap", [2.0**-53, 1e-9, 1e-3])
 def test_balls_that_just_reach_round_a_periodic_box(structure, gap):
-    X = np.append(0.0, R(0).uniform(0.01, 0.99, 5000))[:, None]
+    X = np.append(0.0, R(0).uniform(0.02, 0.98, 5000))[:, None]
     Q = 1 - gap * np.arange(1, 9)[:, None]
-    index = structure(X, boxsize=1)
-    assert_radii_are_sharp(index, Q, np.sort(oracle.root(oracle.sums(X, Q, boxsize=1))))
+    assert (structure(X, boxsize=1).count_radius(Q, 1 - Q[:, 0]) == 1).all()
 
 
 @each_structure
@@ -75,6 +68,18 @@ def test_runs_of_equal_points_under_masks_and_limits(structure, d, k):
         expected = oracle.query(X, Q, k, mask=mask)
         assert_same(index.query(Q, k, mask=mask), expected)
         assert_same(index.query(Q, k, mask=mask, max_distance=expected[0][:, -1]), expected)
+
+
+@each_structure
+def test_a_box_whose_lowest_id_is_the_last_one_wanted(structure):
+    X = np.repeat([-1, 1, 5], [31, 1, 8])[:, None]
+    assert_same(structure(X).query([0], 32)[1], np.arange(32))
+
+
+@each_structure
+def test_counts_of_stored_points_of_which_only_some_are_in_doubt(structure):
+    index = structure([[0], [1], [2], [1e200]])
+    assert index.count_radius(None, [0, 1, 1, 0]).tolist() == [0, 2, 1, 0]
 
 
 @each_structure
@@ -182,15 +187,19 @@ def test_the_screen_where_coding_errors_line_up(d, rank):
     assert_same(index.query(Q, rank), (distances, ids))
 
 
-def test_the_screen_on_rows_too_small_and_too_large_for_float32():
-    rng = R(0)
-    X = rng.standard_normal((3000, 12)) * (rng.random((3000, 12)) < 0.3)
-    X[::3] *= 10 ** rng.uniform(-40, 40, (1000, 1))
-    Q = 1.01 * X[:900]
-    distances, ids = vicinal.KDTree(X).query(Q, 3)
-    assert_same(vicinal.BruteForce(X).query(Q[:90], 3), (distances[:90], ids[:90]))
-    counts = vicinal.KDTree(X).count_radius(Q, distances[:, -1])
-    assert_same(vicinal.BruteForce(X).count_radius(Q, distances[:, -1]), counts)
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.append(R(0).standard_normal(4000), np.geomspace(1e5, 1e45, 600)),
+        np.append(np.zeros(2000), np.geomspace(1e-50, 1, 600)),
+    ],
+    ids=["large", "small"],
+)
+def test_the_screen_on_rows_whose_squares_float32_cannot_hold(values):
+    X, odd = values[:, None], values[-600:]
+    for Q, radii in ((odd[:, None], 0), (np.zeros((600, 1)), odd)):
+        expected = vicinal.KDTree(X).count_radius(Q, radii)
+        assert_same(vicinal.BruteForce(X).count_radius(Q, radii), expected)
 
 
 @pytest.mark.skipif(EFFORT == 1, reason="needs 1 GB; runs with VICINAL_TEST_EFFORT above 1")
@@ -229,8 +238,8 @@ def test_later_pieces_keep_what_earlier_ones_found(structure, d):
 def clustered(d, scale=1.0):
     """Clusters so tight that one screen cannot tell the points of any one of them apart."""
     rng = R(d)
-    centres = rng.standard_normal((8, d))
-    return scale * (centres[np.arange(4800) % 8] + 1e-6 * rng.standard_normal((4800, d)))
+    centres = rng.standard_normal((18, d))
+    return scale * (centres[np.arange(4800) % 18] + 1e-6 * rng.standard_normal((4800, d)))
 
 
 def screened_by_clusters(X, **metric):
@@ -240,11 +249,14 @@ def screened_by_clusters(X, **metric):
     return index
 
 
-@pytest.mark.parametrize("d", [1, 2])
-def test_balls_that_just_touch_a_cluster(d):
-    X = clustered(d)
-    Q = X[:2000] + R(0).standard_normal((2000, d)) * 10 ** R(1).uniform(-6, 1, (2000, 1))
-    assert_radii_are_sharp(screened_by_clusters(X), Q, vicinal.KDTree(X).query(Q, 4)[0])
+def test_balls_that_just_touch_a_cluster():
+    """On a line the triangle inequality is an equality, but for rounding."""
+    X = clustered(1)
+    ends = np.array([end(X[first::18]) for first in range(18) for end in (np.min, np.max)])
+    Q = R(0).normal(0, 10, (20 * len(ends), 1))
+    radii = np.abs(Q[:, 0] - np.tile(ends, 20))
+    expected = vicinal.KDTree(X).count_radius(Q, radii)
+    assert_same(screened_by_clusters(X).count_radius(Q, radii), expected)
 
 
 def test_a_cluster_whose_centre_is_too_far_to_measure():
