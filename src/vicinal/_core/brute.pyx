@@ -3,14 +3,26 @@
 from vicinal._core.arrays cimport Points, value, view_points
 from vicinal._core.collector cimport offer, tighten_if_due
 from vicinal._core.job cimport carve
-from vicinal._core.lanes cimport SLACK
-from vicinal._core.structure cimport Batch, Collector, Structure, is_stopped, make_span, scan, span
+from vicinal._core.lanes cimport MOST_LANES, SLACK
+from vicinal._core.seeding cimport SAMPLE_UNIT, seed_limits, seeding_bytes
+from vicinal._core.structure cimport (
+    NEAREST,
+    Batch,
+    Collector,
+    Structure,
+    is_stopped,
+    make_span,
+    scan,
+    span,
+)
 
 cdef enum:
     BATCH_SIZE = 64
-    # Turning a slab into columns pays for itself from this many queries.
+    # Turning a slab into columns pays for itself from this many queries, or with short rows.
     FEWEST_FOR_COLUMNS = 6
     SLAB_VALUES = 4096
+    # What the smallest collector has room for.
+    MOST_SAMPLED = 4 * SLACK
 
 
 cdef class Slabs(Structure):
@@ -23,12 +35,13 @@ cdef class Slabs(Structure):
         self.batch_size = BATCH_SIZE
 
     cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
-        return 8 * (self.slab_size * self.points.dims + SLACK + queries) + 2 * 64
+        cdef Py_ssize_t values = self.slab_size * self.points.dims + SLACK + queries
+        return 8 * values + seeding_bytes(queries) + 3 * 64
 
     cdef void search(self, Batch* batch) noexcept nogil:
         cdef Py_ssize_t start = 0
         while start < self.points.count and not is_stopped(batch, self.slab_size):
-            if batch.count < FEWEST_FOR_COLUMNS:
+            if batch.count < FEWEST_FOR_COLUMNS and self.points.dims > MOST_LANES:
                 self.scan_rows(batch, start, min(start + self.slab_size, self.points.count))
             else:
                 self.scan_columns(batch, start, min(self.slab_size, self.points.count - start))
@@ -50,17 +63,26 @@ cdef class Slabs(Structure):
     cdef inline void scan_columns(
         self, Batch* batch, Py_ssize_t start, Py_ssize_t count
     ) noexcept nogil:
-        cdef char* scratch = batch.scratch
-        cdef span* spans = <span*>carve(&scratch, batch.count * sizeof(span))
-        cdef double* columns = <double*>scratch
         cdef Py_ssize_t slot, row, axis, padded = (count + 15) & ~15
         cdef Points rows = self.points
+        cdef char* scratch = batch.scratch + seeding_bytes(batch.count)
+        cdef span* spans = <span*>carve(&scratch, batch.count * sizeof(span))
+        cdef double* columns = <double*>(scratch + (-<size_t>scratch & 63))
         cdef Points slab = Points(columns, False, count, rows.dims, 1, padded, rows.ids + start)
         for row in range(padded):
             for axis in range(rows.dims):
                 columns[axis * padded + row] = value(&rows, start + min(row, count - 1), axis)
+        # Measuring the first points twice is cheaper than selecting among them all.
+        cdef Py_ssize_t k = batch.collectors.k + batch.collectors.rules.skips
+        cdef Py_ssize_t sample = min(count, <Py_ssize_t>MOST_SAMPLED) & -SAMPLE_UNIT
+        if start == 0 and batch.collectors.rules.goal == NEAREST and 3 * k <= sample:
+            for slot in range(batch.count):
+                batch.homes[slot] = 0
+            seed_limits(batch, &slab, sample, k)
         for slot in range(batch.count):
             spans[slot] = make_span(0, count, slot)
         scan(batch, &slab, spans, batch.count)
+        if start + count == rows.count:
+            return
         for slot in range(batch.count):
             tighten_if_due(batch.collectors + slot)

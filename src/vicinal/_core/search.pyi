@@ -41,6 +41,7 @@ class Search(Job):
     def sort(self, order: NDArray[Any]) -> None: ...
 
 class Shortcut:
+    queries_left: int
     def __init__(
         self, structure: Structure, measure: Measure, missing_id: int, most_queries: int
     ) -> None: ...

@@ -2,6 +2,7 @@
 
 import numpy
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
@@ -312,6 +313,8 @@ cdef class Shortcut:
     cdef tuple structures
     cdef Measure measure
     cdef Py_ssize_t count, most_queries
+    # Once it has answered this many queries, it declines all.
+    cdef public Py_ssize_t queries_left
     cdef int64_t missing_id
 
     def __init__(
@@ -322,6 +325,7 @@ cdef class Shortcut:
         self.count = structure.points.count
         self.missing_id = missing_id
         self.most_queries = most_queries
+        self.queries_left = PY_SSIZE_T_MAX
 
     def query(self, Q, k, max_distance, mask, eps, workers, progress):
         cdef Points queries
@@ -338,9 +342,11 @@ cdef class Shortcut:
         cdef int ndim = view_rows(&queries, Q)
         if not (
             ndim and queries.dims == self.measure.metric.dims
-            and 0 < queries.count <= self.most_queries and rows_in_range(&queries, 0, queries.count)
+            and 0 < queries.count <= min(self.most_queries, self.queries_left)
+            and rows_in_range(&queries, 0, queries.count)
         ):
             return None
+        self.queries_left -= queries.count
         shape = (queries.count, k) if ndim == 2 else k
         distances, ids = empty(shape), empty(shape, INT64)
         cdef Search job = Search.__new__(Search)

@@ -18,7 +18,6 @@ from vicinal.index.indexes import BruteForce, EliasGrid, Index, KDTree
 from vicinal.index.metrics import Metric, Vector, make_metric
 from vicinal.index.piece import sample_rows
 from vicinal.index.screening import nearest
-from vicinal.index.snapshot import Snapshot
 from vicinal.index.validation import Floats, as_table, check_workers
 
 FEWEST_GRID_POINTS = 5000
@@ -138,4 +137,6 @@ def build_index(
     points, workers = as_table(X, "X"), check_workers(workers)
     checked = make_metric(points.shape[1], metric, p, metric_params, feature_weights, boxsize)
     chosen = choose(points, checked)
-    return chosen._holding(Snapshot(chosen._kind, checked).added(points, workers), workers)
+    index = chosen.__new__(chosen)
+    index._start(points, checked, workers)
+    return index

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from vicinal.index.hits import Hits
 from vicinal.index.metrics import Metric, Vector, check_p, make_metric
 from vicinal.index.piece import Piece
 from vicinal.index.queries import Integers, Queries
+from vicinal.index.seedling import Seedling, is_tiny
 from vicinal.index.snapshot import Snapshot
 from vicinal.index.storage import (
     FilePath,
@@ -75,7 +76,9 @@ class Index:
 
     _kind: ClassVar[type[Piece]]
     _snapshot: Snapshot
+    _seedling: Seedling | None = None  # stands in for the snapshot until that is needed
     _workers: int | None
+    _locks: dict[int, threading.Lock]
 
     def __init__(
         self,
@@ -94,11 +97,27 @@ class Index:
             )
         points, workers = as_table(X, "X"), check_workers(workers)
         checked = make_metric(points.shape[1], metric, p, metric_params, feature_weights, boxsize)
-        self._hold(Snapshot(self._kind, checked).added(points, workers), workers)
+        self._start(points, checked, workers)
+
+    def _start(self, points: Floats, metric: Metric, workers: int | None) -> None:
+        if is_tiny(points, metric):
+            self._seedling, self._workers, self._locks = Seedling(points, metric), workers, {}
+        else:
+            self._hold(Snapshot(self._kind, metric).added(points, workers), workers)
 
     def _hold(self, snapshot: Snapshot, workers: int | None) -> None:
-        self._snapshot, self._workers = snapshot, workers
-        self._locks: dict[int, threading.Lock] = {}
+        self._snapshot, self._workers, self._locks = snapshot, workers, {}
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Snapshot:
+            """Build a seedling's snapshot when something first needs it."""
+            seedling = self._seedling
+            if name == "_snapshot" and seedling is not None:
+                built = Snapshot(self._kind, seedling.metric).added(seedling.rows, 1)
+                vars(self).setdefault(name, built)
+                self._seedling = None
+            return object.__getattribute__(self, name)
 
     @property
     def _updating(self) -> threading.Lock:
@@ -220,11 +239,10 @@ class Index:
             Nearest first. A missing neighbour has distance inf and an id one past the largest
             ever given.
         """
-        snapshot = self._snapshot
-        if snapshot.shortcut is None:
-            snapshot.open_shortcut()
-        if snapshot.shortcut is not None:
-            found = snapshot.shortcut.query(Q, k, max_distance, mask, eps, workers, progress)
+        holder = self._seedling or self._snapshot
+        shortcut = holder.shortcut or self._snapshot.open_shortcut()
+        if shortcut is not None:
+            found = shortcut.query(Q, k, max_distance, mask, eps, workers, progress)
             if found is not None:
                 return found
         if Q is None:

@@ -178,6 +178,8 @@ class Metric:
             weights = np.sign(weights)  # A tiny weight could round a difference to 0.
         self.measure = Measure(self.dims, self.p, weights, periods, root, divisor)
         kernels.specialise(self.measure)
+        self.changes_space = self.name in _TRANSFORMING
+        self.transforms = self.changes_space or self.periods is not None
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "measure"}
@@ -203,14 +205,6 @@ class Metric:
         unit = 2.0 ** np.ceil(np.log2(1024 / np.linalg.norm(self.whitening, axis=1)))
         middle = np.median(centre_sample(points).astype(np.float64), axis=0)
         return self.replace(centre=np.round(middle / unit) * unit + 0.0)
-
-    @property
-    def changes_space(self) -> bool:
-        return self.name in _TRANSFORMING
-
-    @property
-    def transforms(self) -> bool:
-        return self.periods is not None or self.changes_space
 
     def transform(
         self, points: Floats, name: str, workers: int | None = 1, out: Floats | None = None
@@ -282,11 +276,17 @@ class Metric:
         return 1.0 if self.name == "haversine" else (1 + eps) ** -exponent
 
 
-def make_metric(n_features: int, name: str, p: float, *extras: Any) -> Metric:
-    """`Metric`, but plain ones are shared: making one would add a tenth to a small build."""
-    if type(name) is str and type(p) is int and all(extra is None for extra in extras):
+def make_metric(
+    n_features: int, name: str, p: float, params: Any, feature_weights: Any, boxsize: Any
+) -> Metric:
+    """`Metric`, but plain ones are shared: making one takes as long as a tiny build."""
+    if (
+        params is feature_weights is boxsize is None
+        and type(name) is str
+        and type(p) in (int, float)
+    ):
         return _plain_metric(n_features, name, p)
-    return Metric(n_features, name, p, *extras)
+    return Metric(n_features, name, p, params, feature_weights, boxsize)
 
 
 _plain_metric = functools.lru_cache(maxsize=64)(Metric)

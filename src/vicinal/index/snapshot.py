@@ -45,13 +45,14 @@ class Snapshot:
     shortcut: search.Shortcut | None = field(default=None, init=False)
     queries_served: int = field(default=0, init=False)
 
-    def open_shortcut(self) -> None:
+    def open_shortcut(self) -> search.Shortcut | None:
         """Let small queries skip the general path, if they need nothing of it."""
         if len(self.pieces) == 1 and self.removed is None and not self.metric.transforms:
             structure, most_queries = self.pieces[0].for_small_queries()
             self.shortcut = search.Shortcut(
                 structure, self.metric.measure, self.next_id, most_queries
             )
+        return self.shortcut
 
     @property
     def is_compact(self) -> bool:
