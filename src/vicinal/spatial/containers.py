@@ -7,11 +7,11 @@ Making Python objects costs more than the search does, so this is tuned too. An 
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_matrix
+from scipy.sparse import coo_array, coo_matrix
 
 from vicinal.index import Hits
 
-MATRIX_TYPES = ("dok_matrix", "coo_matrix", "dict", "ndarray")
+MATRIX_TYPES = ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray")
 ENTRY_DTYPE = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 # Below this length, rows are cut faster from one list than from an array.
 SHORT_ROW = 12
@@ -48,9 +48,10 @@ def distance_matrix(hits: Hits, shape: tuple[int, int], output_type: str) -> Any
     if output_type == "dict":
         keys = zip(rows.data, hits.ids.data, strict=True)
         return dict(zip(keys, hits.distances.data, strict=True))
-    matrix = coo_matrix((hits.distances, (rows, hits.ids)), shape=shape)
+    container = coo_array if output_type.endswith("array") else coo_matrix
+    matrix = container((hits.distances, (rows, hits.ids)), shape=shape)
     matrix.has_canonical_format = True  # Spares every conversion a sort.
-    return matrix.todok() if output_type == "dok_matrix" else matrix
+    return matrix.todok() if output_type.startswith("dok") else matrix
 
 
 def _python_ints(ids: np.ndarray, n_points: int) -> np.ndarray:

@@ -340,12 +340,12 @@ class cKDTree:
             The largest distance to keep.
         p : float
             As in `query`.
-        output_type : {"dok_matrix", "coo_matrix", "dict", "ndarray"}
-            "coo_matrix" and "ndarray" (fields i, j and v) are many times faster to make.
+        output_type : {"dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray"}
+            The "coo" types and "ndarray" (fields i, j and v) are many times faster to make.
 
         Returns
         -------
-        dok_matrix, coo_matrix, dict or ndarray
+        sparse matrix, sparse array, dict or ndarray
             Entries in order of (i, j). A distance of zero is a stored entry.
 
         Examples
