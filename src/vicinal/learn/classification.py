@@ -418,11 +418,19 @@ def _check_outlier_labels(given: Any, outputs: list[Labels]) -> list | None:
     if len(chosen) != len(outputs):
         raise ValueError(f"outlier_label has {len(chosen)} labels for {len(outputs)} outputs")
     for label, labels in zip(chosen, outputs, strict=True):
-        kinds = {labels.classes.dtype.kind, np.append(labels.classes, label).dtype.kind}
-        mixes_text = kinds == {"U"} and not isinstance(label, str)
-        if np.ndim(label) or mixes_text or not (len(kinds) == 1 or kinds == {"u", "i"}):
+        if np.ndim(label) or not _is_like(label, labels.classes):
             raise TypeError(
                 f"outlier_label must be one label of y's type ({labels.classes.dtype}) for each "
                 f"output, got {label!r}"
             )
     return chosen
+
+
+def _is_like(label: Any, classes: NDArray) -> bool:
+    """Say whether `label` can join `classes` without changing their kind."""
+    kind = classes.dtype.kind
+    if kind == "O":
+        return True
+    if kind in "US" or isinstance(label, str | bytes):
+        return np.asarray(label).dtype.kind == kind
+    return {kind, np.append(classes, label).dtype.kind} in ({kind}, {"u", "i"})
