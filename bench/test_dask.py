@@ -1,5 +1,8 @@
 """The overhead of sharding: two worker processes against one index on two threads."""
 
+import os
+from unittest import mock
+
 import dask
 import dask.array as da
 import numpy as np
@@ -20,7 +23,12 @@ RADIUS = 0.008  # About 9 hits a query.
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=WORKERS, **options) as cluster, Client(cluster) as client:
+    with (
+        # Dask sets thread counts and malloc's options here, which later benchmarks would inherit.
+        mock.patch.dict(os.environ),
+        LocalCluster(n_workers=WORKERS, **options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 

@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 import time
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -28,6 +29,7 @@ def client():
     # Even with no dashboard the scheduler opens an HTTP port; let it be any free one.
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
+        mock.patch.dict(os.environ),  # Dask sets OMP_NUM_THREADS=1 here, for every later test.
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

@@ -131,11 +131,11 @@ class Snapshot:
             extra_searches += 1 + 2 * bool(self.removed_counts[place])
             points += self.pieces[place].count
             gain = POINTS_A_SEARCH_COSTS * extra_searches * self.queries_served - points
-            if gain > best_gain:
+            if gain > best_gain and self._first_to_merge(place) == place:
                 best_gain, best_place = gain, place
         if best_place is None:
             return self
-        tidy = self._merged(range(self._first_to_merge(best_place), len(self.pieces)), workers)
+        tidy = self._merged(range(best_place, len(self.pieces)), workers)
         tidy.queries_served = self.queries_served
         return tidy
 
