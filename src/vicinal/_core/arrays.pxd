@@ -1,4 +1,7 @@
-"""Raw views of NumPy arrays. Whoever keeps a view also keeps a reference to its array."""
+"""Raw views of NumPy arrays. Whoever keeps a view also keeps a reference to its array.
+
+A view may outlive its buffer only because NumPy does nothing on release; pass no other exporter.
+"""
 
 from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS,
