@@ -54,7 +54,8 @@ def choose(points: Floats, metric: Metric) -> type[Index]:
         slabs, metric, sample_rows(sample, 16 if count < 2**18 else 32), PROBE_NEIGHBOURS
     )
     if dims <= MOST_TIGHT_TREE_DIMS and _is_tight(sample, distances, metric):
-        return KDTree
+        # With enough points and axes, a screen for each cluster repays its making.
+        return BruteForce if dims >= 12 and 2**16 <= count < 2**19 else KDTree
     filled = min(_filled_dimensions(distances, metric), dims)
     return KDTree if _tree_nanoseconds(count, dims, filled) < brute else BruteForce
 
