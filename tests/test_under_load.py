@@ -11,6 +11,7 @@ import oracle
 import pytest
 from driver import EFFORT, assert_same, each_structure
 
+import vicinal
 from vicinal.index.threads import count_workers
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -114,3 +115,16 @@ def test_lack_of_memory_is_a_memory_error_and_leaves_the_index_usable():
 @pytest.mark.skipif(EFFORT == 1, reason="needs 12 GB; runs with VICINAL_TEST_EFFORT above 1")
 def test_more_than_2_to_the_31_coordinates():
     run_trial("many_coordinates")
+
+
+@pytest.mark.parametrize("update", ["add", "remove"])
+def test_an_update_shows_while_another_thread_is_still_building_a_tiny_index(update):
+    index = vicinal.KDTree([[0.0], [5.0]])
+    seedling = index._seedling
+    assert len(index) == 2
+    index._seedling = seedling  # as that thread leaves it between its last two steps
+    if update == "add":
+        index.add([[4.0]])
+    else:
+        index.remove([1])
+    assert index.query(np.array([4.0]))[1] == {"add": 2, "remove": 0}[update]

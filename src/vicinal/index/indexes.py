@@ -364,14 +364,14 @@ class Index:
         with self._updating:
             snapshot = self._snapshot
             ids = np.arange(snapshot.next_id, snapshot.next_id + len(points), dtype=np.int64)
-            self._snapshot = snapshot.added(points, self._workers)
+            self._publish(snapshot.added(points, self._workers))
         return ids
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove points by id. If any id is not in the index, nothing is removed."""
         checked = as_ids(ids)
         with self._updating:
-            self._snapshot = self._snapshot.without(checked, self._workers)
+            self._publish(self._snapshot.without(checked, self._workers))
 
     def save(self, path: FilePath) -> None:
         """Write the index to a file, which `vicinal.load` reads; see there for an example.
@@ -379,6 +379,11 @@ class Index:
         An existing file is replaced all at once: if the save fails, it stays as it was.
         """
         save_snapshot(self._compacted(), path)
+
+    def _publish(self, updated: Snapshot) -> None:
+        # The thread that built the snapshot may not yet have dropped the seedling.
+        self._seedling = None
+        self._snapshot = updated
 
     def _check_width(self, points: Floats, name: str) -> None:
         if not points.ndim or points.shape[-1] != self.n_features:
