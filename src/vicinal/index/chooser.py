@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 
 from vicinal._core import simd_level
 from vicinal.index import grid
-from vicinal.index.brute import BrutePiece, can_screen
+from vicinal.index.brute import can_screen
 from vicinal.index.indexes import BruteForce, EliasGrid, Index, KDTree
 from vicinal.index.metrics import Metric, Vector, make_metric
 from vicinal.index.piece import sample_rows
-from vicinal.index.screening import nearest
+from vicinal.index.screening import nearest_rows
 from vicinal.index.validation import Floats, as_table, check_workers
 
 FEWEST_GRID_POINTS = 5000
@@ -49,11 +49,9 @@ def choose(points: Floats, metric: Metric) -> type[Index]:
     if dims > MOST_TIGHT_TREE_DIMS and 4 * _tree_nanoseconds(count, dims, filled=2) > brute:
         return BruteForce
     sample = _sample(points, metric, 256 if count < 2**18 else 2048)
-    slabs = BrutePiece.build(sample, 0, metric, 1).structure
-    distances, _ = nearest(
-        slabs, metric, sample_rows(sample, 16 if count < 2**18 else 32), PROBE_NEIGHBOURS
-    )
-    if dims <= MOST_TIGHT_TREE_DIMS and _is_tight(sample, distances, metric):
+    probes = sample_rows(sample, 16 if count < 2**18 else 32)
+    distances, _ = nearest_rows(sample, metric, probes, PROBE_NEIGHBOURS)
+    if dims <= MOST_TIGHT_TREE_DIMS and _is_tight(sample, probes, distances, metric):
         # With enough points and axes, a screen for each cluster repays its making.
         return BruteForce if dims >= 12 and 2**16 <= count < 2**19 else KDTree
     filled = min(_filled_dimensions(distances, metric), dims)
@@ -93,10 +91,9 @@ def _median(values: Vector) -> float:
     return float(np.sort(values)[len(values) // 2])
 
 
-def _is_tight(sample: Floats, distances: Vector, metric: Metric) -> bool:
+def _is_tight(sample: Floats, probes: Floats, distances: Vector, metric: Metric) -> bool:
     """Whether most points lie in clusters too small, beside the gaps, for a screen of bytes."""
-    strangers = sample_rows(sample, len(distances))
-    gaps, _ = nearest(BrutePiece.build(sample[-1:], 0, metric, 1).structure, metric, strangers, 1)
+    gaps, _ = nearest_rows(sample[-1:], metric, probes, 1)
     return _median(distances[:, 1]) < TIGHTNESS * _median(gaps.ravel())
 
 

@@ -173,7 +173,7 @@ class Index:
 
     def ids(self) -> Integers:
         """The ids in use, ascending."""
-        return self._snapshot.in_id_order()[0].astype(np.int64)
+        return self._snapshot.live_ids()
 
     def points(self) -> Floats:
         """A copy of the stored points, in order of id.
@@ -407,8 +407,7 @@ class Index:
         shape: tuple[int, ...] = (snapshot.count,)
         if Q is not None:
             points = as_floats(Q, "Q")
-            if points.shape[-1:] != (snapshot.metric.n_features,):
-                self._check_width(points, "Q")
+            self._check_width(points, "Q")
             shape = points.shape[:-1]
             if points.ndim != 2:
                 points = points.reshape(-1, points.shape[-1])
@@ -423,8 +422,7 @@ class Index:
 
     def _swap(self, old: Snapshot, equivalent: Snapshot) -> Snapshot:
         """Keep a tidier form of a snapshot, unless an update has come or is under way."""
-        lock = self._updating
-        if equivalent is not old and not lock.locked():
+        if equivalent is not old and not (lock := self._updating).locked():
             with lock:
                 if self._snapshot is old:
                     self._snapshot = equivalent

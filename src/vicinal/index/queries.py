@@ -185,11 +185,8 @@ class Queries:
                 job.grain += -job.grain % screen.TILE_ROWS
             # With steps to spare, a trial measures better than this estimate.
             seconds = seconds if steps < 16 * threads else 0
-        if self.progress:
-            with progress_bar(count, True) as bar:
-                run(job, self.workers, bar, seconds)
-        else:
-            run(job, self.workers, None, seconds)
+        with progress_bar(count, self.progress) as bar:
+            run(job, self.workers, bar, seconds)
 
     def _check_radii(self, limits: float | Vector, radii: ArrayLike) -> None:
         """A count is in doubt only if its radius is itself out of range."""

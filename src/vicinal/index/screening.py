@@ -52,6 +52,14 @@ def nearest(
     return distances, ids
 
 
+def nearest_rows(
+    rows: Floats, metric: Metric, queries: Floats, k: int, workers: int | None = 1
+) -> tuple[Vector, NDArray[np.int64]]:
+    """`nearest` among a few rows, numbered from 0."""
+    slabs = brute.Slabs(_with_slack(rows), np.arange(len(rows) + SLACK, dtype=np.float64))
+    return nearest(slabs, metric, queries, k, workers)
+
+
 def screen_whole(
     points: Floats, ids: Vector, metric: Metric, in_bytes: bool, workers: int | None
 ) -> Screening:
@@ -63,7 +71,7 @@ def screen_groups(points: Floats, ids: Vector, metric: Metric, workers: int | No
     """A screen for the points nearest to each of some widely spread centres."""
     euclidean = metric.replace(name="euclidean", gives_sums=False)
     centres = _spread_rows(sample_rows(points, GROUP_SAMPLE), euclidean, len(points) // 256)
-    distances, homes = nearest(_slabs(centres), euclidean, points, 1, workers)
+    distances, homes = nearest_rows(centres, euclidean, points, 1, workers)
     order = np.argsort(homes.ravel().astype(np.uint8), kind="stable").astype(np.int32)
     sizes = np.bincount(homes.ravel(), minlength=len(centres))
     members = [rows for rows in np.split(order, sizes.cumsum()[:-1]) if len(rows)]
@@ -78,15 +86,11 @@ def _with_slack(rows: Floats) -> Floats:
     return np.append(rows, np.zeros(SLACK, rows.dtype))[:-SLACK].reshape(rows.shape)
 
 
-def _slabs(rows: Floats) -> brute.Slabs:
-    return brute.Slabs(_with_slack(rows), np.arange(len(rows) + SLACK, dtype=np.float64))
-
-
 def _spread_rows(sample: Floats, metric: Metric, most: int) -> Floats:
     """Take again and again the row farthest from those taken, which finds every cluster in turn."""
     taken, gaps = [0], np.full(len(sample), np.inf)
     while len(taken) < min(most, MOST_GROUPS):
-        gaps = np.minimum(gaps, nearest(_slabs(sample[taken[-1:]]), metric, sample, 1)[0].ravel())
+        gaps = np.minimum(gaps, nearest_rows(sample[taken[-1:]], metric, sample, 1)[0].ravel())
         taken.append(int(gaps.argmax()))
     return sample[taken]
 

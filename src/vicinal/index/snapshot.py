@@ -139,6 +139,11 @@ class Snapshot:
         tidy.queries_served = self.queries_served
         return tidy
 
+    def live_ids(self) -> NDArray[np.int64]:
+        """The ids in use, ascending."""
+        ids = np.concatenate([np.empty(0), *(piece.ids for piece in self.pieces)])
+        return np.sort(ids[~self._is_removed(ids)]).astype(np.int64)
+
     def in_id_order(self) -> tuple[NDArray[np.float64], Floats]:
         """The ids in use, and their points as stored: transformed, if the metric transforms."""
         if not self.count:
