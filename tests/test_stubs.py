@@ -10,10 +10,10 @@ import sys
 from mypy.stubtest import main
 from vicinal import _core
 
-for name in _core.__all__:
-    if f"vicinal._core.{name}" in sys.argv:
-        sys.modules[f"vicinal._core.{name}"] = module = getattr(_core, name)
-        module.__name__ = f"vicinal._core.{name}"
+for name in sys.argv:
+    if name.startswith("vicinal._core.") and hasattr(_core, name.split(".")[-1]):
+        sys.modules[name] = module = getattr(_core, name.split(".")[-1])
+        module.__name__ = name
 sys.exit(main())
 """
 

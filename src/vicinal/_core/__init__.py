@@ -2,8 +2,8 @@
 
 import os
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 from vicinal._core.cpu import supported_levels
 
@@ -34,54 +34,11 @@ def simd_level() -> str:
     return _LEVEL
 
 
-def _load(name: str) -> ModuleType:
+def __getattr__(name: str) -> ModuleType:
+    """Make ``from vicinal._core import kdtree`` give the build of it for the level in use."""
     # Only the screen has a use for VNNI.
     level = _LEVEL if name == "screen" else _LEVEL.removesuffix("vnni")
-    return import_module(f"vicinal._core.{name}_{level}")
-
-
-if TYPE_CHECKING:
-    from vicinal._core import (
-        bounding,
-        brute,
-        clusters,
-        encoding,
-        gathering,
-        grid,
-        kdtree,
-        kernels,
-        screen,
-        search,
-        splitting,
-        transforms,
-    )
-else:
-    bounding = _load("bounding")
-    brute = _load("brute")
-    clusters = _load("clusters")
-    encoding = _load("encoding")
-    gathering = _load("gathering")
-    grid = _load("grid")
-    kdtree = _load("kdtree")
-    kernels = _load("kernels")
-    screen = _load("screen")
-    search = _load("search")
-    splitting = _load("splitting")
-    transforms = _load("transforms")
-
-__all__ = [
-    "LEVELS",
-    "bounding",
-    "brute",
-    "clusters",
-    "encoding",
-    "gathering",
-    "grid",
-    "kdtree",
-    "kernels",
-    "screen",
-    "search",
-    "simd_level",
-    "splitting",
-    "transforms",
-]
+    build = f"{__name__}.{name}_{level}"
+    if find_spec(build) is None:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(build)
