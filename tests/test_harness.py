@@ -19,7 +19,8 @@ from vicinal.harness.agreement import agreements
 from vicinal.harness.arena import Arena
 from vicinal.harness.contestants import Contestant
 from vicinal.harness.job import Job
-from vicinal.harness.measure import Lead, measure
+from vicinal.harness.measure import measure
+from vicinal.harness.result import Lead
 
 RNG = np.random.default_rng(0)
 POINTS, QUERIES = RNG.random((300, 16)), RNG.random((50, 16))

@@ -27,6 +27,9 @@ __all__ = ["decision_regions", "density", "k_selection", "partition", "voronoi"]
 _MARGIN = 0.05  # of the data's range, on each side
 _REGION_OPACITY = 0.45  # light enough for points of the same colour to stand out
 _LINE_COLOUR = "0.25"
+# In square points: the area that all the markers share, and the least and the most for one.
+_PLAIN_MARKERS = 1000, 1.5, 20
+_CLASS_MARKERS = 6000, 3, 24
 
 
 def decision_regions(
@@ -321,8 +324,9 @@ def _frame(ax: Axes | None, X: Any, points: NDArray) -> Axes:
 
 
 def _class_colours(n_classes: int) -> NDArray:
-    if n_classes <= 10:
-        return plt.colormaps["tab10"](np.arange(n_classes))
+    distinct = plt.colormaps["tab10"]
+    if n_classes <= distinct.N:
+        return distinct(np.arange(n_classes))
     return plt.colormaps["turbo"](np.linspace(0, 1, n_classes))
 
 
@@ -331,13 +335,17 @@ def _draw_cells(ax: Axes, cells: list[NDArray], fills: Any = "none") -> None:
     ax.add_collection(polygons, autolim=False)
 
 
+def _marker_area(n_points: int, total: float, least: float, most: float) -> float:
+    return np.clip(total / max(n_points, 1), least, most)
+
+
 def _scatter(ax: Axes, points: NDArray, colour: Any = _LINE_COLOUR) -> None:
     xs, ys = points.T
-    ax.scatter(xs, ys, np.clip(1000 / max(len(points), 1), 1.5, 20), color=colour, linewidths=0)
+    ax.scatter(xs, ys, _marker_area(len(points), *_PLAIN_MARKERS), color=colour, linewidths=0)
 
 
 def _scatter_classes(ax: Axes, points: NDArray, labels: NDArray, classes: NDArray) -> None:
-    size = np.clip(6000 / len(points), 3, 24)
+    size = _marker_area(len(points), *_CLASS_MARKERS)
     for label, colour in zip(classes, _class_colours(len(classes)), strict=True):
         xs, ys = points[labels == label].T
         ax.scatter(xs, ys, size, color=colour, ec="white", lw=0.3, label=str(label), zorder=3)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from vicinal.harness.agreement import agreements
 from vicinal.harness.contestants import Contestant
 from vicinal.harness.job import Job
-from vicinal.harness.measure import Lead, Result
+from vicinal.harness.result import Lead, Result
 from vicinal.harness.worker import Worker, WorkerError
 from vicinal.index.progress import progress_bar
 

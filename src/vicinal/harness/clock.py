@@ -17,6 +17,11 @@ _LEAST_SECONDS = 0.03
 # ...while longer ones gain little from more rounds than this.
 _ENOUGH_ROUNDS = 5
 
+# A process is idle once it uses under this share of a core during a nap.
+_IDLE_SHARE = 0.1
+_NAP_SECONDS = 0.005
+_MOST_NAPS = 100
+
 
 def seconds_of(action: Callable[[], object]) -> float:
     """The wall time of one call, not counting the release of what it returns."""
@@ -50,11 +55,10 @@ def best_of(
 
 def wait_until_idle() -> None:
     """Let this process's spinning OpenMP and BLAS threads go to sleep before the next timing."""
-    nap = 0.005
-    for _ in range(100):
+    for _ in range(_MOST_NAPS):
         before = time.process_time()
-        time.sleep(nap)
-        if time.process_time() - before < nap / 10:
+        time.sleep(_NAP_SECONDS)
+        if time.process_time() - before < _IDLE_SHARE * _NAP_SECONDS:
             return
 
 

@@ -3,7 +3,6 @@
 import math
 from numbers import Integral, Real
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal.harness import contestants
@@ -84,9 +83,9 @@ def compare(
 
 
 def _checked_job(X: ArrayLike, k: int, queries: ArrayLike | None, p: float) -> Job:
-    points = np.ascontiguousarray(as_points(X, "X"))
+    points = as_points(X, "X")
     if queries is not None:
-        queries = np.ascontiguousarray(as_points(queries, "queries"))
+        queries = as_points(queries, "queries")
         if queries.shape[1] != points.shape[1]:
             raise ValueError(f"queries has {queries.shape[1]} columns but X has {points.shape[1]}")
         if not len(queries):

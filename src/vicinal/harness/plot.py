@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vicinal.harness.measure import Result
+from vicinal.harness.result import Result
 
 try:
     from matplotlib import pyplot

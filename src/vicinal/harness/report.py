@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from vicinal import simd_level
 from vicinal.harness.clock import format_seconds
 from vicinal.harness.job import Job
-from vicinal.harness.measure import Result
+from vicinal.harness.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

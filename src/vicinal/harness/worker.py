@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 from vicinal.harness.clock import format_seconds, wait_until_idle
 from vicinal.harness.contestants import Contestant
 from vicinal.harness.job import Job
-from vicinal.harness.measure import Lead, Result, measure, warm_up
+from vicinal.harness.measure import measure, warm_up
+from vicinal.harness.result import Lead, Result
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
