@@ -12,7 +12,7 @@ from vicinal.index import BruteForce, EliasGrid, Hits, Index, KDTree, build_inde
 if TYPE_CHECKING:
     from vicinal.learn.bayes import bayes_error_bounds
     from vicinal.learn.boxes import CategoryBoxClassifier
-    from vicinal.learn.classification import KNeighborsClassifier, RadiusNeighborsClassifier
+    from vicinal.learn.classification import KNeighborsClassifier
     from vicinal.learn.condensing import HartCondenser, RitterCondenser
     from vicinal.learn.density import KNeighborsDensity
     from vicinal.learn.editing import InteriorPruner, WilsonEditor
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     )
     from vicinal.learn.outliers import LocalOutlierFactor
     from vicinal.learn.prototypes import NearestPrototypeClassifier
-    from vicinal.learn.regression import KNeighborsRegressor, RadiusNeighborsRegressor
+    from vicinal.learn.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
+    from vicinal.learn.regression import KNeighborsRegressor
     from vicinal.learn.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
     from vicinal.learn.unsupervised import NearestNeighbors
     from vicinal.learn.weighting import FeatureWeighter
@@ -65,7 +66,7 @@ _SUBMODULES = ("dask", "harness", "plot", "spatial")
 _LEARN_MODULES = {
     "bayes": ("bayes_error_bounds",),
     "boxes": ("CategoryBoxClassifier",),
-    "classification": ("KNeighborsClassifier", "RadiusNeighborsClassifier"),
+    "classification": ("KNeighborsClassifier",),
     "condensing": ("HartCondenser", "RitterCondenser"),
     "density": ("KNeighborsDensity",),
     "editing": ("InteriorPruner", "WilsonEditor"),
@@ -77,7 +78,8 @@ _LEARN_MODULES = {
     ),
     "outliers": ("LocalOutlierFactor",),
     "prototypes": ("NearestPrototypeClassifier",),
-    "regression": ("KNeighborsRegressor", "RadiusNeighborsRegressor"),
+    "radius": ("RadiusNeighborsClassifier", "RadiusNeighborsRegressor"),
+    "regression": ("KNeighborsRegressor",),
     "selection": ("KNeighborsClassifierCV", "KNeighborsRegressorCV"),
     "unsupervised": ("NearestNeighbors",),
     "weighting": ("FeatureWeighter",),

@@ -36,9 +36,9 @@ def shrink_chunks(monkeypatch):
     for name, size in {
         "search.CHUNK_ENTRIES": 100,
         "sparse.CHUNK_ENTRIES": 100,
-        "supervised.CHUNK_ENTRIES": 100,
+        "radius.CHUNK_ENTRIES": 100,
         "supervised.CACHED_ENTRIES": 30,
-        "supervised.FIRST_RADIUS_CHUNK": 3,
+        "radius.FIRST_RADIUS_CHUNK": 3,
         "outliers.CACHED_ENTRIES": 30,
         "general.MIN_GROUPS": 1,
         "general.GROUPS_A_NEIGHBOR": 1,

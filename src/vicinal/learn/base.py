@@ -1,5 +1,7 @@
 """What every estimator of neighbours shares: fitting a search, and scikit-learn's queries of it."""
 
+import functools
+import inspect
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -10,7 +12,7 @@ from sklearn import get_config, neighbors
 from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal.index import Hits
@@ -24,6 +26,12 @@ from vicinal.learn.search import Order, Search, split_rows
 GRAPH_MODES = ("connectivity", "distance")
 POSITIVE_INTEGER = Interval(Integral, 1, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="both")
+
+
+@functools.cache
+def _defaults(constructor: Any) -> dict[str, Any]:
+    _, *parameters = inspect.signature(constructor).parameters.values()
+    return {parameter.name: parameter.default for parameter in parameters}
 
 
 class NeighborsBase(BaseEstimator):
@@ -82,6 +90,19 @@ class NeighborsBase(BaseEstimator):
     def _workers(self) -> int | None:
         return workers_for(self.n_jobs)
 
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # building the tags takes as long as one query
+            check_is_fitted(self)
+
+    def _validate_params(self) -> None:
+        """Check those that are not at their defaults: all would take as long as a small fit."""
+        given = {
+            name: value
+            for name, default in _defaults(type(self).__init__).items()
+            if (value := getattr(self, name, default)) is not default
+        }
+        validate_parameter_constraints(self._parameter_constraints, given, type(self).__name__)
+
     def _check_samples(self, X: Any, *, reset: bool) -> Samples:
         if self.metric == "precomputed":
             check_graph_format(X)
@@ -106,7 +127,7 @@ class NeighborsBase(BaseEstimator):
         self.effective_metric_, self.effective_metric_params_ = name, params
 
     def _check_queries(self, X: Any) -> Samples | None:
-        check_is_fitted(self)
+        self._check_fitted()
         return None if X is None else self._search.prepare(self._check_samples(X, reset=False))
 
     def _count_queries(self, Q: Samples | None) -> int:

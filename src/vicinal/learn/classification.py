@@ -1,4 +1,4 @@
-"""Classification by a vote of the neighbours."""
+"""Classification by a vote of the k nearest rows, and what all our classifiers share."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -6,27 +6,25 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 
-from vicinal.index.validation import as_sizes
 from vicinal.learn.docstrings import document
 from vicinal.learn.inputs import Samples, check_targets
 from vicinal.learn.labels import Labels, encode_labels
+from vicinal.learn.priors import apply_priors, check_priors
 from vicinal.learn.supervised import (
     Block,
     KNeighborsPredictor,
     Predictor,
-    RadiusPredictor,
     if_rows_can_be_added,
 )
 from vicinal.learn.volume import log_ball_volume
 from vicinal.learn.voting import (
     Weights,
-    apply_priors,
     count_votes,
     elect,
     elect_by_pairs,
@@ -43,6 +41,10 @@ class Classifier(ClassifierMixin, Predictor):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the rows of X for which every output is predicted right."""
+        return accuracy(y, self.predict(X), sample_weight)
 
     def _fit_targets(self, y: NDArray) -> None:
         self._set_outputs(_encode_outputs(y))
@@ -69,6 +71,19 @@ class Classifier(ClassifierMixin, Predictor):
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 
 
+def accuracy(y: Any, predicted: NDArray, sample_weight: ArrayLike | None = None) -> float:
+    """Return `accuracy_score`, without its slow inspection of labels that are plainly valid."""
+    is_alike = type(y) is np.ndarray and y.dtype.kind == predicted.dtype.kind in "biuU"
+    if is_alike and y.shape == predicted.shape and sample_weight is None:
+        return share_right(y, predicted)
+    return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+
+def share_right(y: NDArray, predicted: NDArray) -> float:
+    is_right = predicted.reshape(y.shape) == y
+    return float(is_right.reshape(len(y), -1).all(axis=1).mean())
+
+
 def _encode_outputs(y: NDArray) -> list[Labels]:
     if y.shape[1:] == (1,):
         # scikit-learn's estimator checks, and filters that users write, match these first words.
@@ -91,7 +106,7 @@ class KNeighborsVote(Classifier, KNeighborsPredictor):
     class_prior: Any
 
     def _set_outputs(self, outputs: list[Labels]) -> None:
-        self._priors = [_check_priors(self.class_prior, labels.classes) for labels in outputs]
+        self._priors = [check_priors(self.class_prior, labels.classes) for labels in outputs]
         super()._set_outputs(outputs)
 
     def _count_classes(self) -> int:
@@ -137,7 +152,7 @@ class KNeighborsVote(Classifier, KNeighborsPredictor):
         return [self._split_by_output(table) for table in tables]
 
     def _counts_pairs(self, k: int, labels: Labels) -> bool:
-        is_plain = self.weights in ("uniform", None) and self.class_prior is None
+        is_plain = not self._is_weighted and self.class_prior is None
         return is_plain and prefers_pairs(k, len(labels.classes))
 
     def _winners(self, block: Block) -> NDArray:
@@ -189,26 +204,6 @@ def _check_classes(classes: Any) -> NDArray:
         return encode_labels(check_targets(classes, len(classes)).ravel())[0]
     except ValueError as error:
         raise ValueError(f"classes must be labels such as y holds, got {classes!r}") from error
-
-
-def _check_priors(class_prior: Any, classes: NDArray) -> NDArray | None:
-    if class_prior is None:
-        return None
-    if isinstance(class_prior, str):
-        return np.ones(len(classes))
-    # A pandas Series, as from value_counts, is keyed by label like a dict.
-    if hasattr(class_prior, "keys"):
-        absent = [label for label in classes.tolist() if label not in class_prior]
-        if absent:
-            raise ValueError(f"class_prior has no entry for the classes {absent}")
-        class_prior = [class_prior[label] for label in classes.tolist()]
-    priors = as_sizes(class_prior, "class_prior")
-    if priors.shape != classes.shape or not (np.isfinite(priors) & (priors > 0)).all():
-        raise ValueError(
-            f"class_prior must be a positive number for each of the {len(classes)} classes, "
-            f"got {class_prior}"
-        )
-    return priors
 
 
 @document
@@ -300,137 +295,3 @@ class KNeighborsClassifier(KNeighborsVote):
         self._set_outputs(outputs)
         self._search = search
         return self
-
-
-@document
-class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
-    """Classify by a vote of the training rows within a radius. Ties go to the smallest label.
-
-    Parameters
-    ----------
-    radius : float, default=1.0
-    %(weights)s
-    outlier_label : label, "most_frequent" or a label for each output, optional
-        The prediction for a row with no neighbour. By default such a row is an error.
-    %(search)s
-
-    Attributes
-    ----------
-    outlier_label_ : list with a label for each output, or None
-    %(classes)s
-    %(fitted)s
-
-    Examples
-    --------
-    >>> from vicinal import RadiusNeighborsClassifier
-    >>> model = RadiusNeighborsClassifier(1.5, outlier_label="most_frequent")
-    >>> model.fit([[0], [1], [2], [6], [7]], [0, 0, 0, 1, 1]).predict([[6.5], [50]])
-    array([1, 0])
-    """
-
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Weights = "uniform",
-        outlier_label: Any = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs)
-        self.radius = radius
-        self.weights = weights
-        self.outlier_label = outlier_label
-
-    def _set_outputs(self, outputs: list[Labels]) -> None:
-        self.outlier_label_ = _check_outlier_labels(self.outlier_label, outputs)
-        super()._set_outputs(outputs)
-
-    def predict(self, X: Any) -> NDArray:
-        """Return the class that wins the vote for each row of X.
-
-        With X=None, each training row is classified by the others.
-        """
-
-        def winners(shares: NDArray, classes: NDArray, outliers: NDArray, label: Any) -> NDArray:
-            predictions = classes.take(shares.argmax(axis=1))
-            if label is not None:
-                # A text label may be longer than any class.
-                predictions = predictions.astype(np.append(classes, label).dtype)
-                predictions[outliers] = label
-            return predictions
-
-        return self._join_outputs(self._answer(winners, X))
-
-    def predict_proba(self, X: Any) -> Any:
-        """Return each class's share of the vote, in the order of `classes_`.
-
-        The shape is (n_queries, n_classes); several outputs give a list of such arrays. A row
-        with no neighbour has 1 for the outlier label, or all zeros if that is not a class.
-        """
-        return self._per_output(self._answer(lambda shares, *_: shares, X))
-
-    def _answer(self, answer: Callable[[NDArray, NDArray, NDArray, Any], NDArray], X: Any) -> list:
-        """Return, for each output, the rows of `answer(shares, classes, outliers, label)`."""
-        Q = self._check_queries(X)
-        outlier_labels = self.outlier_label_ or [None] * len(self._outputs)
-        parts: list[list[NDArray]] = [[] for _ in self._outputs]
-        start = 0
-        for weights, ids, offsets in self._weighted_neighbors(Q, self._width):
-            for labels, label, answers in zip(self._outputs, outlier_labels, parts, strict=True):
-                shape = len(offsets) - 1, len(labels.classes)
-                # Making it dense adds up the entries that share a class.
-                votes = csr_array((weights, labels.codes.values[ids], offsets), shape).toarray()
-                totals = votes.sum(axis=1)
-                outliers = np.flatnonzero(totals == 0)
-                if len(outliers):
-                    votes[outliers] = self._outlier_shares(labels, label, start + outliers[0])
-                    totals[outliers] = 1
-                answers.append(answer(votes / totals[:, None], labels.classes, outliers, label))
-            start += len(offsets) - 1
-        return [np.concatenate(answers) for answers in parts]
-
-    def _outlier_shares(self, labels: Labels, label: Any, row: int) -> NDArray:
-        if label is None:
-            raise ValueError(
-                f"row {row} of X has no neighbour within radius={self.radius}. "
-                "Widen the radius, or set outlier_label."
-            )
-        shares = labels.classes == label
-        if not shares.any():
-            warnings.warn(
-                f"outlier_label={label!r} is not a class, so outliers have probability 0 for all",
-                stacklevel=4,
-            )
-        return shares
-
-
-def _check_outlier_labels(given: Any, outputs: list[Labels]) -> list | None:
-    if given is None:
-        return None
-    if isinstance(given, str) and given == "most_frequent":
-        return [labels.classes[labels.sizes.argmax()] for labels in outputs]
-    chosen = list(given) if np.ndim(given) else [given] * len(outputs)
-    if len(chosen) != len(outputs):
-        raise ValueError(f"outlier_label has {len(chosen)} labels for {len(outputs)} outputs")
-    for label, labels in zip(chosen, outputs, strict=True):
-        if np.ndim(label) or not _is_like(label, labels.classes):
-            raise TypeError(
-                f"outlier_label must be one label of y's type ({labels.classes.dtype}) for each "
-                f"output, got {label!r}"
-            )
-    return chosen
-
-
-def _is_like(label: Any, classes: NDArray) -> bool:
-    """Say whether `label` can join `classes` without changing their kind."""
-    kind = classes.dtype.kind
-    if kind == "O":
-        return True
-    if kind in "US" or isinstance(label, str | bytes):
-        return np.asarray(label).dtype.kind == kind
-    return {kind, np.append(classes, label).dtype.kind} in ({kind}, {"u", "i"})

@@ -1,5 +1,6 @@
 """Checking an estimator's X and y."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from vicinal.index.validation import as_floats, refuse_masked
 Samples = Any
 
 REAL_KINDS = "biuf"
+EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
 
 
 def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Samples:
@@ -21,18 +23,56 @@ def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Samples:
 
     An array is neither copied nor read: whatever searches its values checks that they are finite.
     """
-    refuse_masked(X, "X")
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in REAL_KINDS:
-        # scikit-learn's conversion would change nothing, and takes longer than a small search.
-        return validate_data(estimator, X, reset=reset, skip_check_array=True)
-    rows = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    rows, names = _plain_rows(X)
+    if rows is None:
+        refuse_masked(X, "X")
+        rows = validate_data(
+            estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False
+        )
+    elif reset and names is None:
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = rows.shape[1]
+    elif reset or not _has_columns(estimator, rows.shape[1], names):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    if rows is X and rows.dtype.kind in REAL_KINDS:
+        return rows
     if rows.dtype.kind == "O":
         rows = rows.astype(np.float64)  # None, as found in nested lists, becomes NaN
     if rows.dtype.kind not in REAL_KINDS:
         raise ValueError(f"X must hold real numbers, got dtype {rows.dtype}")
-    if rows.dtype == np.float64 and not issparse(rows) and max(rows.max(), -rows.min()) >= 2**53:
+    may_be_rounded = rows.dtype == np.float64 and not issparse(rows)
+    if may_be_rounded and max(rows.max(), -rows.min()) >= EXACT_INTEGERS:
         as_floats(X, "X")  # refuses X if converting it has rounded an integer
     return rows
+
+
+def _plain_rows(X: Any) -> tuple[Samples | None, list | None]:
+    """Return the rows and any column names of the commonest kinds of X, or None for the rest.
+
+    scikit-learn's checks of these would find nothing, and take longer than a small search.
+    """
+    rows, names = X, None
+    pandas = sys.modules.get("pandas")
+    if pandas and type(X) is pandas.DataFrame:
+        dtypes = set(X.dtypes.tolist())
+        if not dtypes or not all(isinstance(t, np.dtype) and t.kind in REAL_KINDS for t in dtypes):
+            return None, None
+        rows, names = X.to_numpy(np.result_type(*dtypes)), X.columns.tolist()
+    elif type(X) is list and set(map(type, X)) == {list}:
+        rows = np.array(X)  # a masked number becomes NaN, but a masked boolean is read
+        if rows.dtype == bool:
+            return None, None
+    elif not (type(X) is np.ndarray or (issparse(X) and X.format == "csr")):
+        return None, None
+    is_plain = rows.ndim == 2 and all(rows.shape) and rows.dtype.kind in REAL_KINDS
+    return rows if is_plain else None, names
+
+
+def _has_columns(estimator: BaseEstimator, n_features: int, names: list | None) -> bool:
+    """Say whether the estimator was fitted to just these columns."""
+    fitted = getattr(estimator, "feature_names_in_", None)
+    has_names = names == (None if fitted is None else fitted.tolist())
+    return has_names and n_features == getattr(estimator, "n_features_in_", None)
 
 
 def as_sparse_points(X: Samples, *, canonical: bool = True) -> Samples:

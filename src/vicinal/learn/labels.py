@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from vicinal.learn.growing import GrowingArray
 
+SAMPLED_LABELS = 256
+
 
 def encode_labels(y: NDArray) -> tuple[NDArray, NDArray]:
     """Return the sorted classes of a checked, one-dimensional y, and each row's place among them.
@@ -21,10 +23,16 @@ def encode_labels(y: NDArray) -> tuple[NDArray, NDArray]:
         return classes, (np.cumsum(present) - 1).astype(_code_type(classes)).take(values)
     if y.dtype.kind == "O":
         return _encode_objects(y)
-    classes = np.unique(y)
+    # A sample usually shows every class, and looking labels up is far quicker than sorting them.
+    classes = np.unique(y[:: len(y) // SAMPLED_LABELS + 1])
+    codes = np.searchsorted(classes, y)
+    unseen = y[classes.take(codes, mode="clip") != y]
+    if len(unseen):
+        classes = np.union1d(classes, unseen)
+        codes = np.searchsorted(classes, y)
     if y.dtype.kind == "f":
         _refuse_fractions(classes)
-    return classes, np.searchsorted(classes, y).astype(_code_type(classes))
+    return classes, codes.astype(_code_type(classes))
 
 
 def _encode_objects(y: NDArray) -> tuple[NDArray, NDArray]:

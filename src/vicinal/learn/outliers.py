@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from vicinal.learn.base import POSITIVE_INTEGER, KNeighborsMixin
 from vicinal.learn.docstrings import document
@@ -138,7 +137,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     @_only_with(novelty=True)
     def score_samples(self, X: Any) -> NDArray:
         """Return minus the factor of each row of X: the lower, the more unusual."""
-        check_is_fitted(self)
+        self._check_fitted()
         X = self._check_samples(X, reset=False)
         chunks = self._search.nearest_in_chunks(
             self._search.prepare(X), self.n_neighbors_, self._workers
@@ -150,7 +149,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         return np.concatenate(scores, dtype=_score_type(X))
 
     def _predict(self, X: Any = None) -> NDArray:
-        check_is_fitted(self)
+        self._check_fitted()
         scores = self.negative_outlier_factor_ if X is None else self.score_samples(X)
         return np.where(scores < self.offset_, -1, 1)
 

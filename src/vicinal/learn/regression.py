@@ -1,12 +1,10 @@
-"""Regression by the mean target of the neighbours."""
+"""Regression by the mean target of the k nearest rows, and what all our regressors share."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array
 from sklearn.base import RegressorMixin
 from sklearn.utils import assert_all_finite
 
@@ -17,7 +15,6 @@ from vicinal.learn.supervised import (
     Block,
     KNeighborsPredictor,
     Predictor,
-    RadiusPredictor,
     if_rows_can_be_added,
 )
 from vicinal.learn.voting import Weights
@@ -122,61 +119,3 @@ class KNeighborsRegressor(KNeighborsAverage):
         targets = self._targets.extended(more.reshape(-1, *self._targets.values.shape[1:]))
         self._search, self._targets = self._search.extended(X), targets
         return self
-
-
-@document
-class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
-    """Predict the mean target of the training rows within a radius, or NaN if there is none.
-
-    Parameters
-    ----------
-    radius : float, default=1.0
-    %(weights)s
-    %(search)s
-
-    Attributes
-    ----------
-    %(fitted)s
-
-    Examples
-    --------
-    >>> from vicinal import RadiusNeighborsRegressor
-    >>> RadiusNeighborsRegressor(1.0).fit([[0], [1], [5]], [10, 20, 90]).predict([[0.4], [4]])
-    array([15., 90.])
-    """
-
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs)
-        self.radius = radius
-        self.weights = weights
-
-    def predict(self, X: Any) -> NDArray[np.float64]:
-        """Return the neighbours' mean target for each row of X.
-
-        With X=None, each training row is predicted from the others.
-        """
-        Q = self._check_queries(X)
-        targets, ones = self._targets.values, np.ones(self.n_samples_fit_)
-        parts = []
-        for weights, ids, offsets in self._weighted_neighbors(Q, self._n_outputs):
-            graph = csr_array((weights, ids, offsets), shape=(len(offsets) - 1, len(targets)))
-            totals = graph @ ones
-            parts.append(((graph @ targets).T / np.where(totals == 0, np.nan, totals)).T)
-        predictions = np.concatenate(parts)
-        if np.isnan(predictions).any():
-            warnings.warn(
-                f"some rows of X have no neighbour within radius={self.radius}, and get NaN",
-                stacklevel=2,
-            )
-        return predictions

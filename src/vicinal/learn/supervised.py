@@ -9,23 +9,16 @@ from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from vicinal.learn.base import (
     POSITIVE_INTEGER,
     KNeighborsMixin,
     NeighborsBase,
-    RadiusNeighborsMixin,
 )
 from vicinal.learn.inputs import Samples, check_targets
 from vicinal.learn.rules import choose_k
-from vicinal.learn.search import CACHED_ENTRIES, CHUNK_ENTRIES, Nearest, row_slices
+from vicinal.learn.search import CACHED_ENTRIES, Nearest, row_slices
 from vicinal.learn.voting import Weights, weigh
-
-# The first chunk of a radius search shows how many neighbours to expect. Later chunks are sized
-# by that, but grow by no more than this factor, in case the first was not typical.
-FIRST_RADIUS_CHUNK = 2048
-RADIUS_CHUNK_GROWTH = 16
 
 
 class Predictor(MultiOutputMixin, NeighborsBase):
@@ -51,6 +44,10 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         self._fit_targets(check_targets(y, X.shape[0]))
         self._fit_search(X)
         return self
+
+    @property
+    def _is_weighted(self) -> bool:
+        return self.weights not in ("uniform", None)
 
     def _fit_targets(self, y: NDArray) -> None:
         raise NotImplementedError
@@ -80,7 +77,7 @@ class KNeighborsPredictor(Predictor, KNeighborsMixin):
 
     @property
     def k_(self) -> int:
-        check_is_fitted(self)
+        self._check_fitted()
         return self._default_k()
 
     def _default_k(self) -> int:
@@ -128,29 +125,3 @@ class KNeighborsPredictor(Predictor, KNeighborsMixin):
             for rows in row_slices(len(ids), CACHED_ENTRIES // max(k, width)):
                 yield slice(start + rows.start, start + rows.stop), (distances[rows], ids[rows])
             start += len(ids)
-
-
-class RadiusPredictor(Predictor, RadiusNeighborsMixin):
-    """Predicts from the training rows within a radius."""
-
-    def _weighted_neighbors(
-        self, Q: Samples | None, width: int
-    ) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
-        """Yield CSR (weights, ids, offsets) for successive queries, in bounded memory.
-
-        `width` is how many numbers the caller holds for a query.
-        """
-        radius = self._check_radius(None, Q)
-        n_queries, start = self._count_queries(Q), 0
-        in_one_go = Q is None or callable(self.weights)
-        n_rows = FIRST_RADIUS_CHUNK
-        while start < n_queries:
-            n_rows = n_queries if in_one_go else max(1, min(n_rows, CHUNK_ENTRIES // width))
-            queries = None if Q is None else Q[start : start + n_rows]
-            hits = self._search.within(queries, radius, "id", self._workers)
-            weights = weigh(self.weights, hits.distances, hits.offsets)
-            yield np.ones(len(hits.ids)) if weights is None else weights, hits.ids, hits.offsets
-            start += n_rows
-            n_rows = min(
-                RADIUS_CHUNK_GROWTH * n_rows, n_rows * CHUNK_ENTRIES // (len(hits.ids) + 1)
-            )

@@ -9,8 +9,6 @@ from vicinal.learn.search import split_rows
 
 Weights = str | Callable[[NDArray], NDArray] | None
 
-# Votes that are equal but for the rounding of a prior over a class size, times a count.
-PRIOR_ROUNDING = 4 * np.finfo(np.float64).eps
 # Pairs of class codes that vector lanes compare in the time it takes to count one vote.
 PAIRS_PER_COUNT = 8
 
@@ -59,13 +57,6 @@ def count_votes(codes: NDArray, n_classes: int, weights: NDArray | None = None) 
     flat_weights = None if weights is None else weights.ravel()
     votes = np.bincount(cells.ravel(), flat_weights, minlength=n_queries * n_classes)
     return votes.reshape(n_queries, n_classes)
-
-
-def apply_priors(votes: NDArray, priors: NDArray, class_sizes: NDArray) -> NDArray:
-    """Return prior * votes / class size, with ties for the lead kept exact."""
-    votes = votes * (priors / np.maximum(class_sizes, 1))
-    lead = votes.max(axis=1, keepdims=True)
-    return np.where(votes >= lead * (1 - PRIOR_ROUNDING), lead, votes)
 
 
 def elect(votes: NDArray, codes: NDArray, tie_break: str) -> NDArray:
