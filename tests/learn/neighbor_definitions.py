@@ -40,10 +40,13 @@ def shrink_chunks(monkeypatch):
         "supervised.CACHED_ENTRIES": 30,
         "radius.FIRST_RADIUS_CHUNK": 3,
         "outliers.CACHED_ENTRIES": 30,
-        "general.MIN_GROUPS": 1,
-        "general.GROUPS_A_NEIGHBOR": 1,
+        "pairs.MIN_GROUPS": 1,
+        "pairs.GROUPS_A_NEIGHBOR": 1,
         "sparse.TERMS_AT_ONCE": 20,
-        "general.BLOCK_DISTANCES": 100,
-        "precomputed.CACHED_ENTRIES": 100,
+        "blocks.BLOCK_DISTANCES": 100,
+        "blocks.MIN_BLOCK_ROWS": 7,
+        "pairs.CROWD": 0,
+        "screened.CACHED_ENTRIES": 100,
+        "precomputed.BLOCK_ENTRIES": 100,
     }.items():
         monkeypatch.setattr(f"vicinal.learn.{name}", size)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array, csr_matrix, dok_matrix
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
+from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import DistanceMetric
 
 from vicinal import KNeighborsRegressor, NearestNeighbors
@@ -165,6 +166,88 @@ def test_undefined_distances_come_last():
     assert_array_equal(ids, [[2, 1, 0]])
     assert np.isnan(distances[0, 2])
     assert_array_equal(search.radius_neighbors([[1, np.nan]], np.inf)[1][0], [1, 2])
+
+
+def assert_searches_as(table, search, queries, k=7, **tolerance):
+    """Distances are those of the table, and both kinds of query agree on their order."""
+    all_distances, all_ids = search.kneighbors(queries, table.shape[1])
+    found = np.empty_like(table)
+    np.put_along_axis(found, all_ids, all_distances, axis=1)
+    assert_allclose(found, table, **{"rtol": 0} | tolerance)
+    distances, _ = expected = nearest(found, k)
+    assert_array_equal(search.kneighbors(queries, k), expected)
+    radii = np.nan_to_num(distances[:, -1])
+    within = search.radius_neighbors(queries, radii, return_distance=False)
+    for ids, row, radius in zip(within, found, radii, strict=True):
+        assert_array_equal(ids, np.flatnonzero(row <= radius))
+
+
+@pytest.mark.parametrize(
+    "metric", ["dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
+)
+def test_boolean_metrics_equal_scipys(monkeypatch, metric):
+    shrink_chunks(monkeypatch)
+    rng = np.random.default_rng(0)
+    rows, queries = rng.random((2, 80, 9)) < np.linspace(0, 1, 80)[:, None]
+    search = NearestNeighbors(metric=metric).fit(rows)
+    assert_searches_as(cdist(queries, rows, metric), search, queries)
+    with pytest.warns(DataConversionWarning, match="True"):
+        assert_array_equal(search.kneighbors(queries * -0.5), search.kneighbors(queries))
+
+
+@pytest.mark.parametrize("scale", [1, 2.0**600, 2.0**-600])
+def test_correlation_with_ties_and_constant_rows(monkeypatch, scale):
+    shrink_chunks(monkeypatch)
+    rows, queries = np.random.default_rng(0).integers(0, 3, (2, 150, 4)).astype(float)
+    table = cdist(queries, rows, "correlation")
+    assert np.isnan(table).all(axis=1).any()
+    search = NearestNeighbors(metric="correlation").fit(rows * scale)
+    assert_searches_as(table, search, queries, atol=1e-14)
+
+
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+def test_gaps_far_from_the_origin(monkeypatch, offset):
+    shrink_chunks(monkeypatch)
+    rng = np.random.default_rng(0)
+    values = rng.integers(0, 5, (2, 150, 4)) + offset * rng.integers(0, 3, (2, 150, 1))
+    rows, queries = np.where(rng.random(values.shape) < 0.4, np.nan, values)
+    squares = np.ma.masked_invalid((queries[:, None] - rows) ** 2)
+    table = np.sqrt(4 * squares.mean(axis=2)).filled(np.nan)
+    search = NearestNeighbors(metric="nan_euclidean").fit(rows)
+    assert_searches_as(table, search, queries, rtol=1e-14)
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_rows_with_gaps_out_of_range(scale):
+    with pytest.raises(ValueError, match="range"):
+        NearestNeighbors(metric="nan_euclidean").fit(X * scale).kneighbors()
+
+
+def test_a_graph_in_any_order_with_rows_of_any_length():
+    rng = np.random.default_rng(0)
+    table = np.where(rng.random((60, 60)) < 0.5, as_distances(X), np.nan)
+    ids = [rng.permutation(np.flatnonzero(row >= 0)) for row in table]
+    ids[::2] = [np.argsort(row, kind="stable")[: (row >= 0).sum()] for row in table[::2]]
+    values = np.concatenate([row[columns] for row, columns in zip(table, ids, strict=True)])
+    graph = csr_array((values, np.concatenate(ids), np.cumsum([0, *map(len, ids)])))
+    search = NearestNeighbors(metric="precomputed").fit(graph)
+    assert_array_equal(search.kneighbors(graph), nearest(table, 5))
+    assert_array_equal(graph.data, values)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, "row 41"), (np.inf, "row 41"), (-1, "Neg")]
+)
+def test_a_bad_precomputed_distance_in_a_later_block(monkeypatch, dtype, value, message):
+    shrink_chunks(monkeypatch)
+    table = as_distances(X).astype(dtype)
+    table[0, 0] = -0.0
+    search = NearestNeighbors(metric="precomputed").fit(table)
+    table[41, 3] = value
+    for call in (search.kneighbors, search.fit):
+        with pytest.raises(ValueError, match=message):
+            call(table)
 
 
 def test_a_graph_without_its_diagonal_keeps_its_nearest_neighbour():

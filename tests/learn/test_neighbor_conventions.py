@@ -14,6 +14,7 @@ from scipy.sparse import csr_matrix
 from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -90,6 +91,34 @@ def test_any_form_of_the_rows(form, metric):
     model = KNeighborsClassifier(metric=metric)
     expected = clone(model).fit(X, Y).predict_proba(X)
     assert_array_equal(model.fit(form(X), Y).predict_proba(form(X)), expected)
+
+
+def test_column_names_are_recorded_checked_and_forgotten():
+    frame = pd.DataFrame(X, columns=list("abc")).astype({"a": int, "b": "f4", "c": bool})
+    model = KNeighborsClassifier().fit(frame, Y)
+    assert_array_equal(model._fit_X, frame.astype(float))
+    with pytest.warns(UserWarning, match="feature names"):
+        model.predict(X)
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(frame.rename(columns={"a": "z"}))
+    assert not hasattr(model.fit(X, Y), "feature_names_in_")
+    with pytest.warns(UserWarning, match="feature names"):
+        model.predict(frame)
+
+
+def test_a_label_that_a_sample_misses():
+    y = np.array(["b"] * 5000)
+    y[[1, 4001]] = "c", "a"
+    model = KNeighborsClassifier(1).fit(np.arange(5000)[:, None], y)
+    assert_array_equal(model.classes_, ["a", "b", "c"])
+    assert_array_equal(model.predict(np.arange(5000)[:, None]), y)
+
+
+@pytest.mark.parametrize("y", [Y, Y.astype(str), np.column_stack([Y > 0, Y > 1]), pd.Series(Y)])
+@pytest.mark.parametrize("weights", [None, np.arange(len(Y))])
+def test_the_score_is_scikit_learns_accuracy(y, weights):
+    model = KNeighborsClassifier().fit(X, y)
+    assert model.score(X, y, weights) == accuracy_score(y, model.predict(X), sample_weight=weights)
 
 
 @pytest.mark.parametrize("dtype", ["category", "string", "Int64", "boolean"])
@@ -181,6 +210,13 @@ def test_an_unsorted_sparse_argument_is_left_as_it_is():
     distances, _ = NearestNeighbors(n_neighbors=2, p=1).fit(rows).kneighbors(rows)
     assert_array_equal(distances, [[0, 6], [0, 6]])
     assert_array_equal([rows.data, rows.indices], [[1, 2, 3, 4], [1, 0, 1, 0]])
+
+
+@pytest.mark.filterwarnings("ignore:.*masked element")
+@pytest.mark.parametrize("value", [1.0, True])
+def test_a_masked_value_in_a_list_is_named(value):
+    with pytest.raises(ValueError, match=r"X has (NaN|a masked)"):
+        NearestNeighbors().fit([[value], [np.ma.array(value, mask=True)]])
 
 
 def test_a_failed_fit_does_not_pair_new_labels_with_old_rows():

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from vicinal.index.validation import as_floats, refuse_masked
+from vicinal.index.validation import as_floats, as_points, refuse_masked
 
 # A two-dimensional array or a CSR matrix. SciPy's sparse types carry no annotations.
 Samples = Any
@@ -73,6 +73,22 @@ def _has_columns(estimator: BaseEstimator, n_features: int, names: list | None) 
     fitted = getattr(estimator, "feature_names_in_", None)
     has_names = names == (None if fitted is None else fitted.tolist())
     return has_names and n_features == getattr(estimator, "n_features_in_", None)
+
+
+def as_dense_points(X: Samples) -> NDArray:
+    """Return X as a finite array of floats, which may be X itself."""
+    return as_points(X.toarray() if issparse(X) else X, "X")
+
+
+def holds_bits(X: Samples) -> bool:
+    return X.dtype == bool and not issparse(X)
+
+
+def as_points_with_gaps(X: Samples) -> NDArray:
+    """Return X as a float64 array, in which NaN marks a missing value."""
+    points = as_floats(X.toarray() if issparse(X) else X, "X").astype(np.float64, copy=False)
+    as_points(np.where(np.isnan(points), 0, points), "X")
+    return points
 
 
 def as_sparse_points(X: Samples, *, canonical: bool = True) -> Samples:

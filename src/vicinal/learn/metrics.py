@@ -15,9 +15,11 @@ from sklearn.neighbors import VALID_METRICS
 from vicinal.index import BruteForce, EliasGrid, Index, KDTree, build_index
 from vicinal.index.metrics import NATIVE_METRICS
 from vicinal.index.validation import as_sizes
-from vicinal.learn.general import PairwiseSearch
+from vicinal.learn.boolean import BOOLEAN_RATIOS, BooleanSearch
 from vicinal.learn.inputs import Samples
+from vicinal.learn.pairwise import FractionalSearch, PairwiseSearch
 from vicinal.learn.precomputed import PrecomputedSearch
+from vicinal.learn.screened import CorrelationSearch, NanEuclideanSearch
 from vicinal.learn.search import IndexSearch, Search
 from vicinal.learn.sparse import SparseCosineSearch, SparseEuclideanSearch
 
@@ -28,6 +30,12 @@ ALGORITHMS: dict[str, Any] = {
     "ball_tree": KDTree,
     "grid": EliasGrid,
     "brute": BruteForce,
+}
+# Metrics that no index takes, and that have a faster search than `PairwiseSearch`.
+OWN_SEARCHES: dict[str, Callable[[NDArray], Search]] = {
+    "correlation": CorrelationSearch,
+    "nan_euclidean": NanEuclideanSearch,
+    **{name: partial(BooleanSearch, name=name) for name in BOOLEAN_RATIOS},
 }
 NAME_OF_P = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 P_OF_NAME = {name: p for p, name in NAME_OF_P.items()} | {"seuclidean": 2}
@@ -104,37 +112,38 @@ class Metric:
 
     def search(self, X: Samples, algorithm: str, workers: int | None) -> Search:
         """Return the fastest search of X under this metric."""
-        if self.name == "minkowski" and 0 < self.p < 1 and not issparse(X):
+        if not isinstance(self.name, str):
+            self._refuse_weights()
+            return PairwiseSearch(X, self.name, self.params)
+        if self.name == "precomputed":
+            self._refuse_weights()
+            return PrecomputedSearch(X, workers)
+        return self._sparse_search(X) if issparse(X) else self._dense_search(X, algorithm, workers)
+
+    def _dense_search(self, X: NDArray, algorithm: str, workers: int | None) -> Search:
+        if self.name == "minkowski" and 0 < self.p < 1:
             warnings.warn(
                 f"p={self.p} breaks the triangle inequality, so every pair of rows is compared",
-                stacklevel=4,
+                stacklevel=5,
             )
-            w = None if self.axis_scales is None else self.axis_scales**self.p
-            return PairwiseSearch(X, "minkowski", {"p": self.p, "w": w})
-        if isinstance(self.name, str) and self.name in NATIVE_METRICS and not issparse(X):
-            build = partial(
-                ALGORITHMS[algorithm],
-                metric=self.name,
-                p=self.p,
-                metric_params=self.params or None,
-                feature_weights=self.feature_weights,
-                workers=workers,
-            )
-            return IndexSearch(build, X)
-        if self.name == "sqeuclidean" and not (issparse(X) or self.params):
-            options = {"feature_weights": self.feature_weights, "workers": workers}
-            return IndexSearch(partial(_index_of_squares, ALGORITHMS[algorithm], options), X)
+            return FractionalSearch(X, self.p, self.axis_scales)
+        build = partial(
+            ALGORITHMS[algorithm], feature_weights=self.feature_weights, workers=workers
+        )
+        if self.name in NATIVE_METRICS:
+            options = {"metric": self.name, "p": self.p, "metric_params": self.params or None}
+            return IndexSearch(partial(build, **options), X)
+        if self.name == "sqeuclidean" and not self.params:
+            return IndexSearch(partial(_index_of_squares, build), X)
+        self._refuse_weights()
+        if self.name in OWN_SEARCHES and not self.params:
+            return OWN_SEARCHES[self.name](X)
+        return PairwiseSearch(X, self.name, self.params)
+
+    def _sparse_search(self, X: Samples) -> Search:
         if self.name == "minkowski" and self.p == 2:
             return SparseEuclideanSearch(X, self.axis_scales)
-        return self._unweighted_search(X)
-
-    def _unweighted_search(self, X: Samples) -> Search:
-        if self.feature_weights is not None:
-            raise ValueError("feature_weights needs a Minkowski metric, with p=2 if X is sparse")
-        if self.name == "precomputed":
-            return PrecomputedSearch(X)
-        if not (issparse(X) and isinstance(self.name, str)):
-            return PairwiseSearch(X, self.name, self.params)
+        self._refuse_weights()
         if self.name == "cosine":
             return SparseCosineSearch(X)
         if self.name == "minkowski" and self.p == 1 and not self.params:
@@ -144,9 +153,13 @@ class Metric:
             "callable. For any other, convert it with X.toarray()."
         )
 
+    def _refuse_weights(self) -> None:
+        if self.feature_weights is not None:
+            raise ValueError("feature_weights needs a Minkowski metric, with p=2 if X is sparse")
 
-def _index_of_squares(build: Callable[..., Index], options: dict[str, Any], X: NDArray) -> Index:
-    return build(X, **options).with_sums()
+
+def _index_of_squares(build: Callable[..., Index], X: NDArray) -> Index:
+    return build(X).with_sums()
 
 
 def _per_feature(values: Any, name: str, n_features: int) -> NDArray | None:

@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 from vicinal.index import Hits, Index
 from vicinal.index.validation import as_points
 from vicinal.learn.growing import GrowingArray
-from vicinal.learn.inputs import Samples, as_sparse_points
+from vicinal.learn.inputs import Samples, as_dense_points, as_sparse_points
 
 # Neighbours held at once: 64 MB of distances and ids, enough for batching and threads to pay.
 CHUNK_ENTRIES = 2**22
@@ -32,6 +32,8 @@ def row_slices(n_rows: int, step: int) -> Iterator[slice]:
 
 
 def join_nearest(parts: list[Nearest]) -> Nearest:
+    if len(parts) == 1:
+        return parts[0]
     distances, ids = zip(*parts, strict=True)
     return np.concatenate(distances), np.concatenate(ids)
 
@@ -103,9 +105,14 @@ class Search(ABC):
 def without_self(nearest: Nearest, first_row: int) -> Nearest:
     """Drop each training row from its own neighbours, or the last one if it is not among them."""
     distances, ids = nearest
-    keep = ids != np.arange(first_row, first_row + len(ids))[:, None]
+    own_ids = np.arange(first_row, first_row + len(ids))
+    others = distances[:, 1:].copy(), ids[:, 1:].copy()
+    rows = np.flatnonzero(ids[:, 0] != own_ids)  # nearly always, a row is its own nearest
+    keep = ids[rows] != own_ids[rows, None]
     keep[keep.all(axis=1), -1] = False
-    return distances[keep].reshape(len(ids), -1), ids[keep].reshape(len(ids), -1)
+    for kept, found in zip(others, nearest, strict=True):
+        kept[rows] = found[rows][keep].reshape(-1, kept.shape[1])
+    return others
 
 
 class IndexSearch(Search):
@@ -145,7 +152,7 @@ class IndexSearch(Search):
         return self.index.query_radius(Q, radius, order=order, workers=workers)
 
     def extended(self, X: Samples) -> Self:
-        X = as_points(X.toarray() if issparse(X) else X, "X")
+        X = as_dense_points(X)
         if len(self) + len(X) >= self._rebuild_at:
             return type(self)(self._build, np.concatenate([self.points, X]))
         grown = copy.copy(self)

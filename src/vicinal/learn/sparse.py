@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from vicinal.learn.general import BlockSearch, Pairs, bound_kth, pairs_up_to
+from vicinal.learn.blocks import BlockSearch
 from vicinal.learn.inputs import Samples, as_sparse_points
+from vicinal.learn.pairs import Pairs, bound_kth, pairs_up_to
 from vicinal.learn.search import CHUNK_ENTRIES, row_slices
 
 FLOAT = np.finfo(np.float64)
