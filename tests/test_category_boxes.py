@@ -1,3 +1,4 @@
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -8,39 +9,39 @@ from vicinal import CategoryBoxClassifier, build_index
 R = np.random.default_rng
 
 
-def size(box):
-    return (box[1] - box[0]).sum()
+def sizes(boxes):
+    return (boxes[:, 1] - boxes[:, 0]).cumsum(axis=1)[:, -1]  # `sum` adds in another order
 
 
-def gap(box, x):
-    return (np.maximum(box[0] - x, 0) + np.maximum(x - box[1], 0)).sum()
+def gaps(boxes, x):
+    return abs(x - x.clip(boxes[:, 0], boxes[:, 1])).cumsum(axis=1)[:, -1]
 
 
 def ranked(boxes, x):
-    return sorted(range(len(boxes)), key=lambda i: (gap(boxes[i], x), size(boxes[i])))
+    return np.lexsort([sizes(boxes), gaps(boxes, x)])
 
 
 def extent(rows):
     distances = abs(rows - rows[0]).sum(axis=1)
-    return min(np.ptp(rows, axis=0).sum(), 5 * np.exp(np.log(distances[distances > 0]).mean()))
+    typical = np.exp(np.log(distances[distances > 0]).mean())
+    return min(np.ptp(rows, axis=0).cumsum()[-1], 5 * typical)
 
 
 def learn(X, y, vigilance):
-    boxes, labels = [np.array([X[0], X[0]])], [y[0]]
+    boxes, labels = np.array([[X[0], X[0]]]), y[:1]
     for n, (x, label) in enumerate(zip(X, y, strict=True), 1):
-        order = ranked(boxes, x)
-        winner = order[0]
-        if gap(boxes[winner], x) == 0 and (labels[winner] == label or size(boxes[winner]) == 0):
+        order, size, gap = ranked(boxes, x), sizes(boxes), gaps(boxes, x)
+        winner, grown = order[0], size + gap
+        if gap[winner] == 0 and (labels[winner] == label or size[winner] == 0):
             continue
-        grown = [np.array([np.minimum(box[0], x), np.maximum(box[1], x)]) for box in boxes]
-        for i in (i for i in order if labels[i] == label):
-            beats_winner = labels[winner] == label or size(grown[i]) < size(grown[winner])
-            if beats_winner and size(grown[i]) <= (1 - vigilance) * extent(X[:n]):
-                boxes[i] = grown[i]
-                break
+        can_grow = (labels == label) & (grown <= (1 - vigilance) * extent(X[:n]))
+        if labels[winner] != label:
+            can_grow &= grown < grown[winner]
+        if can_grow.any():
+            box = boxes[order[can_grow[order]][0]]
+            box[:] = np.minimum(box[0], x), np.maximum(box[1], x)
         else:
-            boxes.append(np.array([x, x]))
-            labels.append(label)
+            boxes, labels = np.vstack([boxes, [[x, x]]]), np.append(labels, label)
     return boxes, labels
 
 
@@ -50,16 +51,62 @@ def noisy_table(levels, n=400):
     return X, np.where(rng.random(n) < 0.05, 2, X.sum(axis=1) > levels)
 
 
-@pytest.mark.parametrize("levels", [6, 40, 10**9])
+def random_table(draw, n_features, n=400):
+    return draw(R(0), (n, n_features)), R(1).integers(3, size=n)
+
+
+def normal(rng, shape):
+    return rng.normal(size=shape)
+
+
+def widening(rng, shape):
+    return normal(rng, shape) * 1.3 ** np.arange(shape[0])[:, None]
+
+
+TABLES = {
+    "few values": noisy_table(6),
+    "tied": noisy_table(40),
+    "untied": noisy_table(10**9),
+    "several batches": random_table(normal, 3, n=1100),
+    "wide": random_table(normal, 40),
+    "heavy tails": random_table(lambda rng, shape: rng.standard_cauchy(shape) ** 3, 4),
+    "widening": random_table(widening, 2),
+    "narrowing": random_table(lambda rng, shape: widening(rng, shape)[::-1], 2),
+    "far from the origin": random_table(lambda rng, shape: 1.7e9 + normal(rng, shape), 3),
+    "tiny": random_table(lambda rng, shape: 1e-306 * normal(rng, shape), 3),
+    "huge": random_table(lambda rng, shape: 1e300 * normal(rng, shape), 1),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
 @pytest.mark.parametrize("vigilance", [0, 0.61, 0.87])
-def test_equals_the_definition(levels, vigilance):
-    X, y = noisy_table(levels)
+def test_equals_the_definition(name, vigilance):
+    X, y = TABLES[name]
     boxes, labels = learn(X, y, vigilance)
     model = CategoryBoxClassifier(vigilance).fit(X, y)
     assert_array_equal(model.boxes_, boxes)
     assert_array_equal(model.box_labels_, labels)
-    Q = np.vstack([X[:50], R(1).integers(-levels // 2, 2 * levels, (100, 2))])
+    Q = np.vstack([X[:50], (X[:50] + X[-50:]) / 2, X[:50] + 9 * (X[:50] - X[-50:])])
     assert_array_equal(model.predict(Q), [labels[ranked(boxes, q)[0]] for q in Q])
+
+
+def test_values_whose_sums_could_overflow_are_refused():
+    model, huge = CategoryBoxClassifier().fit(np.eye(9), range(9)), 4e307 * np.eye(9)
+    with pytest.raises(ValueError, match="overflow"):
+        model.predict(huge)
+    with pytest.raises(ValueError, match="overflow"):
+        model.partial_fit(huge, range(9))
+
+
+@pytest.mark.parametrize("mmap_mode", [None, "r"])
+def test_a_loaded_model_goes_on_learning(mmap_mode, tmp_path):
+    X, y = TABLES["wide"]
+    y = np.r_[y[:200], y[200:] - 1]
+    joblib.dump(CategoryBoxClassifier().fit(X[:200], y[:200]), tmp_path / "model")
+    model = joblib.load(tmp_path / "model", mmap_mode).partial_fit(X[200:], y[200:])
+    whole = CategoryBoxClassifier().fit(X, y)
+    assert_array_equal(model.boxes_, whole.boxes_)
+    assert_array_equal(model.predict(X + 1), whole.predict(X + 1))
 
 
 def test_the_smallest_box_wins_and_the_nearest_outside():
@@ -100,7 +147,7 @@ def test_an_outlier_does_not_lift_the_size_limit():
     X, y = noisy_table(1000)
     X[1] = 1e12
     boxes = CategoryBoxClassifier().fit(np.roll(X, 50, axis=0), np.roll(y, 50)).boxes_
-    assert max(map(size, boxes)) < 500
+    assert sizes(boxes).max() < 500
 
 
 @pytest.mark.parametrize("name", ["vowel", "optdigits", "pendigits", "letter", "magic"])

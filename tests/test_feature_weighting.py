@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from scipy.special import digamma
 from scipy.stats import f_oneway
+from sklearn.feature_selection import mutual_info_classif
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
@@ -67,6 +69,15 @@ def test_standardize():
     assert_array_equal(weighter.transform(X), X * weighter.weights_)
 
 
+@pytest.mark.parametrize("shape", [(2, 1), (3, 8), (40, 37), (30_000, 5)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_standardize_far_from_the_origin(shape, dtype):
+    offset = 0.001 / np.finfo(dtype).eps
+    X = (offset + R(0).normal(size=shape)).astype(dtype)
+    deviations = (X - offset).std(axis=0, dtype=np.float64)
+    assert_allclose(FeatureWeighter("standardize").fit(X).weights_, 1 / deviations, rtol=1e-10)
+
+
 def test_correlation_is_the_correlation_ratio():
     X, y = noisy_axis(50)
     between_over_within = f_oneway(*(X[y == c] for c in range(3))).statistic * 2 / (len(X) - 3)
@@ -80,6 +91,29 @@ def test_correlation_is_the_correlation_ratio():
 def test_mutual_information_of_a_deciding_feature_is_the_class_entropy():
     relevances = FeatureWeighter().fit(*noisy_axis(50, n=3000)).relevances_
     assert_allclose(relevances, [np.log(3), 0], atol=0.02)
+
+
+def test_mutual_information_equals_scikit_learns_without_ties():
+    y = R(0).permutation(np.repeat(range(5), [300, 1, 200, 8, 100]))
+    X = R(1).normal(y[:, None] * [0, 0.3, 1, 5])
+    expected = mutual_info_classif(X, y, random_state=0)
+    assert_allclose(FeatureWeighter().fit(X, y).relevances_, expected, atol=1e-12)
+
+
+def test_mutual_information_in_classes_of_two_or_three_rows():
+    y = np.repeat(range(12), [2, 3, 4] * 4)
+    x = R(0).normal(y)
+    distances, sizes = abs(x - x[:, None]), np.bincount(y)[y]
+    radii = np.where(y == y[:, None], distances, 0).max(axis=1, keepdims=True)
+    terms = digamma(sizes - 1) - digamma(sizes) - digamma((distances < radii).sum(axis=1))
+    assert_allclose(FeatureWeighter().fit(x[:, None], y).relevances_, digamma(36) + terms.mean())
+
+
+def test_mutual_information_of_tied_values_is_near_that_of_their_table():
+    y = np.sort(R(0).integers(2, size=20_000))
+    X = R(1).binomial(3, 0.5 + y[:, None] * [0, 0.1, 0.4])
+    expected = mutual_info_classif(X, y, discrete_features=True)
+    assert_allclose(FeatureWeighter().fit(X, y).relevances_, expected, atol=0.015)
 
 
 def test_wrapper_finds_features_that_matter_only_together():

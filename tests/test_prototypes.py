@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
 
 from vicinal import NearestPrototypeClassifier
 
@@ -28,10 +29,33 @@ def test_k_means_finds_the_modes():
     assert model.score(X, y) == 1
 
 
+@pytest.mark.parametrize(("k", "n_features"), [(2, 1), (5, 3), (8, 10), (21, 37)])
+def test_k_means_converges_to_centres_as_good_as_scikit_learns(k, n_features):
+    X, y = R(0).lognormal(size=(3001, n_features)), np.arange(3001) % 10
+    model = NearestPrototypeClassifier(k, random_state=0).fit(X, y)
+    inertia = peer_inertia = 0
+    for label, centres in enumerate(model.prototypes_.reshape(10, k, n_features)):
+        rows = X[y == label]
+        squares = cdist(rows, centres, "sqeuclidean")
+        means = [rows[squares.argmin(axis=1) == i].mean(axis=0) for i in range(k)]
+        assert_allclose(centres, means, atol=0.05)
+        inertia += squares.min(axis=1).sum()
+        peer_inertia += KMeans(k, random_state=0).fit(rows).inertia_
+    assert inertia < 1.03 * peer_inertia
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(2.0**-700, 0), (2.0**700, 0), (1, 1.7e9)])
+def test_k_means_does_not_depend_on_the_units_or_the_threads(scale, offset):
+    X, y = R(0).integers(1000, size=(9000, 3)), np.arange(9000) % 3
+    expected = NearestPrototypeClassifier(4, random_state=0, n_jobs=1).fit(X, y).prototypes_
+    model = NearestPrototypeClassifier(4, p=1, random_state=0, n_jobs=3).fit(X * scale + offset, y)
+    assert_allclose((model.prototypes_ - offset) / scale, expected, rtol=0, atol=offset * 1e-15)
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_class_with_few_distinct_rows_keeps_them():
     model = NearestPrototypeClassifier(3).fit([[1]] * 20 + [[2], [7]], [0] * 21 + [1])
-    assert model.prototypes_.tolist() == [[1], [2], [7]]
+    assert model.prototypes_.tolist() in ([[1], [2], [7]], [[2], [1], [7]])
     assert model.prototype_labels_.tolist() == [0, 0, 1]
 
 

@@ -11,6 +11,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
 from vicinal import HartCondenser, InteriorPruner, RitterCondenser, WilsonEditor, build_index
+from vicinal.learn import condensing_pass
 
 R = np.random.default_rng
 CONDENSERS = [HartCondenser, RitterCondenser]
@@ -121,10 +122,27 @@ def test_pruner_keeps_the_facing_rows_of_separate_classes():
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize(("condenser", "rule"), [(HartCondenser, hart), (RitterCondenser, ritter)])
 @pytest.mark.parametrize("p", [2, np.inf])
-def test_condensers_equal_their_definitions(case, condenser, rule, p):
+def test_condensers_equal_their_definitions(case, condenser, rule, p, monkeypatch):
     X, y = case()
     expected = rule(cdist(X, X, "minkowski", p=p), y)
     assert_array_equal(condenser(p=p).fit(X, y).sample_indices_, expected)
+    monkeypatch.setattr(condensing_pass, "_LONGEST_LIST", 20)  # so that an index is needed
+    assert_array_equal(condenser(p=p).fit(X, y).sample_indices_, expected)
+
+
+@pytest.mark.parametrize("condenser", CONDENSERS)
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_condensers_refuse_distances_out_of_range(condenser, scale):
+    X, y = overlapping(50)
+    with pytest.raises(ValueError, match="range of float64"):
+        condenser().fit(X * scale, y)
+
+
+@pytest.mark.parametrize("condenser", CONDENSERS)
+def test_rows_at_distance_zero_are_copies(condenser):
+    X, y = [[0.0, 1], [-0.0, 2], [0.0, 3], [5, 4]], [0, 1, 1, 0]
+    assert condenser(feature_weights=[1, 0]).fit(X, y).sample_indices_.tolist() == [1, 3]
+    assert condenser(feature_weights=[0, 0]).fit(X, y).sample_indices_.tolist() == [0]
 
 
 @pytest.mark.parametrize("condenser", CONDENSERS)

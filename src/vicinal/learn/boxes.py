@@ -1,6 +1,6 @@
 """Category boxes: incremental learning in the manner of fuzzy ARTMAP."""
 
-from numbers import Real
+from numbers import Integral, Real
 from typing import ClassVar, Self
 
 import numpy as np
@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils._param_validation import Interval
 
 from vicinal.index.progress import progress_bar
-from vicinal.learn.box_set import BoxSet
-from vicinal.learn.dense import check_labels, check_points, check_queries
+from vicinal.learn.box_set import BoxSet, check_sizes
+from vicinal.learn.dense import check_labels, check_points, check_queries, workers_for
 from vicinal.learn.labels import Labels
 
 
@@ -33,6 +33,8 @@ class CategoryBoxClassifier(ClassifierMixin, BaseEstimator):
         every distinct row as a point and lower values give fewer, larger boxes. The extent is the
         size of the box around those rows or, if outliers make that the larger, five times their
         typical (geometric mean) distance from the first row.
+    n_jobs : int, optional
+        Threads to predict with; by default, all cores.
     progress : bool, default=False
         Show a progress bar while learning.
 
@@ -58,11 +60,15 @@ class CategoryBoxClassifier(ClassifierMixin, BaseEstimator):
 
     _parameter_constraints: ClassVar[dict] = {
         "vigilance": [Interval(Real, 0, 1, closed="both")],
+        "n_jobs": [Integral, None],
         "progress": ["boolean"],
     }
 
-    def __init__(self, vigilance: float = 0.9, *, progress: bool = False) -> None:
+    def __init__(
+        self, vigilance: float = 0.9, *, n_jobs: int | None = None, progress: bool = False
+    ) -> None:
         self.vigilance = vigilance
+        self.n_jobs = n_jobs
         self.progress = progress
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -80,9 +86,9 @@ class CategoryBoxClassifier(ClassifierMixin, BaseEstimator):
         self
         """
         self._validate_params()
-        points = check_points(self, X)
+        points = check_sizes(check_points(self, X))
         self.classes_, codes = check_labels(y, len(points))
-        self._boxes = BoxSet(points[0])
+        self._boxes = BoxSet(self.n_features_in_)
         return self._learn(points, codes)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
@@ -103,16 +109,16 @@ class CategoryBoxClassifier(ClassifierMixin, BaseEstimator):
         """
         self._validate_params()
         is_first = not hasattr(self, "classes_")
-        points = check_points(self, X, reset=is_first)
+        points = check_sizes(check_points(self, X, reset=is_first))
         labels, codes = check_labels(y, len(points))
-        known = labels if is_first else self.classes_
         declared = labels if classes is None else check_labels(classes, np.size(classes))[0]
-        merged = Labels.encode(known).including(labels).including(declared).classes
         if is_first:
-            self._boxes = BoxSet(points[0])
-        self._boxes.codes = np.searchsorted(merged, known)[self._boxes.codes]
-        self.classes_ = merged
-        return self._learn(points, np.searchsorted(merged, labels)[codes])
+            self.classes_, self._boxes = labels, BoxSet(self.n_features_in_)
+        if not {*labels.tolist(), *declared.tolist()} <= set(self.classes_.tolist()):
+            merged = Labels.encode(self.classes_).including(labels).including(declared).classes
+            self._boxes.recode(np.searchsorted(merged, self.classes_))
+            self.classes_ = merged
+        return self._learn(points, np.searchsorted(self.classes_, labels)[codes])
 
     def predict(self, X: ArrayLike) -> NDArray:
         """Return the label of the smallest box around each row, or else of the nearest box.
@@ -126,12 +132,12 @@ class CategoryBoxClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_queries,)
         """
-        queries = check_queries(self, X)
-        return self.classes_[self._boxes.classify(queries)]
+        queries = check_sizes(check_queries(self, X))
+        return self.classes_[self._boxes.classify(queries, workers_for(self.n_jobs))]
 
     @property
     def boxes_(self) -> NDArray[np.float64]:
-        return self._boxes.corners.transpose(2, 0, 1).copy()
+        return self._boxes.corners.copy()
 
     @property
     def box_labels_(self) -> NDArray:
@@ -139,6 +145,5 @@ class CategoryBoxClassifier(ClassifierMixin, BaseEstimator):
 
     def _learn(self, X: NDArray, codes: NDArray) -> Self:
         with progress_bar(len(X), self.progress) as bar:
-            for n_rows in self._boxes.learn(X, codes, self.vigilance):
-                bar.update(n_rows)
+            self._boxes.learn(X, codes, self.vigilance, bar)
         return self

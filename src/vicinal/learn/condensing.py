@@ -6,10 +6,12 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from vicinal.index import KDTree
+from vicinal._core import condensing
+from vicinal.index.metrics import Metric, make_metric
 from vicinal.index.progress import progress_bar
+from vicinal.index.threads import run
+from vicinal.learn.condensing_pass import Passes
 from vicinal.learn.sampler import Sampler
-from vicinal.learn.sweep import Sweep
 
 
 class _Condenser(Sampler):
@@ -36,28 +38,40 @@ class _Condenser(Sampler):
         self.progress = progress
 
     @abstractmethod
-    def _condense(self, X: NDArray, codes: NDArray) -> NDArray:
+    def _condense(self, X: NDArray, codes: NDArray, metric: Metric) -> NDArray:
         """Return the rows to keep, given that no two are at distance zero."""
 
     def _select(self, X: NDArray, codes: NDArray) -> NDArray:
-        distinct = self._distinct_rows(X, codes)
-        return np.sort(distinct[self._condense(X[distinct], codes[distinct])])
+        metric = make_metric(
+            X.shape[1], self.metric, self.p, self.metric_params, self.feature_weights, None
+        ).centred_near(X)
+        distinct = _distinct_rows(_first_copies(X, metric), codes)
+        return np.sort(distinct[self._condense(X.take(distinct, 0), codes[distinct], metric)])
 
-    def _distinct_rows(self, X: NDArray, codes: NDArray) -> NDArray:
-        """Return, of each group of rows at distance zero, the first with its commonest label."""
-        # In any dimension, a tree finds exact matches by little more than a descent.
-        first_copy = self._build_index(X, KDTree).query(X, max_distance=0.0)[1][:, 0]
-        conflicted = np.zeros(len(X), bool)
-        conflicted[first_copy[codes != codes[first_copy]]] = True
-        chosen = (first_copy == np.arange(len(X))) & ~conflicted
 
+def _first_copies(X: NDArray, metric: Metric) -> NDArray:
+    """Return, for each row, the first row at distance zero from it."""
+    points = metric.transform(X, "X")
+    if metric.weights is not None:
+        points = points[:, metric.weights > 0]
+    first_copies, slots = np.empty(len(X), np.int64), np.full(2 << len(X).bit_length(), -1)
+    run(condensing.FindCopies(points, slots, first_copies), workers=1)
+    return first_copies
+
+
+def _distinct_rows(first_copy: NDArray, codes: NDArray) -> NDArray:
+    """Return, of each group of copies, the first with its commonest label."""
+    conflicted = np.zeros(len(codes), bool)
+    conflicted[first_copy[codes != codes[first_copy]]] = True
+    chosen = (first_copy == np.arange(len(codes))) & ~conflicted
+    if conflicted.any():
         rows = np.flatnonzero(conflicted[first_copy])
         place_and_label = first_copy[rows] * (int(codes.max()) + 1) + codes[rows]
         _, first, counts = np.unique(place_and_label, return_index=True, return_counts=True)
         commonest_first = rows[first[np.argsort(-counts, kind="stable")]]
         _, winners = np.unique(first_copy[commonest_first], return_index=True)
         chosen[commonest_first[winners]] = True
-        return np.flatnonzero(chosen)
+    return np.flatnonzero(chosen)
 
 
 class HartCondenser(_Condenser):
@@ -91,13 +105,13 @@ class HartCondenser(_Condenser):
     ([[0], [7]], ['a', 'b'])
     """
 
-    def _condense(self, X: NDArray, codes: NDArray) -> NDArray:
-        sweep = Sweep(X, codes, np.full(len(X), np.inf), self._build_index)
+    def _condense(self, X: NDArray, codes: NDArray, metric: Metric) -> NDArray:
+        passes = Passes(X, codes, np.full(len(X), np.inf), metric, self._build_index)
         kept = recent = np.array([0])
         while len(recent):
             rest = np.delete(np.arange(len(X)), kept)
             with progress_bar(len(rest), self.progress) as bar:
-                recent = sweep.run(rest, recent, bar)
+                recent = passes.run(rest, recent, bar)
             kept = np.concatenate([kept, recent])
         return kept
 
@@ -134,7 +148,7 @@ class RitterCondenser(_Condenser):
     ([[2], [7]], ['a', 'b'])
     """
 
-    def _condense(self, X: NDArray, codes: NDArray) -> NDArray:
+    def _condense(self, X: NDArray, codes: NDArray, metric: Metric) -> NDArray:
         with progress_bar(2 * len(X) - 1, self.progress) as bar:
             reach = np.empty(len(X))
             for code in np.unique(codes):
@@ -144,5 +158,5 @@ class RitterCondenser(_Condenser):
 
             # Hart's pass, with each row starting as if its nearest enemy had been kept.
             first, rest = np.split(np.argsort(reach, kind="stable"), [1])
-            recent = Sweep(X, codes, reach, self._build_index).run(rest, first, bar)
+            recent = Passes(X, codes, reach, metric, self._build_index).run(rest, first, bar)
         return np.concatenate([first, recent])

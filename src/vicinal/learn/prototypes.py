@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.cluster import KMeans
 from sklearn.utils._param_validation import Interval
 
 from vicinal.index import build_index
 from vicinal.index.validation import as_points
+from vicinal.learn.centres import class_centres
 from vicinal.learn.dense import check_labels, check_points, check_queries, workers_for
 
 
@@ -31,7 +31,7 @@ class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
     random_state : int, RandomState or None, default=None
         Seeds k-means.
     n_jobs : int, optional
-        Threads to search with; by default, all cores.
+        Threads to cluster and search with; by default, all cores.
 
     Attributes
     ----------
@@ -93,16 +93,17 @@ class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
         self._validate_params()
         points = check_points(self, X)
         classes, codes = check_labels(y, len(points))
+        workers = workers_for(self.n_jobs)
         if self.prototypes is not None:
             prototypes, labels = self._check_given(self.prototypes, classes)
         elif self.prototype_labels is not None:
             raise ValueError("prototype_labels was given without prototypes")
         else:
-            by_class = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-            centres = [self._centres(points.take(rows, axis=0)) for rows in by_class]
-            prototypes = np.vstack(centres, dtype=np.float64)
-            labels = np.repeat(classes, list(map(len, centres)))
-        self._index = build_index(prototypes, p=self.p, workers=workers_for(self.n_jobs))
+            prototypes, counts = class_centres(
+                points, codes, self.n_prototypes, self.random_state, workers
+            )
+            labels = np.repeat(classes, counts)
+        self._index = build_index(prototypes, p=self.p, workers=workers)
         self.prototypes_, self.prototype_labels_ = prototypes, labels
         self.classes_ = np.unique(labels)
         return self
@@ -121,17 +122,6 @@ class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
         """
         queries = check_queries(self, X)
         return self.prototype_labels_[self._index.query(queries)[1][:, 0]]
-
-    def _centres(self, rows: NDArray) -> NDArray:
-        if self.n_prototypes == 1:
-            return rows.mean(axis=0, dtype=np.float64, keepdims=True)
-        # A few rows usually show that there are enough distinct ones, which saves sorting them all.
-        if len(np.unique(rows[: 4 * self.n_prototypes], axis=0)) <= self.n_prototypes:
-            distinct = np.unique(rows, axis=0)
-            if len(distinct) <= self.n_prototypes:
-                return distinct
-        k_means = KMeans(self.n_prototypes, random_state=self.random_state)
-        return k_means.fit(rows.astype(np.float64, copy=False)).cluster_centers_
 
     def _check_given(self, prototypes: ArrayLike, classes: NDArray) -> tuple[NDArray, NDArray]:
         prototypes = as_points(prototypes, "prototypes").astype(np.float64)

@@ -6,11 +6,11 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.feature_selection import mutual_info_classif
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from vicinal.learn.dense import check_labels, check_points, check_queries, workers_for
+from vicinal.learn.relevance import Moments, mutual_information
 from vicinal.learn.weight_search import WeightSearch, keep_largest
 
 _ROUNDING = 1e-12  # a relevance below this is what rounding leaves of none
@@ -116,12 +116,13 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 f"n_features={n_features}"
             )
         codes = check_labels(y, n_samples)[1] if self._needs_labels() else None
-        varies, standardized, deviations = _standardize(points)
+        moments = Moments(points, codes)
+        varies = moments.varies
 
         self.relevances_, self.weights_ = np.zeros(n_features), np.zeros(n_features)
         if varies.any():
-            self.relevances_[varies] = 1 if codes is None else self._relevances(standardized, codes)
-            self.weights_[varies] = self.relevances_[varies] / deviations
+            self.relevances_[varies] = 1 if codes is None else self._rate(points, codes, moments)
+            self.weights_[varies] = self.relevances_[varies] / moments.deviations
         return self
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
@@ -141,46 +142,27 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _needs_labels(self) -> bool:
         return self.method != "standardize" or self.n_features_to_select is not None
 
-    def _relevances(self, Z: NDArray, codes: NDArray) -> NDArray:
-        n_kept = self.n_features_to_select or Z.shape[1]
+    def _rate(self, X: NDArray, codes: NDArray, moments: Moments) -> NDArray:
+        """Return the relevance of each column that varies."""
+        n_kept = self.n_features_to_select or X.shape[1]
         if self.method == "wrapper":
-            return self._search(Z, codes, n_kept)
+            return self._search(X, codes, moments, n_kept)
         if self.method == "correlation":
-            scores = _correlation_ratios(Z, codes)
-        elif np.bincount(codes).max() > 1:
-            scores = mutual_info_classif(Z, codes, random_state=self.random_state)
+            scores = moments.correlation_ratios()
         else:
-            raise ValueError("mutual information needs a class with at least 2 rows in y")
+            random = check_random_state(self.random_state)
+            scores = mutual_information(moments.standardize(X), codes, random)
         uses_scores = self.method != "standardize" and scores.max() > _ROUNDING
         return keep_largest(scores, n_kept) * (scores if uses_scores else 1.0)
 
-    def _search(self, Z: NDArray, codes: NDArray, n_kept: int) -> NDArray:
+    def _search(self, X: NDArray, codes: NDArray, moments: Moments, n_kept: int) -> NDArray:
         # Shuffled even if all are used: distance ties go to the first row, and y may be sorted.
-        rows = check_random_state(self.random_state).permutation(len(Z))[: self.max_samples]
-        workers = workers_for(self.n_jobs)
-        search = WeightSearch(Z[rows], codes[rows], self.n_neighbors, workers, self.progress)
-        return search.run([_correlation_ratios(Z, codes), np.ones(Z.shape[1])], n_kept)
+        rows = check_random_state(self.random_state).permutation(len(X))[: self.max_samples]
+        Z, workers = moments.standardize(X[rows]), workers_for(self.n_jobs)
+        search = WeightSearch(Z, codes[rows], self.n_neighbors, workers, self.progress)
+        return search.run([moments.correlation_ratios(), np.ones(Z.shape[1])], n_kept)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = self._needs_labels()
         return tags
-
-
-def _standardize(X: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """Return which columns vary, those at mean 0 and variance 1, and their standard deviations."""
-    columns = np.array(X.T, dtype=np.float64, order="C")
-    ranges = np.ptp(columns, axis=1)
-    varies = ranges > 0
-    columns = columns[varies]
-    columns -= columns.mean(axis=1, keepdims=True)
-    # Within 1 first, so that squares neither overflow nor vanish.
-    columns /= ranges[varies, None]
-    deviations = columns.std(axis=1)
-    columns /= deviations[:, None]
-    return varies, columns.T, deviations * ranges[varies]
-
-
-def _correlation_ratios(Z: NDArray, codes: NDArray) -> NDArray:
-    class_sums = np.array([np.bincount(codes, column) for column in Z.T])
-    return np.sqrt((class_sums**2 / np.bincount(codes)).sum(axis=1) / len(Z))
