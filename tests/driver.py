@@ -82,6 +82,14 @@ class Oracle:
         near = oracle.root(oracle.sums(self.X, self.X, **self.metric), p) <= r
         return np.argwhere(np.triu(near if mask is None else near & mask & mask[:, None], 1))
 
+    def count_pairs(self, edges, Q=None, weights=None):
+        sums = oracle.sums(self.X, self.X if Q is None else Q, **self.metric)
+        bins = np.searchsorted(edges, oracle.root(sums, self.metric.get("p", 2)))
+        products = np.ones(sums.shape, np.int64) * (1 if weights is None else weights)
+        if Q is None:
+            products = np.triu(products * (1 if weights is None else weights[:, None]), 1)
+        return np.array([products[bins == i].sum() for i in range(len(edges))], products.dtype)
+
 
 def ask(index, scenario):
     """Every kind of query. Radii are distances just returned, so points lie on each boundary."""
@@ -89,16 +97,19 @@ def ask(index, scenario):
     nearest = index.query(Q, k, mask=mask)
     radii = np.where(np.isfinite(nearest[0]), nearest[0], 0).max(axis=1)
     r = float(np.sort(radii)[len(radii) // 4])
+    edges, weights = np.sort(radii)[:: 1 + k % 5], np.arange(len(scenario.X)) % 7 - 2.0
     answers = {
         "query": nearest,
         "max_distance": index.query(Q, k, max_distance=r, mask=mask),
         "query_radius": index.query_radius(Q, radii, mask=mask),
         "count_radius": index.count_radius(Q, np.nextafter(radii, 0), mask=mask),
+        "count_pairs": index.count_pairs(edges, Q),
     }
     if len(scenario.X) <= MOST_POINTS_FOR_SELF:
         answers["query_self"] = index.query_self(k, mask=mask)
         answers["query_radius of itself"] = index.query_radius(None, r, mask=mask)
         answers["query_pairs"] = index.query_pairs(r, mask=mask)
+        answers["count_pairs of itself"] = index.count_pairs(edges, weights=weights)
     return answers
 
 

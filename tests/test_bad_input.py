@@ -178,6 +178,24 @@ def test_bad_options_of_a_query(structure, name):
                 call(**{name: value})
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"edges": 1}, "edges must be 1-D"),
+        ({"edges": [1, 3, 2]}, "edges must ascend.*position 1"),
+        ({"edges": [1, np.nan]}, "edges .*NaN at position 1"),
+        ({"weights": np.ones(39)}, r"weights must have shape \(40,\)"),
+        ({"weights": spoilt(np.inf)[:, 1]}, "weights .*inf at position 7"),
+        ({"query_weights": np.ones(40)}, "query_weights needs Q"),
+        ({"Q": GOOD[:3], "query_weights": np.ones(40)}, r"query_weights must have shape \(3,\)"),
+        ({"Q": spoilt(np.nan)}, "Q .*row 7"),
+    ],
+)
+def test_bad_arguments_of_count_pairs(structure, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        structure(GOOD).count_pairs(**{"edges": [1]} | options)
+
+
 def test_a_bad_radius_among_many_is_placed(structure):
     with pytest.raises(ValueError, match=r"NaN.* 7"):
         structure(GOOD).query_radius(GOOD, spoilt(np.nan)[:, 1])

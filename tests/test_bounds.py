@@ -288,7 +288,17 @@ def test_clusters_under_every_kind_of_query(metric, masked):
     assert_same(index.query_self(3), tree.query_self(3))
 
 
-def test_rows_that_a_mask_takes_out_of_the_pairs_pass_no_screen():
-    index = vicinal.BruteForce(R(0).standard_normal((2000, 32)))
-    index.query_pairs(4, mask=np.arange(2000) % 2 == 0)
-    assert index.survival < 0.1
+@each_structure
+@pytest.mark.parametrize("p", [1.0001, 1.5, 2.5, 7.3, 17, 60.5])
+@pytest.mark.parametrize("d", [1, 3, 130])
+def test_the_cheap_bounds_on_a_real_power_hold_at_every_size(structure, p, d):
+    """Each point lies on the boundary of one radius, and just outside another."""
+    X = R(0).uniform(1, 2, (400, d)) * np.geomspace(10 ** (-280 / p), 10 ** (280 / p), 400)[:, None]
+    X[:200] = R(1).uniform(1, 2, (200, 1))
+    index, origin = structure(X, p=p), np.zeros((400, d))
+    distances, ids = oracle.query(X, origin[:1], 400, p=p)
+    for k in (1, 9, 250):
+        assert_same(index.query(origin[:1], k), (distances[:, :k], ids[:, :k]))
+    assert_same(index.count_radius(origin, distances[0]), np.arange(1, 401))
+    assert_same(index.count_radius(origin, np.nextafter(distances[0], 0)), np.arange(400))
+    assert_same(index.count_pairs(distances[0], origin[:1]), np.ones(400, np.int64))

@@ -106,8 +106,12 @@ def test_overflow_and_underflow_give_the_right_answer_or_name_the_range(structur
             assert index().count_radius(query, r) == 1
         with right_or_out_of_range():
             assert index().query_pairs(3 * r).tolist() == [[0, 1], [1, 2]]
+        with right_or_out_of_range():
+            assert index().count_pairs([r, 3 * r, 5 * r]).tolist() == [0, 2, 1]
     with right_or_out_of_range():
         assert index().count_radius(query, 0) == 0
+    with right_or_out_of_range():
+        assert index().query_pairs(0).size == index().count_pairs([0]) == 0
 
 
 @each_structure

@@ -4,7 +4,6 @@ import numpy as np
 import oracle
 import pytest
 from driver import STRUCTURES, assert_same
-from point_sets import KINDS
 
 import vicinal
 
@@ -79,13 +78,50 @@ def test_zero_distances_are_stored_in_a_graph(structure):
     assert list(zip(graph.row, graph.col, graph.data, strict=True)) == [(0, 1, 0), (1, 0, 0)]
 
 
-@pytest.mark.parametrize("d", [2, 3, 6])
-def test_pairs_and_counts_over_many_leaves(structure, d):
-    points = KINDS["tenths"](np.random.default_rng(d), (1500, d))
-    near = oracle.root(oracle.sums(points, points)) <= 0.5
-    index = structure(points)
-    assert_same(index.query_pairs(0.5), np.argwhere(np.triu(near, 1)))
-    assert_same(index.count_radius(None, 0.5), near.sum(axis=1) - 1)
+@pytest.mark.parametrize("order", ["distance", "id"])
+@pytest.mark.parametrize("own", [False, True])
+def test_short_and_long_rows_in_one_call(structure, order, own, monkeypatch):
+    """Brute force keeps short rows as it counts, while it has room, and searches others again."""
+    monkeypatch.setattr("vicinal.index.queries.KEPT_HITS_BESIDES", 0)
+    points = np.random.default_rng(0).random((900, 10))
+    queries, radii = None if own else points[::-1], np.resize([0, 3, 0.9, 0.5, 1.1], 900)
+    offsets, ids, distances = oracle.query_radius(points, queries, radii)
+    if order == "id":
+        places = np.lexsort((ids, np.arange(900).repeat(np.diff(offsets))))
+        ids, distances = ids[places], distances[places]
+    hits = structure(points).query_radius(queries, radii, order=order)
+    assert_same(hits, (offsets, ids, distances))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda q: q.tolist(),
+        lambda q: tuple(map(int, q)),
+        lambda q: list(q),
+        lambda q: q.astype(np.int16),
+        lambda q: q.astype(">f8"),
+        lambda q: q.astype(np.float32).repeat(2)[::2],
+        lambda q: q[::-1].copy()[::-1],
+    ],
+)
+@pytest.mark.parametrize("boxsize", [None, 9])
+def test_one_query_in_any_form(structure, form, boxsize):
+    index = structure(X * 9, boxsize=boxsize)
+    for query in np.array([[1.0, 8, 3], [9, -1, 20]]):
+        hits = oracle.query_radius(X * 9, [query], 2, boxsize=boxsize)
+        assert_same(index.query_radius(form(query), 2), hits)
+        assert index.count_radius(form(query), np.float64(2)) == len(hits[1])
+        nearest = oracle.query(X * 9, [query], 3, boxsize=boxsize)
+        assert_same(index.query(form(query), 3), tuple(array[0] for array in nearest))
+
+
+def test_a_loop_of_single_queries_through_the_screen(structure):
+    points, queries = np.split(np.random.default_rng(0).normal(size=(1200, 12)), [1000])
+    index, expected = structure(points), oracle.query(points, queries, 4)
+    for query, distances, ids in zip(queries, *expected, strict=True):
+        assert_same(index.query(query, 4), (distances, ids))
+        assert_same(index.query_radius(query, distances[-1]).ids, ids)
 
 
 @pytest.mark.parametrize("eps", [0.1, 1, 50])

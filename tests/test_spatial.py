@@ -1,3 +1,4 @@
+import gc
 import inspect
 import pickle
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 import scipy.spatial
 from numpy.testing import assert_allclose, assert_array_equal
 
-from vicinal.spatial import KDTree, cKDTree, pair_counts
+from vicinal.spatial import KDTree, cKDTree
 
 R = np.random.default_rng
 LINE = np.arange(3.0)[:, None]
@@ -160,8 +161,7 @@ def test_radii_broadcast_over_the_queries():
 
 @pytest.mark.parametrize("n_radii", [3, 40])
 @pytest.mark.parametrize("weighted", [(0, 0), (1, 0), (0, 1), (1, 1)], ids=str)
-def test_count_neighbors_by_radius_and_by_bin(n_radii, weighted, monkeypatch):
-    monkeypatch.setattr(pair_counts, "BATCH_PAIRS", 500)
+def test_count_neighbors_by_radius_and_by_bin(n_radii, weighted):
     A, B, rng = lattice(0, 70), lattice(1, 90), R(2)
     radii = rng.integers(0, 12, n_radii) / 2
     weights = [
@@ -177,6 +177,40 @@ def test_count_neighbors_by_radius_and_by_bin(n_radii, weighted, monkeypatch):
     order = np.argsort(radii)
     found = KDTree(A).count_neighbors(KDTree(B), radii[order], 2, tuple(weights), cumulative=False)
     assert_allclose(found, np.diff(expected[order], prepend=0), rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("weights", [None, "shared", "different"])
+def test_count_neighbors_with_itself_counts_both_orders_and_each_point(weights):
+    X, radii = lattice(0, 400), [0, 1, 2.5]
+    first, second = np.ones((2, 400)) if weights is None else R(1).normal(size=(2, 400))
+    products = np.outer(first, first if weights == "shared" else second)
+    given = {None: None, "shared": first, "different": (first, second)}[weights]
+    tree = KDTree(X)
+    assert_allclose(
+        tree.count_neighbors(tree, radii, weights=given),
+        [products[all_distances(X, X) <= r].sum() for r in radii],
+    )
+
+
+@pytest.mark.parametrize("output_type", ["dok_matrix", "dok_array"])
+def test_a_dok_result_is_what_scipy_would_make(output_type):
+    tree = KDTree(lattice(0, 60))
+    found = tree.sparse_distance_matrix(tree, 2, output_type=output_type)
+    expected = tree.sparse_distance_matrix(tree, 2, 2, output_type.replace("dok", "coo")).todok()
+    assert (type(found), found.shape, found.dtype) == (type(expected), (60, 60), expected.dtype)
+    assert list(found.items()) == list(expected.items())
+    assert type(found[0, 0]) is type(expected[0, 0])
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_making_containers_leaves_the_cycle_collector_as_it_was(enabled):
+    tree = KDTree(LINE)
+    (gc.enable if enabled else gc.disable)()
+    try:
+        tree.query_pairs(1), tree.query_ball_tree(tree, 1), tree.sparse_distance_matrix(tree, 1)
+        assert gc.isenabled() == enabled
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("other_class", [KDTree, scipy.spatial.KDTree])
@@ -294,7 +328,7 @@ def test_a_tree_pickles_after_its_nodes_were_walked():
         ("tree.query_pairs(1, output_type='list')", ValueError, "output_type"),
         ("tree.count_neighbors(tree, [1, -1])", ValueError, "position 1"),
         ("tree.count_neighbors(tree, [2, 1], cumulative=False)", ValueError, "ascend"),
-        ("tree.count_neighbors(tree, 1, weights=[1, 1])", ValueError, "3 points"),
+        ("tree.count_neighbors(tree, 1, weights=[1, 1])", ValueError, r"weights.*\(3,\)"),
         ("tree.count_neighbors(tree, 1, weights=[1, np.nan, 1])", ValueError, "position 1"),
         ("tree.count_neighbors(KDTree(LINE), 1, weights=[1, 1, 1])", ValueError, "tuple"),
         ("tree.sparse_distance_matrix(tree, -1)", ValueError, "max_distance"),

@@ -121,6 +121,7 @@ def ctrl_c():
             "query_radius": partial(index.query_radius, wide, 2.0),
             "count_radius": partial(index.count_radius, None, 2.0),
             "query_pairs": partial(index.query_pairs, 2.0),
+            "count_pairs": partial(index.count_pairs, [2.0, 3.0]),
         }
         for name, call in calls.items():
             assert_interruptible(f"{structure.__name__}: {name}", call)

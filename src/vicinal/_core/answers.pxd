@@ -4,6 +4,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
 from vicinal._core.collector cimport drop_excluded, keep_ranks
+from vicinal._core.job cimport fetch_and_add
 from vicinal._core.lanes cimport LANES, load, square_root, store_some, to_integers
 from vicinal._core.measure cimport distance_of
 from vicinal._core.selection cimport order_ranks
@@ -11,13 +12,17 @@ from vicinal._core.structure cimport COUNT, LIST, SQUARE_ROOT, Batch, Collector,
 
 
 cdef struct Answers:
-    double* distances       # NULL in a list of pairs, where `ids` holds two to an entry
+    double* distances
     int64_t* ids
     int64_t* counts
     const int64_t* offsets  # where each row of a list starts
     Py_ssize_t columns      # the length of every row of nearest neighbours
     int64_t missing_id
     bint in_id_order
+    # While counting, short lists may be kept in `distances` and `ids`, as they come.
+    int64_t* kept_at        # where each row is, or -1
+    Py_ssize_t* kept_count
+    Py_ssize_t kept_capacity
 
 
 cdef inline void write_row(
@@ -43,19 +48,29 @@ cdef inline void write_row(
         answers.distances[offset + i] = INFINITY
 
 
-cdef inline void write_pairs(
-    int64_t* pairs, const Collector* collector, Py_ssize_t length
+cdef inline void put_in_order(const Answers* answers, Collector* collector) noexcept nogil:
+    if answers.in_id_order:
+        order_ranks(
+            collector.ids, collector.sums, collector.count, 0, collector.count,
+            collector.rules.spare, collector.rules.masks,
+        )
+    else:
+        keep_ranks(collector, 0)
+
+
+cdef inline int64_t keep_row(
+    const Answers* answers, const Metric* metric, Collector* collector
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    cdef int64_t own_id = <int64_t>collector.skip_to
-    cdef const double* ids = collector.ids
-    cdef Py_ssize_t found = min(collector.count, length)
-    for i in range(found):
-        pairs[2 * i] = own_id
-        pairs[2 * i + 1] = <int64_t>ids[i]
-    # Only a mask that changes during the call can leave a row short.
-    for i in range(2 * found, 2 * length):
-        pairs[i] = own_id
+    """If a count still holds all its hits, write them; return where, or -1."""
+    if collector.tally:
+        return -1
+    cdef Py_ssize_t offset = fetch_and_add(answers.kept_count, collector.count)
+    if offset + collector.count > answers.kept_capacity:
+        return -1
+    collector.k = collector.count
+    put_in_order(answers, collector)
+    write_row(answers, metric, collector, offset, collector.count)
+    return offset
 
 
 cdef inline void write_answers(
@@ -71,18 +86,13 @@ cdef inline void write_answers(
         for slot in range(batch.count):
             collector = batch.collectors + slot
             answers.counts[rows[slot]] = collector.tally + collector.count - (
-                collector.skip_to >= 0 and not collector.rules.skips and collector.limit >= 0
+                collector.own_id >= 0 and not collector.rules.skips and collector.limit >= 0
             )
+            if answers.kept_at != NULL:
+                answers.kept_at[rows[slot]] = keep_row(&answers, batch.metric, collector)
         return
     for slot in range(batch.count):
-        collector = batch.collectors + slot
-        if answers.in_id_order:
-            order_ranks(
-                collector.ids, collector.sums, collector.count, 0, collector.count,
-                collector.rules.spare, collector.rules.masks,
-            )
-        else:
-            keep_ranks(collector, 0)
+        put_in_order(&answers, batch.collectors + slot)
     for slot in range(batch.count):
         collector, row = batch.collectors + slot, rows[slot]
         if answers.columns == 1 and collector.count:
@@ -90,9 +100,6 @@ cdef inline void write_answers(
             answers.ids[row] = <int64_t>collector.ids[0]
         elif collector.rules.goal == LIST:
             offset, length = answers.offsets[row], answers.offsets[row + 1] - answers.offsets[row]
-            if answers.distances == NULL:
-                write_pairs(answers.ids + 2 * offset, collector, length)
-            else:
-                write_row(&answers, batch.metric, collector, offset, length)
+            write_row(&answers, batch.metric, collector, offset, length)
         else:
             write_row(&answers, batch.metric, collector, row * answers.columns, answers.columns)

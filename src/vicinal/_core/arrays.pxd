@@ -3,13 +3,7 @@
 A view may outlive its buffer only because NumPy does nothing on release; pass no other exporter.
 """
 
-from cpython.buffer cimport (
-    PyBUF_C_CONTIGUOUS,
-    PyBUF_STRIDES,
-    PyBuffer_IsContiguous,
-    PyBuffer_Release,
-    PyObject_GetBuffer,
-)
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 
 from vicinal._core.lanes cimport coordinate
 
@@ -50,23 +44,6 @@ cdef inline int view_points(Points* points, object array, object ids) except -1:
     PyBuffer_Release(&view)
     points.ids = <double*>address(ids)
     return 0
-
-
-cdef inline int view_rows(Points* points, object array) except -1:
-    """View an array of floats as rows; return 1 or 2 for its axes, or 0 if it is not plain rows."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
-    cdef int ndim = view.ndim
-    cdef bint aligned = <size_t>view.buf % view.itemsize == 0
-    if 1 <= ndim <= 2 and aligned and PyBuffer_IsContiguous(&view, b"C"):
-        points[0] = Points(
-            view.buf, view.itemsize == sizeof(float), view.shape[0] if ndim == 2 else 1,
-            view.shape[ndim - 1], view.shape[ndim - 1], 1, NULL,
-        )
-    else:
-        ndim = 0
-    PyBuffer_Release(&view)
-    return ndim
 
 
 cdef inline void* element(const Points* points, Py_ssize_t point, Py_ssize_t axis) noexcept nogil:

@@ -1,7 +1,8 @@
 """The layout of a hierarchy of tight boxes, which both the tree and the grid search.
 
 A branch has up to FANOUT children, each a leaf or another branch, so that one vector operation
-bounds them all. `children[branch]` holds their spans. `boxes[branch]` holds rows of FANOUT values:
+bounds them all. `children[branch]` holds their spans, in the order of the store.
+`boxes[branch]` holds rows of FANOUT values:
 
     least ids | lower ends, a row an axis | upper ends, a row an axis | numbers of points
 

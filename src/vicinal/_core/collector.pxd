@@ -144,6 +144,6 @@ cdef inline bint offer(Collector* collector, double sum, double id) noexcept nog
     collector.sums[collector.count] = sum
     collector.ids[collector.count] = id
     collector.count += sum <= collector.limit
-    if collector.rules.skips and collector.skip_from <= id <= collector.skip_to:
+    if collector.rules.skips and id == collector.own_id:
         collector.count -= sum <= collector.limit
     return tighten_if_due(collector)

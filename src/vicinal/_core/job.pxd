@@ -13,9 +13,13 @@ cdef struct Watch:
 cdef class Job:
     cdef readonly Py_ssize_t total
     cdef public Py_ssize_t grain
+    # Some number overflowed or underflowed, though perhaps none that is in an answer.
+    cdef readonly bint left_range
     cdef Py_ssize_t scratch_bytes
     cdef Py_ssize_t cursor
     cdef bint cancelled
+    cpdef Py_ssize_t work(self, double seconds) except -1
+    cdef void note_range(self) noexcept nogil
     cdef void look(self, Watch* watch) noexcept nogil
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil
 

@@ -1,5 +1,6 @@
 """Work that any number of threads share, in slices short enough to let Ctrl-C through."""
 
+from libc.math cimport INFINITY
 from libc.stdlib cimport free, malloc
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
@@ -9,6 +10,13 @@ cdef extern from "Python.h":
     """
     int PyErr_CheckSignals()
     int raise_if_set() except -1
+
+cdef extern from "<fenv.h>" nogil:
+    enum:
+        FE_OVERFLOW
+        FE_UNDERFLOW
+    int fetestexcept(int flags)
+    int feclearexcept(int flags)
 
 # How long a step may go without handling signals.
 cdef double LOOK_SECONDS = 0.03
@@ -26,12 +34,18 @@ cdef class Job:
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
         pass
 
+    cdef void note_range(self) noexcept nogil:
+        if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
+            self.left_range = True
+
     cdef void look(self, Watch* watch) noexcept nogil:
         cdef double time = now()
         watch.effort = 0
         if watch.next_look == 0:
             watch.next_look = time + LOOK_SECONDS
         elif time > watch.next_look and not self.cancelled:
+            # A signal's handler may clear the flags.
+            self.note_range()
             with gil:
                 # An exception stays set on this thread until `work` raises it.
                 if PyErr_CheckSignals():
@@ -39,7 +53,7 @@ cdef class Job:
             watch.next_look = now() + LOOK_SECONDS
         watch.stopped = self.cancelled
 
-    def work(self, double seconds):
+    cpdef Py_ssize_t work(self, double seconds) except -1:
         """Take steps for about this long; return how many items no thread has yet taken."""
         cdef Py_ssize_t start
         cdef double deadline
@@ -47,7 +61,9 @@ cdef class Job:
         if memory == NULL:
             raise MemoryError(f"cannot allocate {self.scratch_bytes:,} bytes of working memory")
         with nogil:
-            deadline = now() + seconds
+            if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
+                feclearexcept(FE_OVERFLOW | FE_UNDERFLOW)
+            deadline = now() + seconds if seconds < INFINITY else INFINITY
             while not self.cancelled:
                 start = fetch_and_add(&self.cursor, self.grain)
                 if start >= self.total:
@@ -55,8 +71,9 @@ cdef class Job:
                 self.step(
                     start, min(start + self.grain, self.total), memory + (-<size_t>memory & 63)
                 )
-                if start + self.grain >= self.total or now() > deadline:
+                if start + self.grain >= self.total or (deadline < INFINITY and now() > deadline):
                     break
+            self.note_range()
         free(memory)
         raise_if_set()
         if self.cancelled:

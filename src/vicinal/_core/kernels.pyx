@@ -15,21 +15,20 @@ from vicinal._core.lanes cimport (
     LANES,
     at_most,
     bits,
-    both,
     compress,
     coordinate,
     count_bits,
-    either,
+    equal,
     first_bits,
     inlined,
     lanes,
     less,
     load,
     population,
+    round_up,
     sign_bits,
     splat,
     store,
-    test,
     where,
     with_bits,
 )
@@ -50,7 +49,9 @@ from vicinal._core.metric cimport (
     Weighted,
     column_sums,
     dims_of,
+    made_exact,
     row_sum,
+    sum_above,
     width_of,
 )
 from vicinal._core.structure cimport (
@@ -58,13 +59,15 @@ from vicinal._core.structure cimport (
     COUNT,
     EUCLIDEAN,
     MANHATTAN,
-    REAL_POWER,
+    STRIP,
     Batch,
+    Block,
     Bound,
     Branches,
     Collector,
     Expand,
     Frontier,
+    Measurer,
     Metric,
     Pair,
     Sample,
@@ -78,8 +81,6 @@ from vicinal._core.structure cimport (
 )
 
 cdef enum:
-    # Points scanned at a time.
-    STRIP = 16
     STRIP_VECTORS = STRIP // LANES
     BRANCH_VECTORS = FANOUT // LANES
     # Strips or branches that pass through each loop together.
@@ -98,23 +99,26 @@ cdef inline inlined measure_strips(
     cdef Py_ssize_t i, part, slot, at, width = width_of(kind, &metric)
     cdef const double* ids = points.ids if collectors.rules.skips else NULL
     cdef double limit
-    cdef lanes strip_ids
-    cdef test wanted
+    cdef const double* query
+    cdef lanes own_id
+    cdef unsigned wanted
     for i in range(count):
         slot = span_slot(strips[i])
         limit = collectors[slot].limit
         at = span_start(strips[i])
-        column_sums(kind, &metric, queries + slot * width, &columns, data + at, limit, found)
+        query = queries + slot * width
+        column_sums(kind, &metric, query, &columns, data + at, limit, found)
         for part in range(STRIP_VECTORS):
+            found[part] = made_exact(
+                kind, &metric, query, data + at + part * LANES, columns.axis_step, limit,
+                found[part],
+            )
             store(sums + i * STRIP + part * LANES, found[part])
-            wanted = at_most(found[part], splat(limit))
+            wanted = bits(at_most(found[part], splat(limit)))
             if ids != NULL:
-                strip_ids = load(ids + at + part * LANES)
-                wanted = both(wanted, either(
-                    less(strip_ids, splat(collectors[slot].skip_from)),
-                    less(splat(collectors[slot].skip_to), strip_ids),
-                ))
-            within[i * STRIP_VECTORS + part] = bits(wanted)
+                own_id = splat(collectors[slot].own_id)
+                wanted &= ~bits(equal(load(ids + at + part * LANES), own_id))
+            within[i * STRIP_VECTORS + part] = wanted
 
 
 cdef inline void collect_strips(
@@ -214,17 +218,51 @@ cdef inline inlined measure_homes(
         for strip in range(<size_t>count // STRIP):
             column_sums(kind, &metric, query, &columns, home + strip * STRIP, INFINITY, found)
             for part in range(STRIP_VECTORS):
-                store(sums + strip * STRIP + part * LANES, found[part])
+                store(sums + strip * STRIP + part * LANES, sum_above(kind, &metric, found[part]))
 
 
 cdef void sample_homes(
     Kind* kind, Batch* batch, const Points* points, Py_ssize_t count
 ) noexcept nogil:
-    """Use each empty collector as room for the sums to `count` points, whole strips, from home."""
+    """In each empty collector, bound from above the sums to `count` points from home."""
     if points.single:
         measure_homes(kind, <float*>points.data, batch, points.axis_step, count)
     else:
         measure_homes(kind, <double*>points.data, batch, points.axis_step, count)
+
+
+cdef inline inlined measure_block(
+    Kind* kind, const coordinate* data, Py_ssize_t axis_step, const Metric* given, Block block,
+    double* sums,
+) noexcept nogil:
+    cdef Metric metric = given[0]
+    cdef Columns columns = Columns(STRIP_VECTORS, axis_step, POINT, 0)
+    cdef lanes found[STRIP_VECTORS]
+    cdef const double* query
+    cdef const coordinate* points
+    cdef Py_ssize_t i, strip, part
+    for i in range(block.query_count):
+        query = block.queries + i * width_of(kind, &metric)
+        for strip in range(<size_t>round_up(block.count, STRIP) // STRIP):
+            points = data + block.start + strip * STRIP
+            column_sums(kind, &metric, query, &columns, points, block.limit, found)
+            for part in range(STRIP_VECTORS):
+                if block.exact:
+                    found[part] = made_exact(
+                        kind, &metric, query, points + part * LANES, axis_step, block.limit,
+                        found[part],
+                    )
+                store(sums, found[part])
+                sums += LANES
+
+
+cdef void block_sums(
+    Kind* kind, const Metric* metric, const Points* points, const Block* block, double* sums
+) noexcept nogil:
+    if points.single:
+        measure_block(kind, <float*>points.data, points.axis_step, metric, block[0], sums)
+    else:
+        measure_block(kind, <double*>points.data, points.axis_step, metric, block[0], sums)
 
 
 cdef double pair_sum(
@@ -242,13 +280,11 @@ cdef inline inlined box_sums(
 ) noexcept nogil:
     cdef Columns columns = Columns(BRANCH_VECTORS, FANOUT, shape, dims_of(kind, metric) * FANOUT)
     cdef Py_ssize_t part
-    cdef double outward = -1 if shape == NEAREST_CORNER else 1
     column_sums(kind, metric, query, &columns, boxes + FANOUT, INFINITY, sums)
     if Kind is General or Kind is Weighted:
         for part in range(BRANCH_VECTORS):
-            if metric.norm == REAL_POWER:
-                # pow is within an ulp but need not be monotonic; each addition may round apart.
-                sums[part] = sums[part] * splat(1 + outward * (metric.dims + 4) * 2.0 ** -51)
+            if shape == FARTHEST_CORNER:
+                sums[part] = sum_above(kind, metric, sums[part])
             # A weight or a period can turn the infinite gap to an unused child into NaN.
             sums[part] = where(
                 less(load(boxes + part * LANES), splat(INFINITY)), sums[part], splat(INFINITY)
@@ -331,6 +367,7 @@ cdef void expand_branches(
 
 cdef void bind(Kind* kind, Metric* metric) noexcept:
     metric.scan = <Scan>scan_spans[Kind]
+    metric.block = <Measurer>block_sums[Kind]
     metric.sample = <Sample>sample_homes[Kind]
     metric.pair = <Pair>pair_sum[Kind]
     metric.bound_below = <Bound>bound_below[Kind]

@@ -41,6 +41,9 @@ PRIMITIVE void store(void *to, lanes v) { memcpy(to, &v, sizeof v); }
 PRIMITIVE lanes with_bits(lanes v, int64_t bits) { return (lanes)((counters)v | bits); }
 PRIMITIVE lanes with_bits_of(lanes a, lanes b) { return (lanes)((counters)a | (counters)b); }
 PRIMITIVE lanes keeping_bits(lanes v, int64_t bits) { return (lanes)((counters)v & bits); }
+PRIMITIVE lanes shifted_left(lanes v, int n) { return (lanes)((VECTOR(uint64_t, LANES))v << n); }
+PRIMITIVE lanes shifted_right(lanes v, int n) { return (lanes)((VECTOR(uint64_t, LANES))v >> n); }
+PRIMITIVE lanes lane_numbers(void) { lanes v = {0}; EACH_LANE v[lane] = lane; return v; }
 PRIMITIVE lanes absolute(lanes v) { return keeping_bits(v, INT64_MAX); }
 PRIMITIVE lanes to_integers(lanes v) { return (lanes)__builtin_convertvector(v, counters); }
 PRIMITIVE counters no_counts(void) { return (counters){0}; }
@@ -96,11 +99,7 @@ typedef counters test;
 PRIMITIVE test less(lanes a, lanes b) { return (test)(a < b); }
 PRIMITIVE test at_most(lanes a, lanes b) { return (test)(a <= b); }
 PRIMITIVE test equal(lanes a, lanes b) { return (test)(a == b); }
-PRIMITIVE test first_lanes(ptrdiff_t n) {
-    lanes index;
-    EACH_LANE index[lane] = lane;
-    return less(index, splat((double)n));
-}
+PRIMITIVE test first_lanes(ptrdiff_t n) { return less(lane_numbers(), splat((double)n)); }
 PRIMITIVE test from_mask(unsigned mask) {
     test own;
     EACH_LANE own[lane] = 1 << lane;

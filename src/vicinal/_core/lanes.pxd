@@ -27,6 +27,7 @@ cdef extern from "lanes.h" nogil:
     ctypedef int64_t counters   # one integer a lane
 
     lanes splat(double x)
+    lanes lane_numbers()
     lanes load(const void* source)
     lanes load_single(const float* source)
     void store(void* target, lanes v)
@@ -46,6 +47,8 @@ cdef extern from "lanes.h" nogil:
     lanes with_bits(lanes v, int64_t bits)    # bitwise or
     lanes with_bits_of(lanes a, lanes b)      # bitwise or
     lanes keeping_bits(lanes v, int64_t bits)  # bitwise and
+    lanes shifted_left(lanes v, int count)    # the bits of each lane
+    lanes shifted_right(lanes v, int count)   # likewise, filling with zeros
     lanes to_integers(lanes v)                # the bits of each lane's value as an int64
     double lowest(lanes v)
     double highest(lanes v)

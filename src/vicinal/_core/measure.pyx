@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t
 
 from vicinal._core.arrays cimport address
 from vicinal._core.bitcast cimport from_bits, to_bits
+from vicinal._core.powers cimport power_slack
 from vicinal._core.structure cimport (
     CHEBYSHEV,
     DIFFERING,
@@ -25,6 +26,7 @@ cdef class Measure:
         self.arrays = weights, periods
         metric.dims = dims
         metric.p = p
+        metric.slack = power_slack(p if p < INFINITY else 1)
         metric.weights = <double*>address(weights)
         metric.periods = <double*>address(periods)
         metric.divisor = divisor

@@ -15,8 +15,9 @@ if host_machine.cpu_family() == 'x86_64'
   levels += {'avx2': avx2, 'avx512': avx512, 'avx512vnni': avx512 + ['-mavx512vnni']}
 endif
 
-shared = ['cpu', 'job', 'measure', 'structure']
+shared = ['containers', 'cpu', 'job', 'measure', 'structure']
 for_each_level = [
+  'binning',
   'bounding',
   'brute',
   'category_boxes',
@@ -29,6 +30,7 @@ for_each_level = [
   'kernels',
   'kmeans',
   'moments',
+  'pairing',
   'screen',
   'search',
   'splitting',

@@ -6,10 +6,13 @@ all in float64 without fused multiply-add. Up to 8 axes that is the plain left-t
 
 Every step is monotonic, rounding included. So the same steps applied to the gaps between a query
 and a box give a sum that no point in the box can be under, and a partial sum never exceeds
-the whole: pruning needs no margin. Only `pow` makes no such promise; see `box_sums`.
+the whole: pruning needs no margin.
+
+A p that is not a small whole number needs `pow`, which is slow and need not be monotonic. Vectors
+then hold a cheap bound from below on each term, and `exact_sum` replaces sums within the limit.
 """
 
-from libc.math cimport pow
+from libc.math cimport exp2, fabs, pow
 
 from vicinal._core.lanes cimport (
     LANES,
@@ -23,6 +26,8 @@ from vicinal._core.lanes cimport (
     lanes,
     less,
     load,
+    lowest,
+    lowest_bit,
     maximum,
     minimum,
     read,
@@ -30,10 +35,12 @@ from vicinal._core.lanes cimport (
     store,
     where,
 )
+from vicinal._core.powers cimport least_exponent, power_below
 from vicinal._core.structure cimport (
     CHEBYSHEV,
     DIFFERING,
     EUCLIDEAN,
+    REAL_POWER,
     WHOLE_POWER,
     Metric,
 )
@@ -100,18 +107,16 @@ cdef inline Py_ssize_t width_of(Kind* kind, const Metric* metric) noexcept nogil
     return (dims_of(kind, metric) + MOST_LANES - 1) & -MOST_LANES
 
 
-cdef inline lanes power(const Metric* metric, lanes size) noexcept nogil:
-    cdef double values[MOST_LANES]
+cdef inline bint is_rough(Kind* kind, const Metric* metric) noexcept nogil:
+    """Whether `term` only bounds a term from below."""
+    return Kind is General and metric.norm == REAL_POWER
+
+
+cdef inline lanes whole_power(lanes size, double p) noexcept nogil:
     cdef lanes product = size
-    cdef int i
-    if metric.norm == WHOLE_POWER:
-        for _ in range(<int>metric.p - 1):
-            product = product * size
-        return product
-    store(values, size)
-    for i in range(LANES):
-        values[i] = pow(values[i], metric.p)
-    return load(values)
+    for _ in range(<int>p - 1):
+        product = product * size
+    return product
 
 
 cdef inline lanes term(Kind* kind, const Metric* metric, lanes difference) noexcept nogil:
@@ -122,8 +127,10 @@ cdef inline lanes term(Kind* kind, const Metric* metric, lanes difference) noexc
             return difference * difference
         if metric.norm == DIFFERING:
             return where(less(splat(0), absolute(difference)), splat(1), splat(0))
-        if metric.norm >= WHOLE_POWER:
-            return power(metric, absolute(difference))
+        if metric.norm == WHOLE_POWER:
+            return whole_power(absolute(difference), metric.p)
+        if metric.norm == REAL_POWER:
+            return power_below(absolute(difference), metric.p)
         return absolute(difference)
     else:
         return difference * difference
@@ -142,11 +149,11 @@ cdef inline lanes combine(Kind* kind, const Metric* metric, lanes a, lanes b) no
     return a + b
 
 
-cdef inline lanes axis_term(
+cdef inline lanes axis_gap(
     Kind* kind, const Metric* metric, Py_ssize_t axis, lanes query, lanes lower, lanes upper,
     Shape shape,
 ) noexcept nogil:
-    """The least or greatest term between the query and an interval. A point is both its ends."""
+    """The least or greatest gap between the query and an interval. A point is both its ends."""
     cdef lanes gap = query - lower
     cdef lanes farthest = maximum(absolute(query - lower), absolute(query - upper))
     if shape == NEAREST_CORNER:
@@ -160,7 +167,7 @@ cdef inline lanes axis_term(
             gap = gap * splat(metric.weights[axis])
     elif Kind is Weighted:
         gap = gap * splat(metric.weights[axis])
-    return term(kind, metric, gap)
+    return gap
 
 
 cdef inline inlined column_terms(
@@ -172,10 +179,10 @@ cdef inline inlined column_terms(
     cdef lanes terms
     lower += axis * columns.axis_step
     for part in range(columns.vectors):
-        terms = axis_term(
+        terms = term(kind, metric, axis_gap(
             kind, metric, axis, splat(query[axis]), read(lower + part * LANES),
             read(lower + columns.to_upper + part * LANES), columns.shape,
-        )
+        ))
         sums[part] = terms if starts else combine(kind, metric, sums[part], terms)
 
 
@@ -244,8 +251,10 @@ cdef inline double row_sum(
                 result = max(result, values[part])
             else:
                 result += values[part]
-        if axis >= dims or result > limit:
+        if result > limit:
             return result
+        if axis >= dims:
+            return exact_sum(metric, query, row, 1) if is_rough(kind, metric) else result
 
 
 cdef inline lanes row_terms(
@@ -260,3 +269,48 @@ cdef inline lanes row_terms(
     elif Kind is Weighted:
         gap = gap * load(metric.weights + axis)
     return term(kind, metric, gap)
+
+
+cdef inline double exact_sum(
+    const Metric* metric, const double* query, const coordinate* point, Py_ssize_t axis_step
+) noexcept nogil:
+    """The sum to one point, with `pow`."""
+    cdef Py_ssize_t first, axis
+    cdef double strand, sum = 0
+    cdef lanes end
+    for first in range(min(metric.dims, <Py_ssize_t>STRANDS)):
+        strand, axis = 0, first
+        while axis < metric.dims:
+            end = splat(point[axis * axis_step])
+            strand += pow(fabs(lowest(
+                axis_gap(<General*>NULL, metric, axis, splat(query[axis]), end, end, POINT)
+            )), metric.p)
+            axis += STRANDS
+        sum += strand
+    return sum
+
+
+cdef inline lanes made_exact(
+    Kind* kind, const Metric* metric, const double* query, const coordinate* points,
+    Py_ssize_t axis_step, double limit, lanes sums,
+) noexcept nogil:
+    """A vector of `column_sums` to points, in which those within the limit are the true sums."""
+    cdef double values[MOST_LANES]
+    cdef Py_ssize_t lane
+    cdef unsigned doubtful
+    if not is_rough(kind, metric):
+        return sums
+    doubtful = bits(at_most(sums, splat(limit)))
+    store(values, sums)
+    while doubtful:
+        lane = lowest_bit(doubtful)
+        doubtful &= doubtful - 1
+        values[lane] = exact_sum(metric, query, points + lane, axis_step)
+    return load(values)
+
+
+cdef inline lanes sum_above(Kind* kind, const Metric* metric, lanes sums) noexcept nogil:
+    """A vector of `column_sums`, raised so that none is below the true sum."""
+    if is_rough(kind, metric):
+        return (sums + splat(metric.dims * exp2(least_exponent()))) * splat(metric.slack)
+    return sums

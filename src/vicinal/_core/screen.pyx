@@ -184,7 +184,7 @@ cdef class Screen(Structure):
 
         Without a guess, about k log(n / k) points a query would pass while its limit falls.
         """
-        cdef Py_ssize_t i, lane, k = batch.collectors.k + (batch.collectors.skip_to >= 0)
+        cdef Py_ssize_t i, lane, k = batch.collectors.k + (batch.collectors.own_id >= 0)
         cdef Py_ssize_t sampled = min(
             (150 * k + 300) // PANEL, self.panel_count // 6, self.panel_count * PANEL // (6 * k)
         )

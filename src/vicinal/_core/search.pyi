@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, final
 
 from numpy.typing import NDArray
 
@@ -18,9 +18,7 @@ class Search(Job):
     def batch_size(self) -> int: ...
     @property
     def is_sorted(self) -> bool: ...
-    @property
-    def left_range(self) -> bool: ...
-    def skip_own(self, ids: NDArray[Any], and_lower: bool, rows_are_ids: bool) -> None: ...
+    def skip_own(self, ids: NDArray[Any], rows_are_ids: bool) -> None: ...
     def filter(
         self, allowed: NDArray[Any] | None, removed: NDArray[Any] | None, first_removed: int
     ) -> None: ...
@@ -29,21 +27,29 @@ class Search(Job):
         self, k: int, distances: NDArray[Any], ids: NDArray[Any], missing_id: int
     ) -> None: ...
     def count(self, counts: NDArray[Any]) -> None: ...
+    def keep_while_counting(
+        self, kept_at: NDArray[Any], distances: NDArray[Any], ids: NDArray[Any], in_id_order: bool
+    ) -> None: ...
     def list(
         self,
         offsets: NDArray[Any],
         longest: int,
-        distances: NDArray[Any] | None,
+        distances: NDArray[Any],
         ids: NDArray[Any],
         in_id_order: bool,
     ) -> None: ...
     def locate(self, homes: NDArray[Any]) -> None: ...
     def sort(self, order: NDArray[Any]) -> None: ...
 
+@final
 class Shortcut:
-    queries_left: int
     def __init__(
-        self, structure: Structure, measure: Measure, missing_id: int, most_queries: int
+        self,
+        structure: Structure,
+        measure: Measure,
+        missing_id: int,
+        most_at_once: int,
+        most_in_all: int,
     ) -> None: ...
     def query(
         self,
@@ -55,3 +61,16 @@ class Shortcut:
         workers: object,
         progress: object,
     ) -> tuple[NDArray[Any], NDArray[Any]] | None: ...
+    def count(
+        self, Q: object, r: object, mask: object, eps: object, workers: object, progress: object
+    ) -> NDArray[Any] | None: ...
+    def hits(
+        self,
+        Q: object,
+        r: object,
+        in_id_order: bool,
+        mask: object,
+        eps: object,
+        workers: object,
+        progress: object,
+    ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], int] | None: ...

@@ -2,22 +2,15 @@
 
 import numpy
 
-from cpython.pyport cimport PY_SSIZE_T_MAX
+cimport cython
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
 
 from vicinal._core.answers cimport Answers, write_answers
-from vicinal._core.arrays cimport (
-    Points,
-    address,
-    element,
-    rows_in_range,
-    value,
-    view_points,
-    view_rows,
-)
+from vicinal._core.arrays cimport Points, address, element, value, view_points
 from vicinal._core.collector cimport capacity_for, settle, start_collecting
 from vicinal._core.job cimport Job, Watch, carve
 from vicinal._core.lanes cimport (
@@ -31,6 +24,14 @@ from vicinal._core.lanes cimport (
     store,
 )
 from vicinal._core.measure cimport Measure
+from vicinal._core.plain cimport (
+    MOST_LISTED_DIMS,
+    are_plain_options,
+    are_ready,
+    read_listed,
+    read_number,
+    view_rows,
+)
 from vicinal._core.structure cimport (
     COUNT,
     LIST,
@@ -41,20 +42,16 @@ from vicinal._core.structure cimport (
     Structure,
 )
 
-cdef extern from "<fenv.h>" nogil:
-    enum:
-        FE_OVERFLOW
-        FE_UNDERFLOW
-    int fetestexcept(int flags)
-    int feclearexcept(int flags)
-
 cdef enum:
     MOST_STRUCTURES = 64
     # Candidates that a batch may hold: with large k, batches shrink to stay in cache.
     BATCH_CANDIDATES = 1 << 17
     # Sorting puts queries in this many bins at most, so that the bins' ends stay in cache.
     MOST_BINS = 1 << 12
+    # A count that keeps its hits has the room of a search for this many.
+    KEPT_NEIGHBOURS = 96
     MOST_SHORTCUT_NEIGHBOURS = 128
+    MOST_SHORTCUT_HITS = 1 << 16
 
 cdef object empty = numpy.empty, ndarray = numpy.ndarray
 cdef tuple FLOATS = (numpy.dtype("f8"), numpy.dtype("f4"))
@@ -71,15 +68,13 @@ cdef class Search(Job):
     cdef Points queries
     cdef Rules rules
     cdef readonly Py_ssize_t batch_size
-    cdef Py_ssize_t room, k
+    cdef Py_ssize_t room, k, kept_count
     cdef double limit
     cdef const double* limits
-    cdef bint skips_lower_ids, rows_are_ids
+    cdef bint rows_are_ids
     cdef int32_t* homes
     cdef uint64_t* order  # row << 32 | home
     cdef Answers answers
-    # Some sum overflowed or underflowed, though perhaps none that is in an answer.
-    cdef readonly bint left_range
 
     def __init__(self, tuple structures, Measure measure, queries, limit):
         cdef Points points
@@ -106,11 +101,10 @@ cdef class Search(Job):
     def is_sorted(self):
         return self.order != NULL
 
-    def skip_own(self, ids, bint and_lower, bint rows_are_ids):
+    def skip_own(self, ids, bint rows_are_ids):
         """The queries are stored points with these ids. Answers may be placed by id."""
         self.owners += (ids,)
         self.queries.ids = <double*>address(ids)
-        self.skips_lower_ids = and_lower
         self.rows_are_ids = rows_are_ids
 
     def filter(self, allowed, removed, Py_ssize_t first_removed):
@@ -140,14 +134,55 @@ cdef class Search(Job):
 
     def count(self, counts):
         self.owners += (counts,)
+        self.fill_counts(<int64_t*>address(counts))
+
+    cdef void fill_counts(self, int64_t* counts) noexcept:
         self.rules.goal = COUNT
-        self.answers.counts = <int64_t*>address(counts)
-        self.plan(1)
+        self.answers.counts = counts
+        self.plan(1 if self.answers.kept_at == NULL else KEPT_NEIGHBOURS)
+
+    def keep_while_counting(self, kept_at, distances, ids, bint in_id_order):
+        """Spare short rows a second search, at some cost to a count. `list` copies them."""
+        self.owners += kept_at, distances, ids
+        self.answers.kept_at = <int64_t*>address(kept_at)
+        self.answers.kept_count, self.answers.kept_capacity = &self.kept_count, len(ids)
+        self.answers.distances = <double*>address(distances)
+        self.answers.ids = <int64_t*>address(ids)
+        self.answers.in_id_order = in_id_order
+        # Under a filter every hit reaches its collector.
+        self.rules.filters = True
 
     def list(self, offsets, Py_ssize_t longest, distances, ids, bint in_id_order):
-        """Without `distances`, each row of `ids` is a pair: the query's own id, then its hit's."""
-        self.answers.in_id_order = in_id_order
         self.owners += offsets, distances, ids
+        if self.answers.kept_at != NULL:
+            self.copy_kept(offsets, distances, ids)
+        self.fill_list(offsets, longest, distances, ids, in_id_order)
+
+    cdef int copy_kept(self, offsets, distances, ids) except -1:
+        """Copy the kept rows to the result, and leave only the others to search."""
+        cdef const int64_t* ends = <int64_t*>address(offsets)
+        cdef double* all_distances = <double*>address(distances)
+        cdef int64_t* all_ids = <int64_t*>address(ids)
+        cdef Py_ssize_t query, row, at, size, left = 0
+        order = empty(self.total, INT64)
+        self.owners += (order,)
+        self.order = <uint64_t*>address(order)
+        with nogil:
+            for query in range(self.total):
+                row = <Py_ssize_t>self.queries.ids[query] if self.rows_are_ids else query
+                at, size = self.answers.kept_at[row], 8 * (ends[row + 1] - ends[row])
+                if at < 0:
+                    self.order[left] = <uint64_t>query << 32
+                    left += 1
+                else:
+                    memcpy(all_distances + ends[row], self.answers.distances + at, size)
+                    memcpy(all_ids + ends[row], self.answers.ids + at, size)
+        self.total = left
+
+    cdef int fill_list(
+        self, offsets, Py_ssize_t longest, distances, ids, bint in_id_order
+    ) except -1:
+        self.answers.in_id_order = in_id_order
         self.rules.goal = LIST
         self.answers.offsets = <int64_t*>address(offsets)
         self.answers.distances = <double*>address(distances)
@@ -160,7 +195,7 @@ cdef class Search(Job):
         self.k = k
         # A count takes off the query's own point at the end, so that it may add whole boxes.
         self.rules.skips = self.queries.ids != NULL and (
-            self.rules.goal != COUNT or self.skips_lower_ids or self.rules.filters
+            self.rules.goal != COUNT or self.rules.filters
         )
         self.batch_size = max(1, min((<Structure>self.structures[0]).batch_size, self.total))
         # Several batches a step spare looks at the clock, where there are plenty to share out.
@@ -229,8 +264,6 @@ cdef class Search(Job):
                 start += batch.count
             return
 
-        if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
-            feclearexcept(FE_OVERFLOW | FE_UNDERFLOW)
         while start < stop:
             self.load_batch(&batch, &rules, candidates, rows, start, stop)
             start += batch.count
@@ -243,8 +276,6 @@ cdef class Search(Job):
             if batch.watch.stopped:
                 return
             write_answers(self.answers, &batch, rows)
-        if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
-            self.left_range = True
 
     cdef inline void load_batch(
         self, Batch* batch, Rules* rules, double* candidates, Py_ssize_t* rows, Py_ssize_t start,
@@ -271,21 +302,17 @@ cdef class Search(Job):
         for slot in range(count):
             collector = batch.collectors + slot
             row = rows[slot]
-            collector.skip_from = collector.skip_to = -1
+            collector.own_id = -1
             if queries.ids != NULL:
-                collector.skip_to = queries.ids[row]
-                collector.skip_from = 0 if self.skips_lower_ids else collector.skip_to
+                collector.own_id = queries.ids[row]
                 if self.rows_are_ids:
-                    row = rows[slot] = <Py_ssize_t>collector.skip_to
+                    row = rows[slot] = <Py_ssize_t>collector.own_id
             if rules.goal == LIST:
                 k = max(self.answers.offsets[row + 1] - self.answers.offsets[row], 1)
                 room = room_for(k)
                 place = self.answers.offsets[row]
-                if self.answers.distances == NULL:
-                    prefetch(self.answers.ids + 2 * place)
-                else:
-                    prefetch(self.answers.ids + place)
-                    prefetch(self.answers.distances + place)
+                prefetch(self.answers.ids + place)
+                prefetch(self.answers.distances + place)
             elif rules.goal == NEAREST:
                 # Both ends of the row, which is all of it for small k.
                 for end in range(2):
@@ -304,6 +331,7 @@ cdef class Search(Job):
             start_collecting(collector, k, self.limit if self.limits == NULL else self.limits[row])
 
 
+@cython.final
 cdef class Shortcut:
     """Answers a small, plain query on one structure without a return to Python.
 
@@ -312,51 +340,101 @@ cdef class Shortcut:
 
     cdef tuple structures
     cdef Measure measure
-    cdef Py_ssize_t count, most_queries
-    # Once it has answered this many queries, it declines all.
-    cdef public Py_ssize_t queries_left
+    cdef Py_ssize_t size, most_at_once, queries_left
     cdef int64_t missing_id
 
     def __init__(
-        self, Structure structure, Measure measure, int64_t missing_id, Py_ssize_t most_queries
+        self, Structure structure, Measure measure, int64_t missing_id, Py_ssize_t most_at_once,
+        Py_ssize_t most_in_all,
     ):
+        """It takes so many queries in a call, and so many in its life."""
         self.structures = (structure,)
         self.measure = measure
-        self.count = structure.points.count
+        self.size = structure.points.count
         self.missing_id = missing_id
-        self.most_queries = most_queries
-        self.queries_left = PY_SSIZE_T_MAX
+        self.most_at_once, self.queries_left = most_at_once, most_in_all
 
-    def query(self, Q, k, max_distance, mask, eps, workers, progress):
+    cdef Search start(self, Q, radius, double* room, int* ndim):
+        """A job on the queries, which may be copied to `room`. `ndim` is set to that of Q."""
         cdef Points queries
+        cdef double distance
+        ndim[0] = 0
+        if type(Q) is list or type(Q) is tuple:
+            ndim[0] = read_listed(&queries, Q, room)
+        elif type(Q) is ndarray:
+            dtype = Q.dtype
+            if dtype in FLOATS:
+                ndim[0] = view_rows(&queries, Q)
+            elif Q.ndim == 1 and dtype.kind in "iu" and len(Q) <= MOST_LISTED_DIMS:
+                ndim[0] = read_listed(&queries, Q.tolist(), room)
         if not (
-            type(Q) is ndarray and type(k) is int and 0 < k <= MOST_SHORTCUT_NEIGHBOURS
-            and type(max_distance) is float and <double>max_distance >= 0
-            and mask is None and progress is False
-            and (type(eps) is float or type(eps) is int) and not eps
-            and (workers is None or type(workers) is int and (workers > 0 or workers == -1))
-        ):
-            return None
-        if Q.dtype not in FLOATS:
-            return None
-        cdef int ndim = view_rows(&queries, Q)
-        if not (
-            ndim and queries.dims == self.measure.metric.dims
-            and 0 < queries.count <= min(self.most_queries, self.queries_left)
-            and rows_in_range(&queries, 0, queries.count)
+            ndim[0] and queries.dims == self.measure.metric.dims
+            and 0 < queries.count <= min(self.most_at_once, self.queries_left)
+            and read_number(radius, &distance) and distance >= 0
+            and are_ready(&queries, &self.measure.metric)
         ):
             return None
         self.queries_left -= queries.count
-        shape = (queries.count, k) if ndim == 2 else k
-        distances, ids = empty(shape), empty(shape, INT64)
         cdef Search job = Search.__new__(Search)
         job.start(self.structures, self.measure, queries)
-        job.limit = INFINITY if max_distance == INFINITY else self.measure.limit(max_distance)
-        if job.limit < DBL_MIN and max_distance:
+        job.limit = INFINITY if distance == INFINITY else self.measure.limit(distance)
+        return None if job.limit < DBL_MIN and distance else job
+
+    def query(self, Q, k, max_distance, mask, eps, workers, progress):
+        cdef double room[MOST_LISTED_DIMS]
+        cdef int ndim
+        if not (
+            type(k) is int and 0 < k <= MOST_SHORTCUT_NEIGHBOURS
+            and are_plain_options(mask, eps, workers, progress)
+        ):
             return None
-        job.fill_rows(min(<Py_ssize_t>k, self.count), k, distances, ids, self.missing_id)
+        cdef Search job = self.start(Q, max_distance, room, &ndim)
+        if job is None:
+            return None
+        shape = (job.total, k) if ndim == 2 else k
+        distances, ids = empty(shape), empty(shape, INT64)
+        job.fill_rows(min(<Py_ssize_t>k, self.size), k, distances, ids, self.missing_id)
         job.work(INFINITY)
         return None if job.left_range else (distances, ids)
+
+    def count(self, Q, r, mask, eps, workers, progress):
+        cdef double room[MOST_LISTED_DIMS]
+        cdef int ndim
+        if not are_plain_options(mask, eps, workers, progress):
+            return None
+        cdef Search job = self.start(Q, r, room, &ndim)
+        if job is None:
+            return None
+        counts = empty(job.total if ndim == 2 else (), INT64)
+        job.fill_counts(<int64_t*>address(counts))
+        job.work(INFINITY)
+        return None if job.left_range else counts
+
+    def hits(self, Q, r, bint in_id_order, mask, eps, workers, progress):
+        """The arguments of `Hits`."""
+        cdef double room[MOST_LISTED_DIMS]
+        cdef int ndim
+        cdef Py_ssize_t row, longest = 0
+        if not are_plain_options(mask, eps, workers, progress):
+            return None
+        cdef Search job = self.start(Q, r, room, &ndim)
+        if job is None:
+            return None
+        offsets = empty(job.total + 1, INT64)
+        cdef int64_t* ends = <int64_t*>address(offsets)
+        ends[0] = 0
+        job.fill_counts(ends + 1)
+        job.work(INFINITY)
+        for row in range(job.total):
+            longest = max(longest, ends[row + 1])
+            ends[row + 1] += ends[row]
+        if ends[job.total] > MOST_SHORTCUT_HITS:
+            return None
+        ids, distances = empty(ends[job.total], INT64), empty(ends[job.total])
+        if longest:
+            job.fill_list(offsets, longest, distances, ids, in_id_order)
+            job.work(INFINITY)
+        return None if job.left_range else (offsets, ids, distances, self.missing_id)
 
 
 cdef inline void load_queries(Batch* batch, Points queries, const Py_ssize_t* rows) noexcept nogil:

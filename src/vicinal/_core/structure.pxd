@@ -13,6 +13,8 @@ ctypedef int64_t span
 
 cdef enum:
     LONGEST_SPAN = 0xffff
+    # Points scanned at a time.
+    STRIP = 16
 
 cdef enum Goal:
     NEAREST  # the k best, under a limit that falls as they are found
@@ -27,7 +29,7 @@ cdef struct Rules:
     Py_ssize_t first_removed
     Py_ssize_t removed_count
     bint filters                # whether either of those excludes any id
-    bint skips                  # whether collectors have ids to skip
+    bint skips                  # whether the scan leaves out each query's own id
     double shrink               # below 1 in approximate searches: reach / limit
     double* spare               # twice the room of the largest collector
     uint8_t* masks
@@ -45,8 +47,7 @@ cdef struct Collector:
     Py_ssize_t due              # the count at which it pays to lower the limit
     Py_ssize_t checked          # how many candidates have passed the filters
     Py_ssize_t tally
-    double skip_from            # ids from skip_from to skip_to are excluded
-    double skip_to
+    double own_id               # of a query that is a stored point; otherwise -1
     Rules* rules
 
 cdef struct Batch:
@@ -86,6 +87,16 @@ cdef struct Frontier:
     span* leaves
     Py_ssize_t leaf_count
 
+cdef struct Block:
+    # Some queries, padded as in a batch, against a run of points. Their sums fill whole strips.
+    const double* queries
+    Py_ssize_t query_count
+    Py_ssize_t start
+    Py_ssize_t count
+    double limit                # any sum above this may stand for another above it
+    bint exact                  # whether the others must be exact, rather than bounds from below
+
+ctypedef void (*Measurer)(void*, const Metric*, const Points*, const Block*, double*) noexcept nogil
 ctypedef void (*Scan)(void*, Batch*, const Points*, const span*, Py_ssize_t) noexcept nogil
 ctypedef void (*Sample)(void*, Batch*, const Points*, Py_ssize_t) noexcept nogil
 ctypedef double (*Pair)(
@@ -99,6 +110,7 @@ ctypedef void (*Expand)(
 cdef struct Metric:
     Norm norm
     double p
+    double slack                # of the bounds on a real power; see powers.pxd
     Py_ssize_t dims
     const double* weights       # NULL, or one an axis with padding
     const double* periods       # likewise; inf on an axis that does not wrap
@@ -106,6 +118,7 @@ cdef struct Metric:
     double divisor
     # Specialised for this metric in kernels.pyx. The first argument is always NULL.
     Scan scan
+    Measurer block
     Sample sample
     Pair pair
     Bound bound_below

@@ -1,6 +1,7 @@
 """Brute force as a piece, and which screen to put in front of it."""
 
 import math
+import sys
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from vicinal._core.structure import Structure
 from vicinal.index.metrics import Metric
 from vicinal.index.piece import Arrays, Ids, Piece, sample_rows
 from vicinal.index.screening import Screening, nearest, screen_groups, screen_whole
+from vicinal.index.threads import THREAD_SECONDS
 from vicinal.index.validation import Floats
 
 # Coding the points costs about as much as this many exact queries, and grouping them this many.
@@ -19,8 +21,11 @@ FEWEST_SCREENED_POINTS = 512
 # Past this a dot product of byte codes could overflow.
 MOST_SCREENED_DIMS = 1 << 15
 PILOT_QUERIES = 6
-# Scanning this many coordinates takes about as long as getting to the screen.
-SMALL_JOB_VALUES = 1 << 15
+# Small queries use the screen as it is, for this long.
+QUERIES_BETWEEN_REVIEWS = 64
+# Without a screen, scanning this many coordinates takes about as long as starting a thread.
+SMALL_JOB_VALUES = 1 << 18
+SECONDS_A_VALUE = 1e-11
 
 # The screens in rising precision and cost.
 BYTES, SHORTS, GROUPS = range(3)
@@ -38,6 +43,10 @@ def can_screen(count: int, metric: Metric) -> bool:
 def _waste(false_survivors: int, pairs: int, dims: int) -> float:
     """Cycles a pair spent on survivors that a perfect screen would have ruled out."""
     return false_survivors / max(pairs, 1) * (40 + dims / 3)
+
+
+def _waste_of(screening: Screening, dims: int) -> float:
+    return _waste(screening.false_survivors, screening.pairs, dims)
 
 
 def _pilot(screening: Screening, metric: Metric, queries: Floats, k: int) -> float:
@@ -87,7 +96,7 @@ class BrutePiece(Piece):
             screening = self.screening or self._make_screen(metric, workers)
             if has_pilot and not screening.pairs:
                 _pilot(screening, metric, queries, k)
-            waste = _waste(screening.false_survivors, screening.pairs, metric.dims)
+            waste = _waste_of(screening, metric.dims)
             if waste <= self._cost_of_next(metric.dims):
                 break
             self._precision = min(self._precision + 1, GROUPS)
@@ -111,8 +120,14 @@ class BrutePiece(Piece):
             return screen_groups(self.points, self.ids, metric, workers)
         return screen_whole(self.points, self.ids, metric, self._precision == BYTES, workers)
 
-    def for_small_queries(self) -> tuple[Structure, int]:
-        return self.structure, min(SMALL_JOB_VALUES // self.points.size, 16)
+    def for_small_queries(self, metric: Metric) -> tuple[Structure, int, int]:
+        if not can_screen(self.count, metric):
+            return self.structure, min(SMALL_JOB_VALUES // self.points.size, 16), sys.maxsize
+        screening = self.screening
+        if screening is None or _waste_of(screening, metric.dims) > self._cost_of_next(metric.dims):
+            return self.structure, 0, 0
+        most = int(THREAD_SECONDS / (self.points.size * SECONDS_A_VALUE))
+        return screening.structure, min(max(most, 1), 16), QUERIES_BETWEEN_REVIEWS
 
     @property
     def nbytes(self) -> int:

@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal._core import search
 from vicinal.index.brute import BrutePiece
 from vicinal.index.grid import GridPiece
 from vicinal.index.hits import Hits
 from vicinal.index.metrics import Metric, Vector, check_p, make_metric
+from vicinal.index.pairs import Pairs
 from vicinal.index.piece import Piece
-from vicinal.index.queries import Integers, Queries
+from vicinal.index.queries import Queries
+from vicinal.index.results import Integers
 from vicinal.index.seedling import Seedling, is_tiny
 from vicinal.index.snapshot import Snapshot
 from vicinal.index.storage import (
@@ -30,11 +33,14 @@ from vicinal.index.storage import (
 from vicinal.index.tree import TreePiece
 from vicinal.index.validation import (
     Floats,
+    as_edges,
     as_floats,
     as_ids,
+    as_mask,
     as_size,
     as_sizes,
     as_table,
+    as_weights,
     check_k,
     check_workers,
 )
@@ -239,12 +245,9 @@ class Index:
             Nearest first. A missing neighbour has distance inf and an id one past the largest
             ever given.
         """
-        holder = self._seedling or self._snapshot
-        shortcut = holder.shortcut or self._snapshot.open_shortcut()
-        if shortcut is not None:
-            found = shortcut.query(Q, k, max_distance, mask, eps, workers, progress)
-            if found is not None:
-                return found
+        shortcut = self._shortcut()
+        if shortcut and (found := shortcut.query(Q, k, max_distance, mask, eps, workers, progress)):
+            return found
         if Q is None:
             raise TypeError("Q must be an array; to query the stored points, use query_self")
         return self._nearest(Q, k, max_distance, mask, eps, workers, progress)
@@ -306,8 +309,11 @@ class Index:
         """
         if order not in ("distance", "id"):
             raise ValueError(f"order must be 'distance' or 'id'; got {order!r}")
+        by_id, shortcut = order == "id", self._shortcut()
+        if shortcut and (found := shortcut.hits(Q, r, by_id, mask, eps, workers, progress)):
+            return Hits(*found)
         queries, shape = self._prepare(Q, mask, eps, workers, progress)
-        return queries.hits(self._limits(r, "r", shape), in_id_order=order == "id")
+        return queries.hits(self._limits(r, "r", shape), by_id)
 
     def count_radius(
         self,
@@ -320,6 +326,9 @@ class Index:
         progress: bool = False,
     ) -> Integers:
         """Count the points that `query_radius` would find, with shape ``Q.shape[:-1]``."""
+        shortcut = self._shortcut()
+        if shortcut and (counts := shortcut.count(Q, r, mask, eps, workers, progress)) is not None:
+            return counts
         queries, shape = self._prepare(Q, mask, eps, workers, progress)
         return queries.count(self._limits(r, "r", shape), r).reshape(shape)
 
@@ -342,9 +351,58 @@ class Index:
         >>> vicinal.KDTree([[0], [5], [1]]).query_pairs(1)
         array([[0, 2]])
         """
-        r = as_size(r, "r")
-        queries, _ = self._prepare(None, mask, eps, workers, progress)
-        return queries.pairs(self._limit(r, "r"), r)
+        snapshot, r, _ = self._snapshot, as_size(r, "r"), as_size(eps, "eps")
+        allowed = None if mask is None else as_mask(mask, snapshot.next_id)
+        pairs = Pairs(snapshot, self._workers_for(workers), progress)
+        return pairs.within(self._limit(r, "r"), r, allowed)
+
+    def count_pairs(
+        self,
+        edges: ArrayLike,
+        Q: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        query_weights: ArrayLike | None = None,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> Integers | Vector:
+        """Count pairs of points in bins of distance, without listing them.
+
+        Parameters
+        ----------
+        edges : array-like of shape (n_bins,)
+            Ascending. Bin ``i`` takes the distances above ``edges[i - 1]``, up to ``edges[i]``
+            inclusive; the first takes all up to its edge.
+        Q : array-like of shape (..., d), optional
+            Pair each query with each stored point. By default, the pairs are those of
+            `query_pairs`: every two stored points, once.
+        weights, query_weights : array-like, optional
+            One for each id, and one for each query. A pair counts as the product of its two.
+        workers, progress
+            As for `query`.
+
+        Returns
+        -------
+        ndarray of shape (n_bins,)
+            Integers, or floats if there are weights.
+
+        Examples
+        --------
+        >>> import vicinal
+        >>> vicinal.KDTree([[0], [5], [1]]).count_pairs([1, 3, 5])
+        array([1, 0, 2])
+        """
+        snapshot, radii, workers = self._snapshot, as_edges(edges), self._workers_for(workers)
+        points, shape = (None, ()) if Q is None else self._as_queries(snapshot, Q, workers)
+        if weights is not None:
+            weights = as_weights(weights, "weights", (snapshot.next_id,))
+        if query_weights is not None:
+            if Q is None:
+                raise ValueError("query_weights needs Q; weights serves both ends of a stored pair")
+            query_weights = as_weights(query_weights, "query_weights", shape).ravel()
+        self.metric.check_radii(radii, "edges")
+        pairs = Pairs(snapshot, workers, progress)
+        return pairs.binned(points, self.metric.limits(radii), radii, weights, query_weights)
 
     def add(self, X: ArrayLike) -> Integers:
         """Add points of shape (n, d), and return their ids. Ids never change and are never reused.
@@ -392,6 +450,21 @@ class Index:
                 f"got shape {points.shape}"
             )
 
+    def _workers_for(self, workers: int | None) -> int | None:
+        return self._workers if workers is None else check_workers(workers)
+
+    def _shortcut(self) -> search.Shortcut | None:
+        return (self._seedling or self._snapshot).shortcut or self._snapshot.open_shortcut()
+
+    def _as_queries(
+        self, snapshot: Snapshot, Q: ArrayLike, workers: int | None
+    ) -> tuple[Floats, tuple[int, ...]]:
+        """Checked rows in the coordinates that are compared, and the shape of Q without d."""
+        points = as_floats(Q, "Q")
+        self._check_width(points, "Q")
+        rows = points if points.ndim == 2 else points.reshape(-1, points.shape[-1])
+        return snapshot.metric.transform(rows, "Q", workers), points.shape[:-1]
+
     def _prepare(
         self,
         Q: ArrayLike | None,
@@ -401,17 +474,10 @@ class Index:
         progress: bool,
     ) -> tuple[Queries, tuple[int, ...]]:
         """Check what all queries share; also return the shape of the queries, without d."""
-        snapshot = self._snapshot
-        workers = self._workers if workers is None else check_workers(workers)
-        points = None
-        shape: tuple[int, ...] = (snapshot.count,)
-        if Q is not None:
-            points = as_floats(Q, "Q")
-            self._check_width(points, "Q")
-            shape = points.shape[:-1]
-            if points.ndim != 2:
-                points = points.reshape(-1, points.shape[-1])
-            points = snapshot.metric.transform(points, "Q", workers)
+        snapshot, workers = self._snapshot, self._workers_for(workers)
+        points, shape = (
+            (None, (snapshot.count,)) if Q is None else self._as_queries(snapshot, Q, workers)
+        )
         if not snapshot.is_compact:
             snapshot = self._swap(snapshot, snapshot.tidied(math.prod(shape), workers))
         return Queries(snapshot, points, mask, as_size(eps, "eps"), workers, progress), shape

@@ -19,8 +19,8 @@ from vicinal.index.validation import (
     as_points,
     as_size,
     as_sizes,
+    as_weights,
     check_range,
-    first_place,
 )
 
 Vector = NDArray[np.float64]
@@ -51,12 +51,7 @@ def padded(values: Vector) -> Vector:
 
 
 def _as_weights(values: ArrayLike, name: str, n_features: int) -> Vector:
-    weights = as_sizes(values, name)
-    if weights.shape != (n_features,):
-        raise ValueError(f"{name} must have shape ({n_features},); got {weights.shape}")
-    if np.isinf(weights).any():
-        raise ValueError(f"{name} must be finite; got inf{first_place(np.isinf(weights))}")
-    return weights
+    return as_weights(as_sizes(values, name), name, (n_features,))
 
 
 def _as_periods(boxsize: ArrayLike, n_features: int) -> Vector:

@@ -1,5 +1,6 @@
 """A piece: some points and their ids, ordered for one kind of search and never changed again."""
 
+import sys
 from abc import ABC, abstractmethod
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -84,9 +85,9 @@ class Piece(ABC):
         """The compiled structure with which to search these queries."""
         return self.structure
 
-    def for_small_queries(self) -> tuple["Structure", int]:
-        """A structure, and the most queries for which it needs no preparation and no threads."""
-        return self.structure, 256 if self.points.shape[1] <= 4 else 16
+    def for_small_queries(self, metric: Metric) -> tuple["Structure", int, int]:
+        """A structure, and how many queries need no preparation and no threads: a call, in all."""
+        return self.structure, 256 if metric.dims <= 4 else 16, sys.maxsize
 
     @classmethod
     def view(cls, store: Floats, count: int, dims: int) -> Floats:

@@ -24,9 +24,8 @@ class Seedling:
         self.rows, self.metric = points.copy(), metric
         budget = PAIRS_BEFORE_BUILDING // len(points)
         self.shortcut = search.Shortcut(
-            brute.Slabs(self.rows, _IDS), metric.measure, len(points), budget
+            brute.Slabs(self.rows, _IDS), metric.measure, len(points), budget, budget
         )
-        self.shortcut.queries_left = budget
 
 
 def is_tiny(points: Floats, metric: Metric) -> bool:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vicinal._core import search
 from vicinal.index.metrics import Metric
-from vicinal.index.piece import Piece
+from vicinal.index.piece import Ids, Piece
 from vicinal.index.validation import Floats
 
 # The core numbers a piece's points with 32 bits.
@@ -45,12 +45,22 @@ class Snapshot:
     shortcut: search.Shortcut | None = field(default=None, init=False)
     queries_served: int = field(default=0, init=False)
 
+    @staticmethod
+    def of(
+        kind: type[Piece], rows: Floats, ids: Ids, metric: Metric, workers: int | None
+    ) -> "Snapshot":
+        """One piece of rows that are already transformed, with the ids from 0 in some order."""
+        if not len(rows):
+            return Snapshot(kind, metric)
+        piece = kind.build(rows, ids, metric, workers)
+        return Snapshot(kind, metric, (piece,), len(rows), len(rows), (0,))
+
     def open_shortcut(self) -> search.Shortcut | None:
         """Let small queries skip the general path, if they need nothing of it."""
-        if len(self.pieces) == 1 and self.removed is None and not self.metric.transforms:
-            structure, most_queries = self.pieces[0].for_small_queries()
+        if len(self.pieces) == 1 and self.removed is None and not self.metric.changes_space:
+            structure, most_at_once, most_in_all = self.pieces[0].for_small_queries(self.metric)
             self.shortcut = search.Shortcut(
-                structure, self.metric.measure, self.next_id, most_queries
+                structure, self.metric.measure, self.next_id, most_at_once, most_in_all
             )
         return self.shortcut
 
@@ -158,6 +168,22 @@ class Snapshot:
         for block in _blocks(rows):
             ordered[block] = rows.take(order[block], axis=0)
         return ids[order], ordered
+
+    def renumbered(
+        self, kind: type[Piece], allowed: NDArray[np.bool_] | None, workers: int | None
+    ) -> tuple["Snapshot", NDArray[np.int64] | None]:
+        """The allowed points as one piece of a kind, with ids from 0; and their ids, if changed."""
+        if allowed is None and self.count == self.next_id > 0:
+            if self.is_compact and kind is self.kind:
+                return self, None
+            return Snapshot.of(
+                kind, *self._live(range(len(self.pieces))), self.metric, workers
+            ), None
+        own_ids, rows = self.in_id_order()
+        ids = own_ids.astype(np.int64)
+        if allowed is not None:
+            rows, ids = rows[allowed[ids]], ids[allowed[ids]]
+        return Snapshot.of(kind, rows, 0, self.metric, workers), ids
 
     def points_of(self, ids: NDArray[np.int64]) -> Floats:
         points = np.empty((len(ids), self.metric.dims))

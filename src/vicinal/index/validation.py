@@ -195,6 +195,26 @@ def as_size(value: Any, name: str) -> float:
     return float(size)
 
 
+def as_edges(values: ArrayLike) -> NDArray[np.float64]:
+    edges = as_sizes(values, "edges")
+    if edges.ndim != 1:
+        raise ValueError(f"edges must be 1-D; got shape {edges.shape}")
+    falls = edges[1:] < edges[:-1]
+    if falls.any():
+        raise ValueError(f"edges must ascend; they fall after position {falls.argmax()}")
+    return edges
+
+
+def as_weights(values: ArrayLike, name: str, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    weights = as_floats(values, name).astype(np.float64, copy=False)
+    if weights.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}; got {weights.shape}")
+    faults = ~np.isfinite(weights)
+    if faults.any():
+        raise ValueError(f"{name} must be finite; got {weights[faults][0]}{first_place(faults)}")
+    return weights
+
+
 def as_mask(mask: ArrayLike, id_count: int) -> NDArray[np.bool_]:
     array = as_array(mask, "mask")
     kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}

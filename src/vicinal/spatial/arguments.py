@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.index.validation import as_floats, as_size, as_sizes, check_range, first_place
+from vicinal.index.validation import as_floats, as_size, as_sizes, as_weights, check_range
 
 
 def exponent(p: Any) -> float:
@@ -29,6 +29,10 @@ def check_queries(x: Any, n_axes: int) -> None:
         check_range(queries.reshape(-1, n_axes), "x")
     except (TypeError, ValueError) as error:
         raise error from None
+
+
+def is_listed_point(x: Any) -> bool:
+    return type(x) in (list, tuple) and len(x) > 0 and isinstance(x[0], (float, int))
 
 
 def neighbor_columns(k: Any) -> tuple[int, np.ndarray | None]:
@@ -67,21 +71,13 @@ def pair_weights(weights: Any, tree: Any, other: Any) -> tuple[Any, Any]:
         weights = (weights, weights)
     if len(weights) != 2:
         raise ValueError(f"a tuple of weights needs one item for each tree; got {len(weights)}")
-    return _point_weights(weights[0], tree.n), _point_weights(weights[1], other.n)
+    own, others = (
+        None if values is None else as_weights(values, "weights", (owner.n,))
+        for values, owner in zip(weights, (tree, other), strict=True)
+    )
+    return own, own if weights[0] is weights[1] and tree.n == other.n else others
 
 
 def check_output_type(output_type: str, choices: tuple[str, ...]) -> None:
     if output_type not in choices:
         raise ValueError(f"output_type must be one of {choices}; got {output_type!r}")
-
-
-def _point_weights(weights: Any, n_points: int) -> np.ndarray | None:
-    if weights is None:
-        return None
-    values = as_floats(weights, "weights").astype(np.float64, copy=False)
-    if values.shape != (n_points,):
-        raise ValueError(f"weights must be one for each of {n_points} points; got {values.shape}")
-    faults = ~np.isfinite(values)
-    if faults.any():
-        raise ValueError(f"weights must be finite; got {values[faults][0]}{first_place(faults)}")
-    return values

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree as SciPyKDTree
 from scipy.spatial import cKDTree as SciPycKDTree
 
+from vicinal._core.containers import id_lists, pair_set
 from vicinal.index import Index, build_index
 from vicinal.index.validation import as_floats, as_points, as_size
-from vicinal.spatial import arguments, containers
-from vicinal.spatial.pair_counts import count_in_bins
+from vicinal.spatial import arguments, matrices
 
 
 class cKDTree:
@@ -172,7 +172,7 @@ class cKDTree:
 
     def query_ball_point(
         self,
-        x: ArrayLike,
+        x: Any,
         r: ArrayLike,
         p: float = 2.0,
         eps: float = 0.0,
@@ -208,20 +208,22 @@ class cKDTree:
         >>> KDTree([[0.0], [1.0], [5.0]]).query_ball_point([0.75], r=1)
         [0, 1]
         """
-        index, queries = self._index_for(p), np.atleast_1d(as_floats(x, "x"))
-        shape = queries.shape[:-1]
-        if type(r) is not float:
+        index = self._index if p == 2 else self._index_for(p)
+        if not (x.ndim == 1 if type(x) is np.ndarray else arguments.is_listed_point(x)):
+            x = np.atleast_1d(as_floats(x, "x"))
+        shape = x.shape[:-1] if type(x) is np.ndarray else ()
+        if not isinstance(r, (float, int)):
             r = arguments.radius_per_query(r, shape)
         try:
             if return_length:
-                return index.count_radius(queries, r, eps=eps, workers=workers)[()]
-            hits = index.query_radius(queries, r, eps=eps, workers=workers, order="id")
-        except ValueError:
-            arguments.check_queries(queries, self.m)
+                return index.count_radius(x, r, eps=eps, workers=workers)[()]
+            hits = index.query_radius(x, r, eps=eps, workers=workers, order="id")
+        except (TypeError, ValueError):
+            arguments.check_queries(x, self.m)
             raise
         if not shape:
             return hits.ids.tolist()
-        lists = containers.id_lists(hits, self.n)
+        lists = id_lists(hits.offsets, hits.ids, hits.n_ids)
         return np.fromiter(lists, object, len(lists)).reshape(shape)
 
     def query_ball_tree(
@@ -248,7 +250,7 @@ class cKDTree:
         [[1], [0, 2]]
         """
         hits = self._index_of(other, p).query_radius(self.data, r, eps=eps, order="id")
-        return containers.id_lists(hits, other.n)
+        return id_lists(hits.offsets, hits.ids, hits.n_ids)
 
     def query_pairs(
         self, r: float, p: float = 2.0, eps: float = 0.0, output_type: str = "set"
@@ -279,7 +281,7 @@ class cKDTree:
         # SciPy's pair search keeps such pairs, and programs use that as a rounding tolerance.
         widened = as_size(r, "r") * (1 + as_size(eps, "eps"))
         pairs = self._index_for(p).query_pairs(widened)
-        return pairs if output_type == "ndarray" else containers.pair_set(pairs)
+        return pairs if output_type == "ndarray" else pair_set(pairs, self.n)
 
     def count_neighbors(
         self,
@@ -318,9 +320,17 @@ class cKDTree:
         """
         index = self._index_of(other, p)
         radii = arguments.bin_edges(r, must_ascend=not cumulative)
-        pair_weights = arguments.pair_weights(weights, self, other)
+        own_weights, other_weights = arguments.pair_weights(weights, self, other)
         order = np.argsort(radii, axis=None, kind="stable")
-        counts = count_in_bins(index, self.data, radii.ravel()[order], *pair_weights)
+        edges = radii.ravel()[order]
+        if other is self and own_weights is other_weights:
+            # Each pair counts from both ends, and each point with itself.
+            counts = 2 * index.count_pairs(edges, weights=own_weights)
+            counts[:1] += self.n if own_weights is None else own_weights @ own_weights
+        else:
+            counts = index.count_pairs(
+                edges, self.data, weights=other_weights, query_weights=own_weights
+            )
         if cumulative:
             counts[order] = np.cumsum(counts)
         if radii.ndim:
@@ -354,10 +364,10 @@ class cKDTree:
         >>> KDTree([[0], [9]]).sparse_distance_matrix(KDTree([[0], [7]]), 2, output_type="dict")
         {(0, 0): 0.0, (1, 1): 2.0}
         """
-        arguments.check_output_type(output_type, containers.MATRIX_TYPES)
+        arguments.check_output_type(output_type, matrices.MATRIX_TYPES)
         r = as_size(max_distance, "max_distance")
         hits = self._index_of(other, p).query_radius(self.data, r, order="id")
-        return containers.distance_matrix(hits, (self.n, other.n), output_type)
+        return matrices.distance_matrix(hits, output_type)
 
     def _index_for(self, p: float) -> Index:
         p = arguments.exponent(p)
@@ -372,7 +382,8 @@ class cKDTree:
             raise TypeError(f"other must be a KDTree or cKDTree, not {type(other).__name__}")
         if other.m != self.m:
             raise ValueError(f"other has {other.m} dimensions, but this tree has {self.m}")
-        if not (isinstance(other, cKDTree) and np.array_equal(other.boxsize, self.boxsize)):
+        shares_box = other.boxsize is self.boxsize or np.array_equal(other.boxsize, self.boxsize)
+        if not (isinstance(other, cKDTree) and shares_box):
             other = cKDTree(other.data, boxsize=self.boxsize)
         return other._index_for(p)
 

@@ -1,0 +1,26 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from vicinal._core.job import Job
+from vicinal._core.measure import Measure
+
+class Weighed:
+    def __init__(
+        self,
+        points: NDArray[Any],
+        boxes: NDArray[Any],
+        children: NDArray[Any],
+        weights: NDArray[Any],
+        box_weights: NDArray[Any],
+    ) -> None: ...
+
+class Binning(Job):
+    def __init__(
+        self,
+        queries: Weighed,
+        others: Weighed,
+        measure: Measure,
+        limits: NDArray[Any],
+        totals: NDArray[Any],
+    ) -> None: ...

@@ -1,0 +1,133 @@
+"""Queries about pairs of points. They run leaf against leaf, on a tree that is built if need be."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from vicinal._core import binning, pairing
+from vicinal._core.job import Job
+from vicinal.index.metrics import Vector
+from vicinal.index.piece import SLACK, sample_rows
+from vicinal.index.progress import progress_bar
+from vicinal.index.queries import Queries
+from vicinal.index.results import Integers, allocate_pairs, offsets_of
+from vicinal.index.snapshot import Snapshot
+from vicinal.index.threads import run
+from vicinal.index.tree import TreePiece
+from vicinal.index.validation import Floats
+
+# With more axes, data that suits brute force gains more from its screen than from a tree.
+MOST_JOINED_DIMS = 8
+# With fewer points, room for all their pairs is cheaper than an estimate.
+MANY_POINTS = 1 << 11
+# More may well not fit.
+MANY_PAIRS = 1 << 25
+# Binning keeps totals for each step, so that threads cannot change the order of the additions.
+MOST_STEPS, MOST_TOTALS = 1 << 10, 1 << 22
+
+
+class Pairs(NamedTuple):
+    snapshot: Snapshot
+    workers: int | None
+    progress: bool
+
+    def within(self, limit: float, radius: float, allowed: NDArray[np.bool_] | None) -> Integers:
+        """Sorted rows (i, j) with i < j."""
+        joins = self.snapshot.kind.by_axes or self.snapshot.metric.dims <= MOST_JOINED_DIMS
+        kind = TreePiece if joins else self.snapshot.kind
+        own, ids = self.snapshot.renumbered(kind, allowed, self.workers)
+        if own.count < 2:
+            return allocate_pairs(0)
+        likely = self._estimate(own, limit, radius)
+        pairs = self._joined(own, limit, radius, likely) if joins else self._searched(own, limit)
+        return pairs if ids is None else ids[pairs]
+
+    def binned(
+        self,
+        points: Floats | None,
+        limits: Vector,
+        radii: ArrayLike,
+        weights: Vector | None,
+        point_weights: Vector | None,
+    ) -> NDArray[Any]:
+        """The total in each bin. `weights` are by id, and without `points` serve both ends."""
+        dtype = np.int64 if weights is None and point_weights is None else np.float64
+        own, ids = self.snapshot.renumbered(TreePiece, None, self.workers)
+        asking = (
+            own if points is None else Snapshot.of(TreePiece, points, 0, own.metric, self.workers)
+        )
+        if not (own.count and asking.count and len(limits)):
+            return np.zeros(len(limits), dtype)
+        others = _weighed(own, weights if weights is None or ids is None else weights[ids])
+        queries = others if points is None else _weighed(asking, point_weights)
+        branches = len(asking.pieces[0].arrays["children"])
+        steps = min(branches, MOST_STEPS, 1 + MOST_TOTALS // len(limits))
+        totals = np.zeros((steps, len(limits)))
+        job = binning.Binning(queries, others, own.metric.measure, limits, totals)
+        self._run(job)
+        if job.left_range:
+            self._check_radii(own, points, limits, radii)
+        return totals.sum(axis=0, dtype=dtype)
+
+    def _joined(self, own: Snapshot, limit: float, radius: float, likely_pairs: int) -> Integers:
+        tree, runs = own.pieces[0], np.empty((own.count, 2), np.int64)
+        boxes, children = tree.arrays["boxes"], tree.arrays["children"]
+        # Unused pages cost nothing, and too little room costs a second run.
+        room = 2 * likely_pairs + 16 * own.count + 4096
+        while True:
+            partners = np.empty(room, np.int32)
+            job = pairing.Pairing(
+                tree.points, tree.ids, boxes, children, own.metric.measure, limit, runs, partners
+            )
+            self._run(job)
+            offsets = offsets_of(runs[:, 1])
+            pairs = allocate_pairs(int(offsets[-1]))
+            if job.used <= room:
+                break
+            room = job.used
+        if job.left_range:
+            self._check_radii(own, None, np.array([limit]), radius)
+        run(pairing.WritePairs(runs, partners, offsets, pairs), self.workers)
+        return pairs
+
+    def _searched(self, own: Snapshot, limit: float) -> Integers:
+        hits = self._queries(own, None).hits(limit, in_id_order=True)
+        rows = np.repeat(np.arange(own.count), np.diff(hits.offsets))
+        higher = np.flatnonzero(hits.ids > rows)
+        return np.stack([rows[higher], hits.ids[higher]], axis=1)
+
+    def _estimate(self, own: Snapshot, limit: float, radius: float) -> int:
+        """Roughly how many pairs there are, or more. If they cannot fit, raise MemoryError."""
+        if own.count < MANY_POINTS:
+            return own.count**2 // 2
+        sample = Queries(own, sample_rows(own.pieces[0].points, 64), None, 0, 1, False)
+        pairs = int(sample.count(limit, radius).mean() * own.count / 2)
+        if pairs > MANY_PAIRS:
+            # Pairs are found one by one, but neighbours are counted a box at a time.
+            pairs = int(self._queries(own, None).count(limit, radius).sum()) // 2
+            allocate_pairs(pairs)
+        return pairs
+
+    def _check_radii(
+        self, own: Snapshot, points: Floats | None, limits: Vector, radii: ArrayLike
+    ) -> None:
+        queries = self._queries(own, points)
+        for limit, radius in zip(limits.tolist(), np.ravel(radii), strict=True):
+            queries.check_radii(limit, radius)
+
+    def _queries(self, own: Snapshot, points: Floats | None) -> Queries:
+        return Queries(own, points, None, 0, self.workers, self.progress)
+
+    def _run(self, job: Job) -> None:
+        with progress_bar(job.total, self.progress) as bar:
+            run(job, self.workers, bar)
+
+
+def _weighed(own: Snapshot, weights: Vector | None) -> binning.Weighed:
+    tree = own.pieces[0]
+    stored = np.ones(own.count + SLACK)
+    if weights is not None:
+        weights.take(tree.ids.astype(np.intp), out=stored[: own.count], mode="clip")
+    boxes, children = tree.arrays["boxes"], tree.arrays["children"]
+    return binning.Weighed(tree.points, boxes, children, stored, np.empty(children.shape))
