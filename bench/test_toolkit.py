@@ -2,8 +2,10 @@
 
 from functools import partial
 
+import numpy as np
 import pytest
 from labelled import table
+from sklearn.cluster import KMeans
 from sklearn.feature_selection import SequentialFeatureSelector, f_classif, mutual_info_classif
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid, NearestNeighbors
 from sklearn.preprocessing import StandardScaler
@@ -45,15 +47,26 @@ def test_bayes_error(race, name):
 
 
 @small_and_large
-@pytest.mark.parametrize("n_prototypes", [1, 8])
-def test_prototypes(race, n_prototypes, name):
+def test_class_means(race, name):
     data = table(name)
-    ours = vicinal.NearestPrototypeClassifier(n_prototypes, random_state=0)
-    peer = NearestCentroid() if n_prototypes == 1 else KNeighborsClassifier(1)
     race(
-        classifying(ours, *data),
-        {f"scikit-learn {type(peer).__name__}": classifying(peer, *data)},
-        note="" if n_prototypes == 1 else "for scale: the peer learns nothing",
+        classifying(vicinal.NearestPrototypeClassifier(), *data),
+        {"scikit-learn NearestCentroid": classifying(NearestCentroid(), *data)},
+    )
+
+
+@small_and_large
+def test_k_means_prototypes(race, name):
+    X, y = table(name)
+    classes, k = np.unique(y), 8
+
+    def peer():
+        centres = [KMeans(k, random_state=0).fit(X[y == c]).cluster_centers_ for c in classes]
+        return KNeighborsClassifier(1).fit(np.vstack(centres), classes.repeat(k)).predict(X[::10])
+
+    race(
+        classifying(vicinal.NearestPrototypeClassifier(k, random_state=0), X, y),
+        {"scikit-learn KMeans and 1-NN": peer},
     )
 
 
@@ -63,7 +76,20 @@ def test_category_boxes(race, name):
     race(
         classifying(vicinal.CategoryBoxClassifier(), *data),
         {"scikit-learn 1-NN": classifying(KNeighborsClassifier(1), *data)},
-        note="for scale: the peer learns nothing",
+        note="for scale: we classify every row to learn it, and the peer only a tenth",
+    )
+
+
+@small_and_large
+def test_category_box_prediction(race, name):
+    X, y = table(name)
+    X, y, Q = X[::2], y[::2], X[1::2][:20_000]
+    ours = vicinal.CategoryBoxClassifier().fit(X, y)
+    peer = KNeighborsClassifier(1).fit(X, y)
+    race(
+        lambda: ours.predict(Q),
+        by_threads(lambda n_jobs: peer.set_params(n_jobs=n_jobs).predict(Q)),
+        note="the peer is 1-NN on all the rows",
     )
 
 

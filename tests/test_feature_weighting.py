@@ -78,6 +78,17 @@ def test_standardize_far_from_the_origin(shape, dtype):
     assert_allclose(FeatureWeighter("standardize").fit(X).weights_, 1 / deviations, rtol=1e-10)
 
 
+@pytest.mark.parametrize("arrange", [np.array, np.asfortranarray, lambda X: X.repeat(2, 1)[:, ::2]])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_values_that_are_not_finite_are_refused_in_any_layout(arrange, value):
+    X, _ = noisy_axis(1)
+    weighter = FeatureWeighter("standardize").fit(X)
+    X[7, 1] = value
+    for method in weighter.transform, weighter.fit:
+        with pytest.raises(ValueError, match="row 7, column 1"):
+            method(arrange(X))
+
+
 def test_correlation_is_the_correlation_ratio():
     X, y = noisy_axis(50)
     between_over_within = f_oneway(*(X[y == c] for c in range(3))).statistic * 2 / (len(X) - 3)

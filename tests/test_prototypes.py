@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
+from threadpoolctl import threadpool_limits
 
 from vicinal import NearestPrototypeClassifier
 
@@ -17,6 +18,27 @@ def test_one_prototype_is_the_class_mean(p):
     assert_allclose(model.prototypes_, means)
     nearest = cdist(X, means, "minkowski", p=p).argmin(axis=1)
     assert_array_equal(model.predict(X), np.array(list("xyz"))[nearest])
+
+
+@pytest.mark.parametrize("n_prototypes", [1, 3, 8, 9, 64, 65])
+@pytest.mark.parametrize("levels", [3, 10**6])
+def test_predicts_the_first_of_the_nearest_prototypes(n_prototypes, levels):
+    prototypes, Q = np.split(R(0).integers(levels, size=(700, 11)).astype(float), [n_prototypes])
+    labels = np.arange(n_prototypes)
+    model = NearestPrototypeClassifier(prototypes=prototypes).fit(prototypes, labels)
+    for queries in Q, Q[::-1], np.asfortranarray(Q, np.float32), prototypes:
+        assert_array_equal(model.predict(queries), cdist(queries, prototypes).argmin(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, "NaN in row 5"), (np.inf, "inf in row 5"), (1e200, "overflow")]
+)
+@pytest.mark.parametrize("y", [[0, 0], [0, 1]])
+def test_predict_refuses_what_it_cannot_measure(value, message, y):
+    Q = np.ones((9, 2))
+    Q[5, 1] = value
+    with pytest.raises(ValueError, match=message):
+        NearestPrototypeClassifier().fit([[0, 0], [1, 3]], y).predict(Q)
 
 
 def test_k_means_finds_the_modes():
@@ -40,7 +62,8 @@ def test_k_means_converges_to_centres_as_good_as_scikit_learns(k, n_features):
         means = [rows[squares.argmin(axis=1) == i].mean(axis=0) for i in range(k)]
         assert_allclose(centres, means, atol=0.05)
         inertia += squares.min(axis=1).sum()
-        peer_inertia += KMeans(k, random_state=0).fit(rows).inertia_
+        with threadpool_limits(1):  # its threads crawl on a busy machine
+            peer_inertia += KMeans(k, random_state=0).fit(rows).inertia_
     assert inertia < 1.03 * peer_inertia
 
 

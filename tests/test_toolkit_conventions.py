@@ -50,6 +50,8 @@ def test_scikit_learns_checks(estimator):
         lambda X: X.astype(np.uint8),
         lambda X: X.astype(np.float32),
         lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+        lambda X: X[::-1].copy()[::-1],
+        lambda X: X.astype(">f8"),
         lambda X: pd.DataFrame(X, columns=list("abc")).astype({"a": "Int64"}),
     ],
 )

@@ -146,20 +146,36 @@ cdef class Shortlist:
                 visited += 1
         return visited
 
-    cdef inline void update(self, Py_ssize_t i) noexcept nogil:
+    def reach_enemies(self):
+        """Set the reach of each row held to the distance of the nearest enemy held."""
+        cdef double to_any, to_enemy
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(self.count):
+                self.measure(self.rows[i], &to_any, &to_enemy)
+                if to_enemy < INFINITY:
+                    self.reach[self.rows[i]] = distance_of(self.metric, to_enemy)
+
+    cdef inline void measure(self, Py_ssize_t i, double* to_any, double* to_enemy) noexcept nogil:
+        """Give a row's least sums to any row held, and to any enemy held."""
         cdef const Metric* metric = self.metric
-        cdef double to_any, to_enemy, code = self.codes[i]
+        cdef double code = self.codes[i]
         cdef Py_ssize_t axis
         for axis in range(metric.dims):
             self.row[axis] = value(&self.points, i, axis)
         if metric.norm == EUCLIDEAN and metric.weights == NULL:
             nearest_sums(
-                <Euclidean*>NULL, metric, self.row, code, self.tiles, self.count, &to_any, &to_enemy
+                <Euclidean*>NULL, metric, self.row, code, self.tiles, self.count, to_any, to_enemy
             )
         else:
             nearest_sums(
-                <General*>NULL, metric, self.row, code, self.tiles, self.count, &to_any, &to_enemy
+                <General*>NULL, metric, self.row, code, self.tiles, self.count, to_any, to_enemy
             )
+
+    cdef inline void update(self, Py_ssize_t i) noexcept nogil:
+        cdef const Metric* metric = self.metric
+        cdef double to_any, to_enemy
+        self.measure(i, &to_any, &to_enemy)
         cdef double distance = distance_of(metric, to_any)
         if to_any < INFINITY and distance <= self.reach[i]:
             self.wrong[i] = (self.wrong[i] and distance == self.reach[i]) or (

@@ -16,3 +16,8 @@ class Cluster(Job):
         centres: NDArray[Any],
         counts: NDArray[Any],
     ) -> None: ...
+
+class Assign(Job):
+    def __init__(
+        self, points: NDArray[Any], centres: NDArray[Any], owners: NDArray[Any]
+    ) -> None: ...

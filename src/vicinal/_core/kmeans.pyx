@@ -1,5 +1,7 @@
 """k-means within each of several groups of rows: greedy k-means++ seeds, then Lloyd's rounds.
 
+`Cluster` does all of it, and `Assign` does a round's first half for new rows.
+
 Centres are stored axis by axis, in tiles of TILE, so that a vector holds one coordinate of several
 centres. Every sum runs in the order of the rows or of the axes, whatever the number of lanes.
 
@@ -8,11 +10,12 @@ triangle inequality a round lowers it by no more than the move of its own centre
 move of another. Only rows whose margin runs out are measured again (Hamerly, 2010).
 """
 
+from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from vicinal._core.arrays cimport address
+from vicinal._core.arrays cimport Points, address, value, view_points
 from vicinal._core.job cimport Job, Watch, carve, should_stop
 from vicinal._core.lanes cimport (
     LANES,
@@ -37,6 +40,8 @@ cdef enum:
     # Rows measured together, so that their sums do not wait for one another.
     BUNCH = 4
     MOST_ROUNDS = 300
+    # Enough to repay laying out the centres for each step of `Assign`.
+    ROWS_A_STEP = 256
 
 CANDIDATES = TILE
 
@@ -77,6 +82,15 @@ cdef inline void place(Group* group, Py_ssize_t centre, const double* row) noexc
     cdef Py_ssize_t axis
     for axis in range(group.dims):
         centre_of(group, centre)[axis * TILE] = row[axis]
+
+
+cdef inline void place_all(Group* group, const double* centres) noexcept nogil:
+    """The spare centres of the last tile are infinitely far away."""
+    cdef Py_ssize_t i
+    for i in range(round_up(group.k, TILE) * group.dims):
+        group.tiles[i] = INFINITY
+    for i in range(group.k):
+        place(group, i, centres + i * group.dims)
 
 
 cdef inline void measure(
@@ -171,7 +185,7 @@ cdef inline double take_least(double* values, Py_ssize_t width, Py_ssize_t* plac
         at += LANES
     cdef unsigned found = bits(equal(load(values + at), splat(result)))
     store(values + at, where(from_mask(found & -found), splat(INFINITY), load(values + at)))
-    place[0] = at + lowest_bit(found)
+    place[0] = at + lowest_bit(found | 1 << LANES)  # NaN is found nowhere
     return result
 
 
@@ -239,11 +253,8 @@ cdef inline Py_ssize_t list_doubtful(Group* group) noexcept nogil:
 cdef inline void refine(Group* group, double error) noexcept nogil:
     """Replace the seeds by the centres that Lloyd's rounds lead to."""
     cdef Py_ssize_t i, axis, n_doubtful = group.count
-    for i in range(round_up(group.k, TILE) * group.dims):
-        group.tiles[i] = INFINITY
-    for i in range(group.k):
-        place(group, i, group.seeds + i * group.dims)
-        group.sizes[i] = 0
+    place_all(group, group.seeds)
+    memset(group.sizes, 0, sizeof(double) * group.k)
     memset(group.offsets, 0, sizeof(double) * group.k * group.dims)
     for i in range(group.count):
         group.owners[i] = -1
@@ -308,3 +319,49 @@ cdef class Cluster(Job):
         if error > 0:
             refine(&group, error)
         self.counts[start] = group.k
+
+
+cdef class Assign(Job):
+    """Write the number of each point's nearest centre; -1 if in any doubt, as for a NaN or an inf.
+
+    The sums are those of metric.pxd in another order, so a lead of 4 * dims roundings is safe.
+    """
+
+    cdef tuple owners
+    cdef Points points
+    cdef const double* centres
+    cdef int64_t* nearest
+    cdef Py_ssize_t k
+
+    def __init__(self, points, centres, nearest):
+        self.owners = points, centres, nearest
+        view_points(&self.points, points, None)
+        self.centres, self.nearest = <double*>address(centres), <int64_t*>address(nearest)
+        self.k, self.total, self.grain = len(centres), len(points), ROWS_A_STEP
+        self.scratch_bytes = sizeof(double) * (self.k + 2 * TILE) * (self.points.dims + 2 * BUNCH)
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Points points = self.points
+        cdef Py_ssize_t i, axis, count, owner, second, width = round_up(self.k, TILE)
+        cdef int64_t bunch[BUNCH]
+        cdef double beaten, lead = 1 + 4 * points.dims * DBL_EPSILON
+        cdef double* rows = <double*>carve(&scratch, 8 * BUNCH * points.dims)
+        cdef double* squares = <double*>carve(&scratch, 8 * BUNCH * width)
+        cdef Group group
+        group.points, group.rows, group.dims, group.k = rows, bunch, points.dims, self.k
+        group.tiles = <double*>scratch
+        place_all(&group, self.centres)
+        for i in range(BUNCH):
+            bunch[i] = i
+        while start < stop:
+            count = min(stop - start, <Py_ssize_t>BUNCH)
+            for i in range(count):
+                for axis in range(points.dims):
+                    rows[i * points.dims + axis] = value(&points, start + i, axis)
+            measure(&group, bunch, count, width, squares)
+            for i in range(count):
+                beaten = take_least(squares + i * width, width, &owner) * lead + DBL_MIN
+                if not take_least(squares + i * width, width, &second) > beaten:
+                    owner = -1
+                self.nearest[start + i] = owner
+            start += count

@@ -3,7 +3,7 @@
 Each column has a lane and is summed in the order of the rows. The rows of `table` are as long as
 those of the points, rounded up to whole vectors; the spare lanes hold junk. They are:
 
-    least | greatest | mean | 1 / range | sum of z**2 | sum of z, a row a class
+    least | greatest | mean | 1 / range | sum of z**2 | sum of z | the same, a row a class
 
 where z = (x - mean) / range, which is within 1 so that its square neither overflows nor vanishes.
 """
@@ -30,60 +30,72 @@ from vicinal._core.lanes cimport (
 )
 
 cdef enum:
-    LEAST, GREATEST, MEAN, SCALE, SQUARES, CLASS_SUMS
+    LEAST, GREATEST, MEAN, SCALE, SQUARES, SUMS, CLASS_SUMS
 
 cdef enum:
-    VALUES_A_STEP = 1 << 16
+    # A step goes down its rows once for each vector of columns, so in C order they must be few.
+    FEWEST_ROWS_A_STEP = 16
+    VALUES_A_STEP = 1 << 11
 
 
 def table_shape(Py_ssize_t dims, Py_ssize_t n_classes):
     return CLASS_SUMS + n_classes, round_up(dims, MOST_LANES)
 
 
-cdef inline lanes read_before(const coordinate* source, const coordinate* end) noexcept nogil:
+cdef inline lanes read_axes(
+    const Points* points, const coordinate* data, Py_ssize_t i, Py_ssize_t first
+) noexcept nogil:
+    """Read a row's coordinates from axis `first` on, whatever the layout."""
     cdef double values[MOST_LANES]
-    cdef Py_ssize_t lane
-    if end - source >= LANES:
-        return read(source)
+    cdef Py_ssize_t lane, at = i * points.point_step
+    cdef Py_ssize_t last_row = max((points.count - 1) * points.point_step, 0)
+    if points.axis_step == 1 and at + first + LANES <= last_row + points.dims:
+        return read(data + at + first)
     for lane in range(LANES):
-        values[lane] = source[lane] if lane < end - source else 0
+        values[lane] = data[at + min(first + lane, points.dims - 1) * points.axis_step]
     return load(values)
 
 
 cdef inline void add_ranges(
-    const Points* points, const coordinate* data, Py_ssize_t start, Py_ssize_t stop, double* table
+    Points points, const coordinate* data, Py_ssize_t start, Py_ssize_t stop, double* table
 ) noexcept nogil:
-    cdef Py_ssize_t i, part, dims = points.dims, width = round_up(dims, MOST_LANES)
-    cdef const coordinate* end = data + points.count * dims
-    cdef lanes x, share = splat(1.0 / points.count)
-    cdef double* column
-    for i in range(start, stop):
-        for part in range(vectors_in(dims)):
-            x, column = read_before(data + i * dims + part * LANES, end), table + part * LANES
-            store(column + LEAST * width, minimum(load(column + LEAST * width), x))
-            store(column + GREATEST * width, maximum(load(column + GREATEST * width), x))
-            store(column + MEAN * width, load(column + MEAN * width) + x * share)
+    cdef Py_ssize_t i, part, width = round_up(points.dims, MOST_LANES)
+    cdef lanes x, least, greatest, mean, share = splat(1.0 / points.count)
+    for part in range(vectors_in(points.dims)):
+        least, greatest = load(table + LEAST * width), load(table + GREATEST * width)
+        mean = load(table + MEAN * width)
+        for i in range(start, stop):
+            x = read_axes(&points, data, i, part * LANES)
+            least, greatest, mean = minimum(least, x), maximum(greatest, x), mean + x * share
+        store(table + LEAST * width, least)
+        store(table + GREATEST * width, greatest)
+        store(table + MEAN * width, mean)
+        table += LANES
 
 
 cdef inline void add_sums(
-    const Points* points, const coordinate* data, Py_ssize_t start, Py_ssize_t stop, double* table,
+    Points points, const coordinate* data, Py_ssize_t start, Py_ssize_t stop, double* table,
     const int64_t* codes,
 ) noexcept nogil:
-    cdef Py_ssize_t i, part, sums, dims = points.dims, width = round_up(dims, MOST_LANES)
-    cdef const coordinate* end = data + points.count * dims
-    cdef lanes z
-    cdef double* column
-    for i in range(start, stop):
-        sums = (CLASS_SUMS + (0 if codes == NULL else codes[i])) * width
-        for part in range(vectors_in(dims)):
-            z, column = read_before(data + i * dims + part * LANES, end), table + part * LANES
-            z = (z - load(column + MEAN * width)) * load(column + SCALE * width)
-            store(column + SQUARES * width, load(column + SQUARES * width) + z * z)
-            store(column + sums, load(column + sums) + z)
+    cdef Py_ssize_t i, part, width = round_up(points.dims, MOST_LANES)
+    cdef lanes z, mean, scale, squares, sums
+    cdef double* class_sums
+    for part in range(vectors_in(points.dims)):
+        mean, scale = load(table + MEAN * width), load(table + SCALE * width)
+        squares, sums = load(table + SQUARES * width), load(table + SUMS * width)
+        for i in range(start, stop):
+            z = (read_axes(&points, data, i, part * LANES) - mean) * scale
+            squares, sums = squares + z * z, sums + z
+            if codes != NULL:
+                class_sums = table + (CLASS_SUMS + codes[i]) * width
+                store(class_sums, load(class_sums) + z)
+        store(table + SQUARES * width, squares)
+        store(table + SUMS * width, sums)
+        table += LANES
 
 
 cdef class Summarise(Job):
-    """Fill in a table of zeros, on one thread. Without `codes`, all rows are of class 0.
+    """Fill in a table of zeros, on one thread. The points may have any strides.
 
     A column whose range is 0, or too small to divide by, has z = 0.
     """
@@ -99,12 +111,12 @@ cdef class Summarise(Job):
         view_points(&self.points, points, None)
         self.codes, self.table = <int64_t*>address(codes), <double*>address(table)
         table[LEAST], table[GREATEST] = INFINITY, -INFINITY
-        self.grain = max(VALUES_A_STEP // self.points.dims, 1)
+        self.grain = max(VALUES_A_STEP // max(abs(self.points.point_step), 1), FEWEST_ROWS_A_STEP)
         self.pass_length = round_up(self.points.count, self.grain)
         self.total = self.pass_length + self.points.count
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        cdef const Points* points = &self.points
+        cdef Points points = self.points
         if start < self.pass_length:
             stop = min(stop, points.count)
             if points.single:
@@ -123,7 +135,7 @@ cdef class Summarise(Job):
     def results(self):
         """Return the table's rows from the mean on, with those of the classes as one array."""
         table = self.owners[2][:, : self.points.dims]
-        return table[MEAN], table[SCALE], table[SQUARES], table[CLASS_SUMS:]
+        return table[MEAN], table[SCALE], table[SQUARES], table[SUMS], table[CLASS_SUMS:]
 
     cdef inline void set_scales(self) noexcept nogil:
         cdef Py_ssize_t axis, width = round_up(self.points.dims, MOST_LANES)

@@ -1,4 +1,4 @@
-"""The mean of each class, or its k-means centres."""
+"""The mean of each class, or its k-means centres; and the nearest of a few centres."""
 
 import math
 
@@ -10,7 +10,7 @@ from vicinal._core import kmeans
 from vicinal.index.threads import run
 
 # Up to 2 to this power, and down to its inverse, sums of squares neither overflow nor vanish.
-_SAFE_EXPONENT = 256
+_SAFE_EXPONENT = 400
 # Roughly, for each coordinate and centre. It only decides whether to start threads.
 _K_MEANS_SECONDS = 2e-9
 
@@ -32,7 +32,7 @@ def class_centres(
 
     points = X.astype(np.float64, copy=False)
     exponent = math.frexp(max(points.max(), -points.min()))[1]
-    shift = exponent if abs(exponent) > _SAFE_EXPONENT else 0
+    shift = exponent - _SAFE_EXPONENT if abs(exponent) > _SAFE_EXPONENT else 0
     k = min(k, sizes.max())
     draws = check_random_state(random_state).random_sample((len(sizes), k, kmeans.CANDIDATES))
     draws[:, 1:].sort()
@@ -41,3 +41,10 @@ def class_centres(
     job = kmeans.Cluster(scaled, rows, starts, draws, centres, counts)
     run(job, workers, seconds=_K_MEANS_SECONDS * X.size * k)
     return np.ldexp(centres[np.arange(k) < counts[:, None]], shift), counts
+
+
+def nearest_centres(X: NDArray, centres: NDArray, workers: int | None) -> NDArray | None:
+    """Return each row's nearest centre; None if any is tied, or its distance is out of range."""
+    nearest = np.empty(len(X), np.int64)
+    run(kmeans.Assign(X, centres, nearest), workers)
+    return nearest if nearest.min() >= 0 else None

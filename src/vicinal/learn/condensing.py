@@ -106,7 +106,7 @@ class HartCondenser(_Condenser):
     """
 
     def _condense(self, X: NDArray, codes: NDArray, metric: Metric) -> NDArray:
-        passes = Passes(X, codes, np.full(len(X), np.inf), metric, self._build_index)
+        passes = Passes(X, codes, metric, self._build_index)
         kept = recent = np.array([0])
         while len(recent):
             rest = np.delete(np.arange(len(X)), kept)
@@ -149,14 +149,7 @@ class RitterCondenser(_Condenser):
     """
 
     def _condense(self, X: NDArray, codes: NDArray, metric: Metric) -> NDArray:
+        passes = Passes(X, codes, metric, self._build_index)
         with progress_bar(2 * len(X) - 1, self.progress) as bar:
-            reach = np.empty(len(X))
-            for code in np.unique(codes):
-                own = codes == code
-                reach[own] = self._enemy_distances(X, own)
-                bar.update(int(own.sum()))
-
-            # Hart's pass, with each row starting as if its nearest enemy had been kept.
-            first, rest = np.split(np.argsort(reach, kind="stable"), [1])
-            recent = Passes(X, codes, reach, metric, self._build_index).run(rest, first, bar)
-        return np.concatenate([first, recent])
+            first, rest = np.split(np.argsort(passes.start_from_enemies(bar), kind="stable"), [1])
+            return np.concatenate([first, passes.run(rest, first, bar)])

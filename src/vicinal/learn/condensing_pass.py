@@ -16,12 +16,14 @@ from vicinal.index import Index
 from vicinal.index.metrics import Metric
 from vicinal.index.piece import aligned_empty
 from vicinal.index.progress import Bar
+from vicinal.learn.sampler import enemy_distances
 
-# A shortlist of this many coordinates takes about as long to scan as an index does to search.
-_SHORTLIST_VALUES = 8192
+# A shortlist of this many terms takes about as long to scan as an index does to search.
+_SHORTLIST_TERMS = 8192
 _SHORTEST_LIST, _LONGEST_LIST = 128, 1024
-# A block ends early, wasting the rest of its search, if the shortlist fills.
-_LONGEST_BLOCK = 8192
+_TERMS_A_POWER = 64  # the cost of a term under a fractional p
+# Ctrl-C waits for a block, and the rest of its search is wasted if the shortlist fills.
+_BLOCK_TERMS = 2**27
 
 
 class Passes:
@@ -34,19 +36,33 @@ class Passes:
         self,
         X: NDArray,
         codes: NDArray,
-        reach: NDArray,
         metric: Metric,
         build_index: Callable[[NDArray], Index],
     ) -> None:
         self._X, self._codes, self._metric, self._build_index = X, codes, metric, build_index
-        self._reach, self._wrong = reach, np.ones(len(X), bool)
-        capacity = min(max(_SHORTLIST_VALUES // metric.dims, _SHORTEST_LIST), _LONGEST_LIST)
+        self._reach, self._wrong = np.full(len(X), np.inf), np.ones(len(X), bool)
+        terms = metric.dims * (_TERMS_A_POWER if metric.p % 1 > 0 else 1)
+        capacity = min(max(_SHORTLIST_TERMS // terms, _SHORTEST_LIST), _LONGEST_LIST)
+        self._longest_block = max(_BLOCK_TERMS // max(capacity * terms, _SHORTLIST_TERMS), capacity)
         self._listed = np.empty(capacity, np.int64)
         tiles = aligned_empty(condensing.tile_values(metric.dims, capacity), np.float64)
         points, wide_codes = metric.transform(X, "X"), codes.astype(np.int64)
         self._shortlist = condensing.Shortlist(
-            metric.measure, points, wide_codes, reach, self._wrong, self._listed, tiles
+            metric.measure, points, wide_codes, self._reach, self._wrong, self._listed, tiles
         )
+
+    def start_from_enemies(self, bar: Bar) -> NDArray:
+        """Start each row as if its nearest enemy had been kept, and return their distances."""
+        if len(self._X) <= len(self._listed):
+            self._shortlist.reset(np.arange(len(self._X)))
+            self._shortlist.reach_enemies()
+            bar.update(len(self._X))
+        else:
+            for code in np.unique(self._codes):
+                own = self._codes == code
+                self._reach[own] = enemy_distances(self._X, own, self._build_index)
+                bar.update(int(own.sum()))
+        return self._reach
 
     def run(self, rows: NDArray, recent: NDArray, bar: Bar) -> NDArray:
         """Visit `rows` and return those kept. `recent` is what the run before returned."""
@@ -68,7 +84,7 @@ class Passes:
             n_visited = self._shortlist.visit(block)
             n_kept = self._shortlist.count - len(listed)
             listed = self._listed[: self._shortlist.count].copy()
-            length = min(2 * length, _LONGEST_BLOCK) if n_kept < capacity // 4 else n_visited
+            length = min(2 * length, self._longest_block) if n_kept < capacity // 4 else n_visited
             start += n_visited
             bar.update(n_visited)
         self._check_range(rows)

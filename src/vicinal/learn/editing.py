@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils._param_validation import Interval
 
-from vicinal.learn.sampler import Sampler
+from vicinal.learn.sampler import Sampler, enemy_distances
 from vicinal.learn.voting import elect_by_pairs
 
 
@@ -132,6 +132,7 @@ class InteriorPruner(_Editor):
         keep = (neighbours != codes[:, None]).any(axis=1)
         for lost_class in np.flatnonzero(np.bincount(codes, keep) == 0):
             own = codes == lost_class
-            outermost = np.argsort(self._enemy_distances(X, own), kind="stable")[: self.n_neighbors]
+            distances = enemy_distances(X, own, self._build_index)
+            outermost = np.argsort(distances, kind="stable")[: self.n_neighbors]
             keep[np.flatnonzero(own)[outermost]] = True
         return np.flatnonzero(keep)

@@ -7,11 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
 
 from vicinal.index import build_index
 from vicinal.index.validation import as_points
-from vicinal.learn.centres import class_centres
-from vicinal.learn.dense import check_labels, check_points, check_queries, workers_for
+from vicinal.learn.centres import class_centres, nearest_centres
+from vicinal.learn.dense import check_labels, check_points, workers_for
+from vicinal.learn.strided import check_strided
+
+# Up to this many Euclidean prototypes, measuring them all is faster than any index.
+_FEW_PROTOTYPES = 64
 
 
 class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
@@ -104,6 +109,8 @@ class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
             )
             labels = np.repeat(classes, counts)
         self._index = build_index(prototypes, p=self.p, workers=workers)
+        is_few = self.p == 2 and len(prototypes) <= _FEW_PROTOTYPES
+        self._few = prototypes.copy() if is_few else None
         self.prototypes_, self.prototype_labels_ = prototypes, labels
         self.classes_ = np.unique(labels)
         return self
@@ -120,8 +127,14 @@ class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_queries,)
         """
-        queries = check_queries(self, X)
-        return self.prototype_labels_[self._index.query(queries)[1][:, 0]]
+        check_is_fitted(self)
+        queries = check_strided(self, X, reset=False)
+        nearest = None
+        if self._few is not None:
+            nearest = nearest_centres(queries, self._few, workers_for(self.n_jobs))
+        if nearest is None:
+            nearest = self._index.query(as_points(queries, "X"))[1][:, 0]
+        return self.prototype_labels_.take(nearest)
 
     def _check_given(self, prototypes: ArrayLike, classes: NDArray) -> tuple[NDArray, NDArray]:
         prototypes = as_points(prototypes, "prototypes").astype(np.float64)

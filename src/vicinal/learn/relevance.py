@@ -13,21 +13,28 @@ _NEIGHBOURS = 3
 _JITTER = 1e-10
 
 
+def keep_largest(scores: NDArray, n_kept: int) -> NDArray:
+    """Mark the `n_kept` largest scores; the first, of those that tie."""
+    kept = np.zeros(len(scores), bool)
+    kept[np.argsort(-scores, kind="stable")[:n_kept]] = True
+    return kept
+
+
 class Moments:
     """Which columns vary and, for those alone, their means, deviations and class means."""
 
     def __init__(self, X: NDArray, codes: NDArray | None) -> None:
-        self._sizes = np.array([len(X)]) if codes is None else np.bincount(codes)
+        self._sizes = np.empty(0) if codes is None else np.bincount(codes)
         table = np.zeros(moments.table_shape(X.shape[1], len(self._sizes)))
         job = moments.Summarise(X, None if codes is None else codes.astype(np.int64), table)
         run(job, workers=1)
-        results: tuple[NDArray, ...] = job.results()
+        results = job.results()
         self.varies = results[1] > 0
         if not self.varies.all():
             results = tuple(result[..., self.varies] for result in results)
-        self._means, scales, squares, self._class_sums = results
+        self._means, scales, squares, sums, self._class_sums = results
         # The mean of the scaled values is not quite 0, as the mean taken from them was rounded.
-        self._excess = self._class_sums.sum(axis=0) / len(X)
+        self._excess = sums / len(X)
         self._variances = squares / len(X) - self._excess**2
         self.deviations = np.sqrt(self._variances) / scales
 
@@ -66,14 +73,12 @@ def mutual_information(Z: NDArray, codes: NDArray, random: np.random.RandomState
 
     digammas = digamma(np.arange(len(codes) + 1))
     jitter = _JITTER * random.standard_normal(len(codes))
-    inside = [
-        digammas[
-            np.maximum(_count_inside(column[has_neighbour] + jitter, codes, firsts, lasts), k)
-        ].mean()
-        for column in Z.T
-    ]
-    ceiling = digammas[-1] + (digammas[k] - digammas[own_size]).mean()
-    return np.maximum(ceiling - np.array(inside), 0)
+    information = np.full(Z.shape[1], digammas[-1] + (digammas[k] - digammas[own_size]).mean())
+    for feature, column in enumerate(Z.T):
+        inside = _count_inside(column[has_neighbour] + jitter, codes, firsts, lasts)
+        # Values that still tie could hide the row itself and its k - 1 nearer neighbours.
+        information[feature] -= digammas[np.maximum(inside, k)].mean()
+    return np.maximum(information, 0)
 
 
 def _count_inside(column: NDArray, codes: NDArray, firsts: NDArray, lasts: NDArray) -> NDArray:
@@ -84,6 +89,6 @@ def _count_inside(column: NDArray, codes: NDArray, firsts: NDArray, lasts: NDArr
     values = ordered[ranks]
     below, above = values - values[firsts], values[lasts] - values
     radii = np.maximum(below, above).min(axis=0)
-    # Rounding is far less than this, and the jitter parts values by far more.
+    # Leave the k-th neighbour out, however the sums below round. The jitter is far larger.
     radii -= 2 * np.spacing(np.abs(values) + radii)
     return ordered.searchsorted(values + radii, "right") - ordered.searchsorted(values - radii)

@@ -75,8 +75,8 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, metaclass=ABCMeta):
         kept = self.fit(X, y).sample_indices_
         return _safe_indexing(X, kept), _safe_indexing(y, kept)
 
-    def _build_index(self, X: NDArray, build: Callable[..., Index] = build_index) -> Index:
-        return build(
+    def _build_index(self, X: NDArray) -> Index:
+        return build_index(
             X,
             metric=self.metric,
             p=self.p,
@@ -85,12 +85,13 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, metaclass=ABCMeta):
             workers=workers_for(self.n_jobs),
         )
 
-    def _enemy_distances(self, X: NDArray, own: NDArray) -> NDArray:
-        """Return the distance from each row marked in `own` to the nearest unmarked row."""
-        return self._build_index(X[~own]).query(X[own])[0][:, 0]
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "sampler"
         tags.target_tags.required = True
         return tags
+
+
+def enemy_distances(X: NDArray, own: NDArray, build: Callable[[NDArray], Index]) -> NDArray:
+    """Return the distance from each row marked in `own` to the nearest unmarked row."""
+    return build(X[~own]).query(X[own])[0][:, 0]

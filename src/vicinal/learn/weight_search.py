@@ -5,16 +5,10 @@ from numpy.typing import NDArray
 
 from vicinal.index import build_index
 from vicinal.index.progress import progress_bar
+from vicinal.learn.relevance import keep_largest
 from vicinal.learn.voting import elect_by_pairs
 
 _MAX_ROUNDS = 4  # later rounds fit the sample's noise
-
-
-def keep_largest(scores: NDArray, n_kept: int) -> NDArray:
-    """Mark the `n_kept` largest scores; the first, of those that tie."""
-    kept = np.zeros(len(scores), bool)
-    kept[np.argsort(-scores, kind="stable")[:n_kept]] = True
-    return kept
 
 
 class WeightSearch:
@@ -29,11 +23,13 @@ class WeightSearch:
 
     def run(self, starts: list[NDArray], n_kept: int) -> NDArray:
         """Return weights of at most 1, searched from the best of `starts`, on `n_kept` features."""
-        weights = self._tune(min(starts, key=self._loss), can_switch=True)
-        if n_kept < len(weights):
+        weights = min(starts, key=self._loss)
+        is_selecting = n_kept < len(weights)
+        if is_selecting:
             # Forward selection avoids redundant features, but misses those that work in pairs.
-            subsets = [weights * keep_largest(weights, n_kept), self._select_forward(n_kept)]
-            weights = self._tune(min(subsets, key=self._loss), can_switch=False)
+            subsets = self._eliminate(weights, n_kept), self._select_forward(n_kept)
+            weights = min(subsets, key=self._loss)
+        weights = self._tune(weights, can_switch=not is_selecting)
         return weights / weights.max()
 
     def _tune(self, weights: NDArray, *, can_switch: bool) -> NDArray:
@@ -50,6 +46,15 @@ class WeightSearch:
                     bar.update(1)
             if loss == loss_before_round:
                 break
+        return weights
+
+    def _eliminate(self, weights: NDArray, n_kept: int) -> NDArray:
+        """Keep the half of the features that would be missed most, until `n_kept` are left."""
+        weights = weights.copy()
+        while len(used := np.flatnonzero(weights)) > n_kept:
+            # Neighbours of another class are a less noisy measure than errors.
+            enemies = np.array([self._loss(_replaced(weights, one, 0))[1] for one in used.tolist()])
+            weights[used[~keep_largest(enemies, max(n_kept, (len(used) + 1) // 2))]] = 0
         return weights
 
     def _select_forward(self, n_kept: int) -> NDArray:

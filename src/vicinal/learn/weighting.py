@@ -8,10 +8,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 
-from vicinal.learn.dense import check_labels, check_points, check_queries, workers_for
-from vicinal.learn.relevance import Moments, mutual_information
-from vicinal.learn.weight_search import WeightSearch, keep_largest
+from vicinal.learn.dense import check_labels, workers_for
+from vicinal.learn.relevance import Moments, keep_largest, mutual_information
+from vicinal.learn.strided import check_strided, refuse_infinite
+from vicinal.learn.weight_search import WeightSearch
 
 _ROUNDING = 1e-12  # a relevance below this is what rounding leaves of none
 
@@ -108,7 +110,8 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self
         """
         self._validate_params()
-        points = check_points(self, X)
+        points = check_strided(self, X, reset=True)
+        refuse_infinite(points)
         n_samples, n_features = points.shape
         if (self.n_features_to_select or 0) > n_features:
             raise ValueError(
@@ -137,7 +140,10 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples, n_features)
         """
-        return check_queries(self, X) * self.weights_
+        check_is_fitted(self)
+        points = check_strided(self, X, reset=False)
+        refuse_infinite(points)
+        return points * self.weights_
 
     def _needs_labels(self) -> bool:
         return self.method != "standardize" or self.n_features_to_select is not None
