@@ -130,6 +130,14 @@ def test_condensers_equal_their_definitions(case, condenser, rule, p, monkeypatc
     assert_array_equal(condenser(p=p).fit(X, y).sample_indices_, expected)
 
 
+@pytest.mark.parametrize(("condenser", "rule"), [(HartCondenser, hart), (RitterCondenser, ritter)])
+@pytest.mark.parametrize("p", [1, 1.5, 3])
+def test_condensers_under_other_powers(condenser, rule, p):
+    X, y = wide()
+    expected = rule(cdist(X, X, "minkowski", p=p), y)
+    assert_array_equal(condenser(p=p).fit(X, y).sample_indices_, expected)
+
+
 @pytest.mark.parametrize("condenser", CONDENSERS)
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_condensers_refuse_distances_out_of_range(condenser, scale):

@@ -8,7 +8,7 @@ from vicinal._core.bitcast cimport to_bits
 from vicinal._core.job cimport Job
 from vicinal._core.lanes cimport LANES, equal, lanes, load, lowest, minimum, round_up, splat, where
 from vicinal._core.measure cimport Measure, distance_of
-from vicinal._core.metric cimport POINT, Columns, Euclidean, General, column_sums
+from vicinal._core.metric cimport POINT, Columns, Euclidean, General, column_sums, made_exact
 from vicinal._core.structure cimport EUCLIDEAN, Metric
 
 cdef enum:
@@ -86,6 +86,10 @@ cdef inline void nearest_sums(
     for _ in range(round_up(count, TILE) // TILE):
         column_sums(kind, metric, row, &columns, tiles + TILE, INFINITY, sums)
         for part in range(VECTORS):
+            sums[part] = made_exact(
+                kind, metric, row, tiles + TILE + part * LANES, TILE, lowest(least_enemy),
+                sums[part],
+            )
             least = minimum(sums[part], least)
             least_enemy = minimum(where(
                 equal(load(tiles + part * LANES), splat(code)), least_enemy, sums[part]

@@ -21,7 +21,7 @@ from vicinal.learn.sampler import enemy_distances
 # A shortlist of this many terms takes about as long to scan as an index does to search.
 _SHORTLIST_TERMS = 8192
 _SHORTEST_LIST, _LONGEST_LIST = 128, 1024
-_TERMS_A_POWER = 64  # the cost of a term under a fractional p
+_TERMS_A_POWER = 16  # the cost of a term under a fractional p
 # Ctrl-C waits for a block, and the rest of its search is wasted if the shortlist fills.
 _BLOCK_TERMS = 2**27
 
