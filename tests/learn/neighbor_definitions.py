@@ -35,18 +35,13 @@ def shrink_chunks(monkeypatch):
     """Make a few dozen queries span several chunks, blocks and threads."""
     for name, size in {
         "search.CHUNK_ENTRIES": 100,
-        "sparse.CHUNK_ENTRIES": 100,
         "radius.CHUNK_ENTRIES": 100,
         "supervised.CACHED_ENTRIES": 30,
         "radius.FIRST_RADIUS_CHUNK": 3,
         "outliers.CACHED_ENTRIES": 30,
-        "pairs.MIN_GROUPS": 1,
-        "pairs.GROUPS_A_NEIGHBOR": 1,
-        "sparse.TERMS_AT_ONCE": 20,
-        "blocks.BLOCK_DISTANCES": 100,
-        "blocks.MIN_BLOCK_ROWS": 7,
-        "pairs.CROWD": 0,
-        "screened.CACHED_ENTRIES": 100,
+        "exhaustive.STASHED_HITS": 50,
+        "exhaustive.TABLE_ENTRIES": 100,
+        "exhaustive.MIN_TABLE_ROWS": 7,
         "precomputed.BLOCK_ENTRIES": 100,
     }.items():
         monkeypatch.setattr(f"vicinal.learn.{name}", size)

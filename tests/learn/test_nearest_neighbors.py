@@ -118,13 +118,16 @@ def test_far_from_the_origin(form):
     assert_array_equal(search.radius_neighbors(rows[3:], 1)[1][0], [2, 3])
 
 
-def test_the_sparse_screen_keeps_every_neighbour_at_mixed_scales():
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock"])
+def test_the_sparse_screen_keeps_every_neighbour_at_mixed_scales(metric):
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(30, 4)) * 10.0 ** rng.integers(-9, 9, (30, 1))
     rows = np.repeat(centres, 10, axis=0) * (1 + 1e-8 * rng.normal(size=(300, 4)))
-    distances, ids = NearestNeighbors().fit(csr_array(rows)).kneighbors()
-    assert_array_equal(ids, nearest(distance_table(rows, None), 5)[1])
-    assert_allclose(distances, nearest(distance_table(rows, None), 5)[0])
+    rows[:, 0] = np.repeat(centres[:, 1], 10) * 1e9
+    distances, ids = NearestNeighbors(metric=metric).fit(csr_array(rows)).kneighbors()
+    table = cdist(rows, rows, metric) + np.diag(np.full(300, np.inf))
+    assert_array_equal(ids, nearest(table, 5)[1])
+    assert_allclose(distances, nearest(table, 5)[0])
 
 
 @pytest.mark.parametrize("scale", [1e200, 1e-200])
@@ -136,7 +139,7 @@ def test_sparse_rows_out_of_range(scale):
     assert_allclose(distances[0], [1 - 0.5**0.5, 1])
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
 def test_common_and_rare_sparse_columns(monkeypatch, metric):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(200, 300)) * (rng.random((200, 300)) < 1 / np.arange(1, 301))
@@ -147,10 +150,11 @@ def test_common_and_rare_sparse_columns(monkeypatch, metric):
     assert_array_equal(search.kneighbors(rows[150:]), at_once)
 
 
-def test_sparse_feature_weights():
+@pytest.mark.parametrize("p", [1, 2])
+def test_sparse_feature_weights(p):
+    model = KNeighborsRegressor(feature_weights=[4, 0, 0.5], p=p)
     dense, sparse = (
-        KNeighborsRegressor(feature_weights=[4, 0, 0.5]).fit(form(X), X[:, 0]).kneighbors(QUERIES)
-        for form in (np.asarray, csr_array)
+        model.fit(form(X), X[:, 0]).kneighbors(QUERIES) for form in (np.asarray, csr_array)
     )
     assert_array_equal(sparse, dense)
 
@@ -193,6 +197,42 @@ def test_boolean_metrics_equal_scipys(monkeypatch, metric):
     assert_searches_as(cdist(queries, rows, metric), search, queries)
     with pytest.warns(DataConversionWarning, match="True"):
         assert_array_equal(search.kneighbors(queries * -0.5), search.kneighbors(queries))
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "canberra"])
+@pytest.mark.parametrize("n_rows", [7, 32, 301])
+def test_ratios_with_zeros_and_negative_values(metric, n_rows):
+    rows, queries = np.random.default_rng(0).integers(-1, 3, (2, n_rows, 3)).astype(float)
+    search = NearestNeighbors(metric=metric).fit(rows)
+    assert_searches_as(cdist(queries, rows, metric), search, queries, rtol=1e-14)
+
+
+@pytest.mark.parametrize("n_rows", [1, 2, 9, 33, 70, 200])
+def test_a_callable_may_return_any_number(n_rows):
+    values = [-np.inf, -2, -1, -0.0, 0, 1, np.inf, np.nan]
+    table = np.random.default_rng(0).choice(values, (n_rows, n_rows))
+    rows = np.arange(n_rows)[:, None]
+    search = NearestNeighbors(metric=lambda a, b: table[int(a[0]), int(b[0])]).fit(rows)
+    for k in {1, n_rows // 3 + 1, n_rows}:
+        assert_array_equal(search.kneighbors(rows[:20], k), nearest(table[:20], k))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
+def test_the_storage_of_sparse_rows_changes_nothing(metric):
+    rng = np.random.default_rng(0)
+    values, columns = rng.integers(-3, 4, 400) / 1.0, rng.integers(0, 30, 400)
+    offsets = np.sort([0, 0, 400, *rng.integers(0, 400, 60)])
+    untidy = csr_array((values, columns, offsets), shape=(62, 30))
+    search, tidy = (
+        NearestNeighbors(metric=metric).fit(rows) for rows in (untidy, csr_array(untidy.toarray()))
+    )
+    assert_array_equal(search.kneighbors(), tidy.kneighbors())
+    assert_array_equal(search.kneighbors(untidy), tidy.kneighbors(untidy.toarray()))
+    empty = NearestNeighbors(n_neighbors=2, metric=metric).fit(csr_array((3, 30)))
+    assert_array_equal(empty.kneighbors()[1], [[1, 2], [0, 2], [0, 1]])
+    untidy.indices[5] = 30
+    with pytest.raises(ValueError, match="ind"):
+        search.kneighbors(untidy)
 
 
 @pytest.mark.parametrize("scale", [1, 2.0**600, 2.0**-600])

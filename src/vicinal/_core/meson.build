@@ -17,6 +17,7 @@ endif
 
 shared = ['containers', 'cpu', 'job', 'measure', 'structure']
 for_each_level = [
+  'all_pairs',
   'binning',
   'bounding',
   'brute',

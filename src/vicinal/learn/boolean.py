@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
-from vicinal.learn.blocks import BlockSearch, Result
+from vicinal._core import all_pairs
+from vicinal.learn.exhaustive import BlockSearch, Result, TableSearch
 from vicinal.learn.inputs import Samples, as_dense_points, holds_bits
 
 
@@ -45,10 +46,8 @@ BOOLEAN_RATIOS: dict[str, Callable[[Counts], tuple[Any, Any]]] = {
 MOST_FLOAT32_COLUMNS = 2**23
 
 
-class BooleanSearch(BlockSearch):
+class BooleanSearch(TableSearch):
     """One matrix product counts, exactly, the bits that each pair shares."""
-
-    _threads_by_default = False  # BLAS has its own
 
     def __init__(self, X: Samples, name: str) -> None:
         self._name = name
@@ -61,17 +60,18 @@ class BooleanSearch(BlockSearch):
         super()._store(points)
         self._bits, self._sizes = _bits_and_sizes(points)
 
-    def _distances(self, Q: Samples) -> NDArray:
+    def _compare(self, Q: Samples) -> all_pairs.Comparison:
         bits, sizes = _bits_and_sizes(Q)
         both = bits @ self._bits.T
         counts = Counts(both, sizes[:, None] - both, self._sizes - both, Q.shape[1])
         with np.errstate(invalid="ignore"):
-            return np.divide(*BOOLEAN_RATIOS[self._name](counts), dtype=np.float64)
+            distances = np.divide(*BOOLEAN_RATIOS[self._name](counts), dtype=np.float64)
+        return all_pairs.Table(distances)
 
     def _map_blocks(
-        self, search: Callable[[slice, Samples], Result], Q: Samples, workers: int | None
+        self, search: BlockSearch[Result], Q: Samples | None, workers: int | None
     ) -> list[Result]:
-        if not Q.dtype == self._points.dtype == bool:
+        if self._points.dtype != bool or (Q is not None and Q.dtype != bool):
             message = f"metric={self._name!r} reads every value other than 0 as True"
             warnings.warn(message, DataConversionWarning, stacklevel=4)
         return super()._map_blocks(search, Q, workers)

@@ -17,11 +17,11 @@ from vicinal.index.metrics import NATIVE_METRICS
 from vicinal.index.validation import as_sizes
 from vicinal.learn.boolean import BOOLEAN_RATIOS, BooleanSearch
 from vicinal.learn.inputs import Samples
-from vicinal.learn.pairwise import FractionalSearch, PairwiseSearch
+from vicinal.learn.pairwise import FractionalSearch, PairwiseSearch, RatioSearch
 from vicinal.learn.precomputed import PrecomputedSearch
 from vicinal.learn.screened import CorrelationSearch, NanEuclideanSearch
 from vicinal.learn.search import IndexSearch, Search
-from vicinal.learn.sparse import SparseCosineSearch, SparseEuclideanSearch
+from vicinal.learn.sparse import SparseCosineSearch, SparseMinkowskiSearch
 
 METRIC_NAMES = set().union(*VALID_METRICS.values())
 ALGORITHMS: dict[str, Any] = {
@@ -33,6 +33,8 @@ ALGORITHMS: dict[str, Any] = {
 }
 # Metrics that no index takes, and that have a faster search than `PairwiseSearch`.
 OWN_SEARCHES: dict[str, Callable[[NDArray], Search]] = {
+    "braycurtis": partial(RatioSearch, canberra=False),
+    "canberra": partial(RatioSearch, canberra=True),
     "correlation": CorrelationSearch,
     "nan_euclidean": NanEuclideanSearch,
     **{name: partial(BooleanSearch, name=name) for name in BOOLEAN_RATIOS},
@@ -141,13 +143,11 @@ class Metric:
         return PairwiseSearch(X, self.name, self.params)
 
     def _sparse_search(self, X: Samples) -> Search:
-        if self.name == "minkowski" and self.p == 2:
-            return SparseEuclideanSearch(X, self.axis_scales)
+        if self.name == "minkowski" and self.p in (1, 2):
+            return SparseMinkowskiSearch(X, self.p, self.axis_scales)
         self._refuse_weights()
         if self.name == "cosine":
             return SparseCosineSearch(X)
-        if self.name == "minkowski" and self.p == 1 and not self.params:
-            return PairwiseSearch(X, "manhattan", {})
         raise ValueError(
             "sparse X takes the euclidean, manhattan, cosine and precomputed metrics, or a "
             "callable. For any other, convert it with X.toarray()."
@@ -155,7 +155,7 @@ class Metric:
 
     def _refuse_weights(self) -> None:
         if self.feature_weights is not None:
-            raise ValueError("feature_weights needs a Minkowski metric, with p=2 if X is sparse")
+            raise ValueError("feature_weights needs a Minkowski metric: p=1 or 2 if X is sparse")
 
 
 def _index_of_squares(build: Callable[..., Index], X: NDArray) -> Index:

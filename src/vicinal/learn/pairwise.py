@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from scipy.spatial.distance import cdist
 from sklearn.metrics import DistanceMetric, pairwise_distances
 
-from vicinal.learn.blocks import BlockSearch
+from vicinal._core import all_pairs
+from vicinal.learn.exhaustive import ExhaustiveSearch, TableSearch
 from vicinal.learn.inputs import (
     Samples,
     as_points_with_gaps,
@@ -20,13 +20,12 @@ from vicinal.learn.inputs import (
 from vicinal.learn.search import CACHED_ENTRIES, row_slices
 
 
-class PairwiseSearch(BlockSearch):
+class PairwiseSearch(TableSearch):
     """Any metric of scikit-learn or SciPy, a callable or a `DistanceMetric`."""
 
     def __init__(self, X: Samples, metric: Any, params: dict[str, Any]) -> None:
         self._metric = metric
         self._params = params
-        self._threads_by_default = isinstance(metric, str)  # a caller's code may not be safe
         self._is_sparse = issparse(X)
         super().__init__(X)
 
@@ -37,6 +36,13 @@ class PairwiseSearch(BlockSearch):
             return as_points_with_gaps(X)
         return X if holds_bits(X) else super().prepare(X)
 
+    def _table_workers(self, workers: int | None) -> int | None:
+        # The caller's code need not be safe in threads unless n_jobs asks for them.
+        return 1 if workers is None and not isinstance(self._metric, str) else workers
+
+    def _compare(self, Q: Samples) -> all_pairs.Comparison:
+        return all_pairs.Table(np.ascontiguousarray(self._distances(Q), np.float64))
+
     def _distances(self, Q: Samples) -> NDArray:
         if isinstance(self._metric, DistanceMetric):
             return self._metric.pairwise(Q, self._points)
@@ -44,9 +50,6 @@ class PairwiseSearch(BlockSearch):
             function = partial(self._metric, **self._params) if self._params else self._metric
             pairs = itertools.product(_each_row(Q), _each_row(self._points))
             return np.fromiter(itertools.starmap(function, pairs), float).reshape(-1, len(self))
-        if self._metric in ("braycurtis", "canberra"):
-            # scikit-learn would check all the training rows again, and then call this.
-            return cdist(Q, self._points, self._metric, **self._params)
         return pairwise_distances(Q, self._points, self._metric, **self._params)
 
 
@@ -54,7 +57,7 @@ def _each_row(X: Samples) -> list:
     return [X[row : row + 1] for row in range(X.shape[0])] if issparse(X) else list(X)
 
 
-class FractionalSearch(BlockSearch):
+class FractionalSearch(TableSearch):
     """Minkowski's distance for 0 < p < 1. NumPy takes powers in vector lanes; SciPy does not."""
 
     def __init__(self, X: Samples, p: float, axis_scales: NDArray | None) -> None:
@@ -66,7 +69,10 @@ class FractionalSearch(BlockSearch):
         super()._store(points)
         self._axes = np.ascontiguousarray(points.T)
 
-    def _distances(self, Q: Samples) -> NDArray:
+    def _table_workers(self, workers: int | None) -> int | None:
+        return workers
+
+    def _compare(self, Q: Samples) -> all_pairs.Comparison:
         sums = np.empty((len(Q), len(self)))
         for rows in row_slices(len(Q), CACHED_ENTRIES // self._axes.size):
             terms = Q[rows, :, None] - self._axes
@@ -79,4 +85,21 @@ class FractionalSearch(BlockSearch):
             sums **= 1 / self._p
         if np.isinf(sums).any():
             raise ValueError("a distance overflows the range of float64; scale X down or raise p")
-        return sums
+        return all_pairs.Table(sums)
+
+
+class RatioSearch(ExhaustiveSearch):
+    """Canberra's distance, or else Bray and Curtis's."""
+
+    def __init__(self, X: Samples, *, canberra: bool) -> None:
+        self._canberra = canberra
+        super().__init__(X)
+
+    def _store(self, points: Samples) -> None:
+        super()._store(points)
+        spare = np.zeros((-len(points) % all_pairs.STRIP_ROWS, points.shape[1]))
+        strips = np.vstack([points, spare]).reshape(-1, all_pairs.STRIP_ROWS, points.shape[1])
+        self._strips = np.ascontiguousarray(strips.transpose(0, 2, 1))
+
+    def _compare(self, Q: Samples) -> all_pairs.Comparison:
+        return all_pairs.Ratios(Q, self._strips, len(self), self._canberra)

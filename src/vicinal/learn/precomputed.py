@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import check_non_negative
 
+from vicinal._core import all_pairs
 from vicinal.index import Hits
 from vicinal.index.validation import as_points, as_table
-from vicinal.learn.blocks import BlockSearch, map_in_threads
+from vicinal.learn.exhaustive import ExhaustiveSearch, map_in_threads
 from vicinal.learn.inputs import Samples, as_sparse_points
-from vicinal.learn.pairs import Pairs
-from vicinal.learn.search import Nearest, Order, row_slices
+from vicinal.learn.search import Nearest, Order, row_slices, without_self
 
 FORMATS_THAT_KEEP_ZEROS = ("csr", "csc", "coo", "lil")
-# Entries that a thread takes at once. So little is done to each that blocks are large.
+# Entries that a thread copies and checks at once.
 BLOCK_ENTRIES = 2**20
 WHOM = "X, the precomputed distances"
 
@@ -30,7 +30,7 @@ def check_graph_format(X: Any) -> None:
         )
 
 
-class PrecomputedSearch(BlockSearch):
+class PrecomputedSearch(ExhaustiveSearch):
     """Each query is its row of distances. In a sparse row, only stored entries are neighbours."""
 
     def __init__(self, X: Samples, workers: int | None) -> None:
@@ -68,13 +68,12 @@ class PrecomputedSearch(BlockSearch):
     def extended(self, X: Samples) -> Self:
         raise ValueError('rows cannot be added with metric="precomputed"')
 
-    def _block_rows(self, Q: Samples) -> int:
-        return BLOCK_ENTRIES // len(self) + 1
-
-    def _distances(self, Q: Samples) -> NDArray:
-        return Q
+    def _compare(self, Q: Samples) -> all_pairs.Comparison:
+        return all_pairs.Table(Q)
 
     def nearest(self, Q: Samples | None, k: int, workers: int | None) -> Nearest:
+        if Q is None and issparse(self._points):
+            return without_self(self.nearest(self._points, k + 1, workers), 0)
         if Q is None or not issparse(Q):
             return super().nearest(Q, k, workers)
         fewest = np.diff(Q.indptr).min()
@@ -121,10 +120,9 @@ def _nearest_first(graph: csr_array) -> csr_array:
     if follows.all():
         return graph
     is_mixed = np.diff(np.searchsorted(np.flatnonzero(~follows), graph.indptr)) > 0
-    rows = np.flatnonzero(is_mixed)
-    mixed = graph[rows].sorted_indices()
-    pairs = Pairs(np.repeat(rows, np.diff(mixed.indptr)), mixed.indices, mixed.data).nearest_first()
-    places = np.repeat(is_mixed, np.diff(graph.indptr))
+    rows = np.repeat(np.arange(graph.shape[0]), np.diff(graph.indptr))
+    places = np.flatnonzero(is_mixed[rows])
+    order = places[np.lexsort((ids[places], values[places], rows[places]))]
     ordered = graph.copy()
-    ordered.data[places], ordered.indices[places] = pairs.distances, pairs.ids
+    ordered.data[places], ordered.indices[places] = values[order], ids[order]
     return ordered

@@ -1,146 +1,128 @@
-"""Euclidean and cosine search of sparse rows, from their dot products."""
+"""The search of sparse rows, through an inverted index of their columns."""
+
+from abc import abstractmethod
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from vicinal.learn.blocks import BlockSearch
+from vicinal._core import all_pairs
+from vicinal.learn.exhaustive import ExhaustiveSearch, check_norms
 from vicinal.learn.inputs import Samples, as_sparse_points
-from vicinal.learn.pairs import Pairs, bound_kth, pairs_up_to
-from vicinal.learn.search import CHUNK_ENTRIES, row_slices
 
-FLOAT = np.finfo(np.float64)
-# A column that is filled in this share of the rows is multiplied faster as a dense one.
-DENSE_SHARE = 1 / 8
-# Few enough to stay in cache, and enough to outweigh the cost of a call to SciPy.
-TERMS_AT_ONCE = 2**18
+# The offsets, indices and values of a CSR or CSC matrix, in the types that the core reads.
+Compressed = tuple[NDArray, NDArray, NDArray]
+# A column that this share of the rows fill is multiplied faster as a dense one.
+DENSE_SHARE = 1 / 4
+# A sum of squares between these has lost nothing to the limits of float64.
+SAFE_SUMS = 1e-100, 1e100
 
 
-class DotProducts:
-    """The dot products of queries with fixed rows, each summed in an order of the rows' own."""
+class SparseSearch(ExhaustiveSearch):
+    """Holds the training rows by column."""
 
     def __init__(self, X: Samples) -> None:
-        columns = X.T.tocsr()
-        is_common = np.diff(columns.indptr) >= DENSE_SHARE * X.shape[0]
-        self._common = np.flatnonzero(is_common)
-        self._dense = columns[self._common].toarray()
-        columns.data[np.repeat(is_common, np.diff(columns.indptr))] = 0
-        columns.eliminate_zeros()
-        self._sparse = columns
+        self._store(as_sparse_points(X, canonical=False))
 
-    def __call__(self, Q: Samples) -> NDArray:
-        products = Q[:, self._common] @ self._dense
-        # Each stored value of a query meets one column. Making these terms dense adds them up,
-        # which is quicker than a sparse product's two passes.
-        n_terms = np.diff(self._sparse.indptr)[Q.indices].sum()
-        for rows in row_slices(len(products), len(products) * TERMS_AT_ONCE // (int(n_terms) + 1)):
-            offsets = Q.indptr[rows.start : rows.stop + 1]
-            stored = slice(offsets[0], offsets[-1])
-            columns = self._sparse[Q.indices[stored]]
-            columns.data *= np.repeat(Q.data[stored], np.diff(columns.indptr))
-            terms = columns.data, columns.indices, columns.indptr[offsets - offsets[0]]
-            products[rows] += csr_array(terms, shape=products[rows].shape).toarray()
-        return products
+    def prepare(self, X: Samples) -> Samples:
+        return as_sparse_points(X)
+
+    @property
+    def points(self) -> Samples:
+        return self._points if self._points.has_canonical_format else self.prepare(self._points)
+
+    def _store(self, points: Samples) -> None:
+        self._points, self._longest_row = points, _longest_row(points)
+        by_column = points.tocsc()
+        by_column.sum_duplicates()
+        values = self._index_values(by_column)
+        offsets, ids, _ = _compressed(by_column)
+        common = np.flatnonzero(np.diff(offsets) >= DENSE_SHARE * len(self))
+        slots = np.full(points.shape[1], -1, np.int64)
+        slots[common] = np.arange(len(common))
+        dense = np.zeros((len(common), len(self)))
+        for column, start, stop in zip(dense, offsets[common], offsets[common + 1], strict=True):
+            column[ids[start:stop]] = values[start:stop]
+        self._columns = (offsets, ids, values), slots, dense
+
+    @abstractmethod
+    def _index_values(self, by_column: Samples) -> NDArray:
+        """Return the stored values as they are to be multiplied."""
+
+    def _count_terms(self, Q: Samples) -> int:
+        return max(self._longest_row, _longest_row(Q), 1)
+
+
+class SparseMinkowskiSearch(SparseSearch):
+    """p is 1 or 2. Shared columns rule rows out; direct differences rank the survivors."""
+
+    def __init__(self, X: Samples, p: float, axis_scales: NDArray | None) -> None:
+        self._p, self._scales = p, axis_scales
+        super().__init__(X)
+
+    def _index_values(self, by_column: Samples) -> NDArray:
+        if not self._points.has_canonical_format:
+            self._points = by_column.tocsr()  # which is much quicker than sorting each row
+        self._rows = _compressed(self._points)
+        values = by_column.data
+        if self._scales is not None:
+            values = values * self._scales[_owners(by_column)]
+        self._norms = check_norms(_norms(values, by_column.indices, len(self), self._p))
+        return values
+
+    def _compare(self, Q: Samples) -> all_pairs.Comparison:
+        offsets, columns, values = queries = _compressed(Q)
+        if self._scales is not None:
+            values = values * self._scales[columns]
+        norms = check_norms(_norms(values, _owners(Q), Q.shape[0], self._p))
+        factors = offsets, columns, values if self._p == 1 else -2 * values
+        job = all_pairs.SparseDifferences(
+            factors, norms, self._columns, self._norms, self._count_terms(Q)
+        )
+        job.measure_by(queries, self._rows, self._scales, manhattan=self._p == 1)
+        return job
+
+
+class SparseCosineSearch(SparseSearch):
+    """1 - q.x on rows of unit length. An empty row is at distance 1 from every row."""
+
+    def _index_values(self, by_column: Samples) -> NDArray:
+        self._zeros = np.zeros(len(self))
+        return _to_unit_length(by_column.data, by_column.indices, len(self))
+
+    def _compare(self, Q: Samples) -> all_pairs.Comparison:
+        offsets, columns, values = _compressed(Q)
+        factors = offsets, columns, -_to_unit_length(values, _owners(Q), Q.shape[0])
+        return all_pairs.SparseCosines(
+            factors, np.ones(Q.shape[0]), self._columns, self._zeros, self._count_terms(Q)
+        )
+
+
+def _compressed(X: Samples) -> Compressed:
+    return np.asarray(X.indptr, np.int64), np.asarray(X.indices, np.int64), X.data
 
 
 def _longest_row(X: Samples) -> int:
     return int(np.diff(X.indptr).max())
 
 
-def _with_values(X: Samples, values: NDArray) -> Samples:
-    return csr_array((values, X.indices, X.indptr), shape=X.shape)
+def _owners(X: Samples) -> NDArray:
+    """Return the row of each stored value of a CSR matrix, or the column for CSC."""
+    return np.repeat(np.arange(len(X.indptr) - 1), np.diff(X.indptr))
 
 
-def _square_norms(X: Samples) -> NDArray:
+def _norms(values: NDArray, owners: NDArray, n_rows: int, p: float) -> NDArray:
+    """Return each row's sum of |value|^p."""
     with np.errstate(over="ignore"):
-        norms = _with_values(X, X.data**2) @ np.ones(X.shape[1])
-    # Sums and differences of two norms must stay finite too.
-    if norms.max() > FLOAT.max / 8:
-        raise ValueError("X is out of range: its squares overflow float64. Scale it down.")
-    return norms
+        terms = np.abs(values) if p == 1 else np.square(values)
+    return np.bincount(owners, terms, n_rows).astype(np.float64, copy=False)  # int if empty
 
 
-class SparseEuclideanSearch(BlockSearch):
-    """Dot products rule rows out; the survivors are ranked by their direct differences."""
-
-    def __init__(self, X: Samples, feature_weights: NDArray | None) -> None:
-        self._feature_weights = feature_weights
-        super().__init__(X)
-
-    def prepare(self, X: Samples) -> Samples:
-        return as_sparse_points(X)
-
-    def _store(self, points: Samples) -> None:
-        super()._store(points)
-        weighted = self._weighted(points)
-        self._cross_terms = DotProducts(-2 * weighted)
-        self._norms = _square_norms(weighted)
-
-    def _weighted(self, X: Samples) -> Samples:
-        if self._feature_weights is None:
-            return X
-        return _with_values(X, X.data * self._feature_weights[X.indices])
-
-    def _screen(self, Q: Samples) -> tuple[NDArray, NDArray]:
-        """Return |x|^2 - 2 q.x for all pairs, and the column of |q|^2."""
-        Q = self._weighted(Q)
-        screen = self._cross_terms(Q)
-        screen += self._norms
-        return screen, _square_norms(Q)[:, None]
-
-    def _margin(self, Q: Samples, norms: NDArray, squares: NDArray) -> NDArray:
-        """Bound twice the screen's error, for pairs whose squared distance is up to `squares`.
-
-        With at most m terms a row, the screen and the direct sum d^2 differ by less than
-        c (|q|^2 + |x|^2), where c = 4 (m + 4) eps. As |x|^2 <= 2 |q|^2 + 2 d^2, that is within
-        3 c (|q|^2 + d^2). Twice that, with room for the root's rounding, is under 8 c times.
-        """
-        n_terms = max(_longest_row(Q), _longest_row(self._points)) + 4
-        return 32 * n_terms * (FLOAT.eps * (norms + abs(squares)) + FLOAT.tiny)
-
-    def _candidates_for_k(self, Q: Samples, k: int) -> Pairs:
-        screen, norms = self._screen(Q)
-        kth = bound_kth(screen, k)
-        return self._measured(Q, pairs_up_to(screen, kth + self._margin(Q, norms, kth + norms)))
-
-    def _candidates_within(self, Q: Samples, radii: NDArray) -> Pairs:
-        screen, norms = self._screen(Q)
-        with np.errstate(over="ignore"):
-            limits = radii**2 - norms + self._margin(Q, norms, radii**2)
-        return self._measured(Q, pairs_up_to(screen, limits))
-
-    def _measured(self, Q: Samples, pairs: Pairs) -> Pairs:
-        """Overwrite the distances of `pairs` with those from direct differences."""
-        entries_a_pair = _longest_row(Q) + _longest_row(self._points) + 1
-        for some in row_slices(len(pairs.ids), CHUNK_ENTRIES // entries_a_pair):
-            differences = self._weighted(Q[pairs.rows[some]] - self._points[pairs.ids[some]])
-            sums = _square_norms(differences)
-            if differences[sums < FLOAT.tiny].count_nonzero():
-                raise ValueError("X is out of range: its squares underflow float64. Scale it up.")
-            pairs.distances[some] = np.sqrt(sums)
-        return pairs
-
-
-class SparseCosineSearch(BlockSearch):
-    """1 - q.x on rows of unit length. An empty row is at distance 1 from every row."""
-
-    def prepare(self, X: Samples) -> Samples:
-        return as_sparse_points(X)
-
-    def _store(self, points: Samples) -> None:
-        super()._store(points)
-        self._cosines = DotProducts(_unit_rows(points))
-
-    def _distances(self, Q: Samples) -> NDArray:
-        cosines = self._cosines(_unit_rows(Q))
-        distances = np.subtract(1, cosines, out=cosines)
-        return distances.clip(0, 2, out=distances)
-
-
-def _unit_rows(X: Samples) -> Samples:
-    lengths = np.diff(X.indptr)
-    # Scaling each row by a power of two is exact, and keeps its squares in range.
-    _, exponents = np.frexp(abs(X).max(axis=1).toarray().ravel())
-    X = _with_values(X, np.ldexp(X.data, -np.repeat(exponents, lengths)))
-    norms = np.sqrt(_square_norms(X))
-    return _with_values(X, X.data / np.repeat(np.where(norms > 0, norms, 1), lengths))
+def _to_unit_length(values: NDArray, owners: NDArray, n_rows: int) -> NDArray:
+    squares = _norms(values, owners, n_rows, 2)
+    if not ((squares > SAFE_SUMS[0]) & (squares < SAFE_SUMS[1])).all():
+        # Scaling a row by a power of two changes no digit of the result.
+        largest = np.zeros(n_rows)
+        np.maximum.at(largest, owners, np.abs(values))
+        values = np.ldexp(values, -np.frexp(largest)[1].take(owners))
+        squares = _norms(values, owners, n_rows, 2)
+    return values / np.sqrt(np.where(squares > 0, squares, 1)).take(owners)
