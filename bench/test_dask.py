@@ -1,5 +1,9 @@
-"""The overhead of sharding: two worker processes against one index on two threads."""
+"""Two worker processes, beside a SciPy tree for each chunk on the same cluster.
 
+The notes give the time of one index on two threads, which shows the overhead of sharding.
+"""
+
+import functools
 import os
 from unittest import mock
 
@@ -7,16 +11,21 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster, wait
+from distributed import Client, LocalCluster, futures_of, wait
+from scipy.sparse import hstack
+from scipy.spatial import cKDTree
 
 import vicinal
 from vicinal.dask import ShardedIndex
+from vicinal.harness.clock import format_seconds, seconds_of
 
 WORKERS = 2
 SHARDS = 8
 SHARD_POINTS = 500_000
-QUERIES = np.random.default_rng(1).random((200_000, 3))
+QUERIES = np.random.default_rng(1).random((100_000, 3))
 RADIUS = 0.008  # About 9 hits a query.
+PEER = "a SciPy tree a chunk"
+PEER_SAMPLE = 4  # Its searches for the nearest take seconds, so it answers one query in this many.
 
 
 @pytest.fixture(scope="module")
@@ -39,41 +48,94 @@ def make_chunk(layout, block_id):
     return points
 
 
+class TreePerChunk:
+    """What a user of SciPy would write: ask every chunk's tree, and merge the answers."""
+
+    def __init__(self, client, spread):
+        self.client = client
+        build = functools.partial(cKDTree, balanced_tree=False, compact_nodes=False)
+        chunks = sorted(futures_of(spread), key=lambda chunk: chunk.key)
+        self.trees = client.map(build, chunks, pure=False)
+        wait(self.trees)
+
+    def _ask(self, search, Q):
+        # Pinned, or Dask would copy the trees between the workers.
+        homes = self.client.who_has(self.trees)
+        asked = [
+            self.client.submit(search, tree, Q, pure=False, workers=homes[tree.key])
+            for tree in self.trees
+        ]
+        return self.client.gather(asked)
+
+    def query(self, Q, k):
+        answers = self._ask(lambda tree, Q: tree.query(Q, range(1, k + 1)), np.atleast_2d(Q))
+        distances = np.hstack([found for found, _ in answers])
+        ids = np.hstack([ids + n * SHARD_POINTS for n, (_, ids) in enumerate(answers)])
+        order = distances.argsort(axis=1)[:, :k]
+        return np.take_along_axis(distances, order, 1), np.take_along_axis(ids, order, 1)
+
+    def query_radius(self, Q, r):
+        def search(tree, Q):
+            return cKDTree(Q).sparse_distance_matrix(tree, r, output_type="coo_matrix").tocsr()
+
+        return hstack(self._ask(search, Q))
+
+
 @pytest.fixture(scope="module", params=["tiled", "shuffled"])
 def case(request, client):
-    """The points on the workers and in this process, and an index of each."""
+    """The points on the workers and in this process, and the three ways to search them."""
     chunks = (SHARD_POINTS,) * SHARDS, (3,)
     spread = da.map_blocks(make_chunk, request.param, chunks=chunks, meta=QUERIES[:0]).persist()
     wait(spread)
     points = spread.compute()
-    return spread, points, ShardedIndex(spread), vicinal.build_index(points, workers=WORKERS)
+    single = vicinal.build_index(points, workers=WORKERS)
+    return spread, points, ShardedIndex(spread), TreePerChunk(client, spread), single
 
 
-def test_build(race, case):
-    spread, points, _, _ = case
-    single = {"one index": lambda: vicinal.build_index(points, workers=WORKERS)}
-    race(lambda: ShardedIndex(spread), single)
+@pytest.fixture
+def race_sharding(race):
+    def run(ours, peer, single, scale=1):
+        note = f"one index: {format_seconds(min(seconds_of(single) for _ in range(3)))}"
+        race(ours, {PEER: peer}, scale={PEER: scale}, note=note)
+
+    return run
 
 
-SEARCHES = {
-    "one query": lambda index, Q: index.query(Q[0], 10),
-    "k = 1": lambda index, Q: index.query(Q, 1),
-    "k = 10": lambda index, Q: index.query(Q, 10),
-    "radius": lambda index, Q: index.query_radius(Q, RADIUS),
-}
+def test_build(race_sharding, client, case):
+    spread, points, *_ = case
+    race_sharding(
+        lambda: ShardedIndex(spread),
+        lambda: TreePerChunk(client, spread),
+        lambda: vicinal.build_index(points, workers=WORKERS),
+    )
 
 
-@pytest.mark.parametrize("search", SEARCHES)
-def test_numpy_queries(race, case, search):
-    run, (*_, sharded, single) = SEARCHES[search], case
-    race(lambda: run(sharded, QUERIES), {"one index": lambda: run(single, QUERIES)})
+def test_one_query(race_sharding, case):
+    race_sharding(*(functools.partial(index.query, QUERIES[0], 10) for index in case[2:]))
 
 
-def test_dask_queries(race, case):
-    *_, sharded, single = case
+@pytest.mark.parametrize("k", [1, 10])
+def test_numpy_queries(race_sharding, case, k):
+    *_, sharded, trees, single = case
+    assert np.array_equal(trees.query(QUERIES[:9], k)[1], sharded.query(QUERIES[:9], k)[1])
+    race_sharding(
+        lambda: sharded.query(QUERIES, k),
+        lambda: trees.query(QUERIES[::PEER_SAMPLE], k),
+        lambda: single.query(QUERIES, k),
+        PEER_SAMPLE,
+    )
+
+
+def test_radius(race_sharding, case):
+    race_sharding(*(functools.partial(index.query_radius, QUERIES, RADIUS) for index in case[2:]))
+
+
+def test_dask_queries(race_sharding, case):
+    *_, sharded, trees, single = case
     lazy = da.from_array(QUERIES, (len(QUERIES) // WORKERS, 3)).persist()
-    race(
+    race_sharding(
         lambda: dask.compute(*sharded.query(lazy, 10)),
-        {"one index": lambda: single.query(QUERIES, 10)},
-        note="k = 10",
+        lambda: trees.query(lazy[::PEER_SAMPLE].compute(), 10),
+        lambda: single.query(QUERIES, 10),
+        PEER_SAMPLE,
     )

@@ -1,13 +1,20 @@
 """The estimators beside scikit-learn's, both with default arguments, and beside the bare search."""
 
 import functools
+import re
+from pathlib import Path
 
 import datasets
 import numpy as np
+import pandas as pd
 import pytest
+import scipy
+import sklearn
 from scipy.sparse import csr_matrix
+from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.datasets import load_iris
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import vicinal
 
@@ -30,6 +37,10 @@ def table(name):
     order = np.random.default_rng(0).permutation(len(X))
     train, test = np.split(order, [len(X) * 4 // 5])
     return X[train], arrays["y"][train], X[test]
+
+
+def as_frame(rows):
+    return pd.DataFrame(rows).add_prefix("x")
 
 
 def lidar(n_rows):
@@ -99,11 +110,57 @@ def test_haversine(race_libraries):
     race_libraries(lambda lib: lib.NearestNeighbors(metric="haversine").fit(X).kneighbors(Q), 10)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
 def test_sparse_rows(race_libraries, metric):
     X, y, Q = table("optdigits")
     X, Q = csr_matrix(X * (X > 12)), csr_matrix(Q * (Q > 12))
     race_libraries(lambda lib: lib.KNeighborsClassifier(metric=metric).fit(X, y).predict(Q))
+
+
+@functools.cache
+def tf_idf():
+    """Real text that is always at hand: the docstrings of SciPy and scikit-learn."""
+    folders = (Path(library.__file__).parent for library in (scipy, sklearn))
+    sources = (path.read_text("utf-8") for folder in folders for path in folder.rglob("*.py"))
+    found = {text for source in sources for text in re.findall(r'(?s)"""(.*?)"""', source)}
+    texts = np.array(sorted(text for text in found if len(text) > 100), dtype=object)
+    return TfidfVectorizer().fit_transform(np.random.default_rng(0).permutation(texts))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_text(race_libraries, metric):
+    X, Q = tf_idf()[1000:], tf_idf()[:1000]
+    race_libraries(lambda lib: lib.NearestNeighbors(metric=metric).fit(X).kneighbors(Q))
+
+
+@pytest.mark.parametrize(
+    "metric", ["braycurtis", "canberra", "correlation", "jaccard", "nan_euclidean"]
+)
+def test_rarer_metrics(race_libraries, metric):
+    X, y, Q = table("optdigits")
+    if metric == "jaccard":
+        X, Q = X > 7, Q > 7
+    if metric == "nan_euclidean":
+        X, Q = (np.where(rows == 5, np.nan, rows) for rows in (X, Q))
+    race_libraries(lambda lib: lib.KNeighborsClassifier(metric=metric).fit(X, y).predict(Q[:500]))
+
+
+@pytest.mark.parametrize("form", ["matrix", "graph"])
+def test_precomputed(race_libraries, form):
+    X, y, Q = table("optdigits")
+    if form == "matrix":
+        X, Q = cdist(X, X), cdist(Q, X)
+    else:
+        X, Q = map(vicinal.KNeighborsTransformer(n_neighbors=30).fit(X).transform, (X, Q))
+    race_libraries(lambda lib: lib.KNeighborsClassifier(metric="precomputed").fit(X, y).predict(Q))
+
+
+@pytest.mark.parametrize("form", [np.asarray, as_frame], ids=["array", "DataFrame"])
+def test_one_row_a_call(race, form):
+    X, y, Q = table("pendigits")
+    ours, theirs = (lib.KNeighborsClassifier().fit(form(X), y) for lib in (vicinal, neighbors))
+    row = form(Q[:1])
+    race(lambda: ours.predict(row), {"scikit-learn": lambda: theirs.predict(row)})
 
 
 @pytest.mark.parametrize("name", ["letter", "usps", "gaussian 32-D"])

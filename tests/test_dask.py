@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 from numpy.testing import assert_array_equal
 
 import vicinal
-from vicinal.dask import ShardedIndex, sharded
+from vicinal.dask import ShardedIndex, routing, sharded
 from vicinal.dask.shard import Shard
 
 R = np.random.default_rng
@@ -133,6 +133,17 @@ def test_hard_data(X):
     assert_answers_as_one_index(X, (110, -1), np.vstack([X[::9], X[::9] + 0.5]), k=130)
 
 
+@numpy_or_dask
+@pytest.mark.parametrize("spare", [0, routing.SPARE_DEVIATIONS])
+def test_overlapping_shards_are_asked_again_if_their_share_runs_out(monkeypatch, spare, lazy):
+    monkeypatch.setattr(routing, "FEW_NEIGHBORS", 0)
+    monkeypatch.setattr(routing, "SPARE_DEVIATIONS", spare)
+    X = R(0).integers(0, 12, (600, 2)).astype(float)
+    X[100:130] = 5  # one shard holds all the neighbours of some queries
+    Q = R(1).integers(-4, 28, (90, 2)) / 2
+    assert_answers_as_one_index(X, ((100, 0, 100, 3, 197, 100, 100), 2), Q, lazy, k=20)
+
+
 def test_a_tie_on_a_shards_very_corner_goes_to_the_lowest_id():
     """The bound on a shard, summed in NumPy's order, must not pass the core's sum to that point."""
     for corner in R(0).random((30, 20)):
@@ -162,7 +173,7 @@ def test_shapes_and_padding(lazy, n, shape):
 
 
 def test_numpy_queries_go_in_batches(monkeypatch):
-    monkeypatch.setattr(sharded, "BATCH_BYTES", 500)
+    monkeypatch.setattr(sharded, "GRAPH_BYTES", 500)
     assert_answers_as_one_index(strips(), (300, 2), R(1).random((70, 2)))
 
 

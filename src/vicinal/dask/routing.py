@@ -1,8 +1,10 @@
 """Which queries each shard must see, judged by the shards' bounding boxes."""
 
+import math
 import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,54 +13,105 @@ from vicinal.index.validation import as_sizes, as_table
 
 # NumPy's powers and order of summation round differently from the core's, by far less than this.
 ROUNDING_MARGIN = 1e-9
+# Shards that overlap share a query's neighbours. Each is asked for its share, and this many
+# standard deviations more...
+SPARE_DEVIATIONS = 2.5
+# ...unless all k from each come to so few that a second round would cost more.
+FEW_NEIGHBORS = 50_000
 
 
+class Request(NamedTuple):
+    """A shard's part of a plan."""
+
+    queries: np.ndarray
+    limits: np.ndarray
+    depth: int
+
+
+@dataclass
 class Plan:
-    """Queries, the largest sum that each one wants, and by shard number the rows to ask."""
+    """Queries, the largest sum that each one wants, and by shard number the rows to ask.
 
-    def __init__(self, queries: np.ndarray, limits: np.ndarray, rows: dict[int, Any]) -> None:
-        self.queries, self.limits = queries, limits
-        self.rows = {number: asked for number, asked in rows.items() if len(asked)}
+    A search for the nearest asks each shard for `depth` neighbours, to merge with those `known`.
+    """
+
+    queries: np.ndarray
+    limits: np.ndarray
+    rows: dict[int, np.ndarray]
+    depth: int = 0
+    known: np.ndarray | None = None
 
     def __sizeof__(self) -> int:
-        return sum(array.nbytes for array in (self.queries, self.limits, *self.rows.values()))
+        arrays = self.queries, self.limits, self.known, *self.rows.values()
+        return sum(array.nbytes for array in arrays if array is not None)
 
-    def request(self, number: int) -> tuple[np.ndarray, np.ndarray] | None:
+    def request(self, number: int) -> Request | None:
         rows = self.rows.get(number)
-        return None if rows is None else (self.queries.take(rows, axis=0), self.limits[rows])
+        if rows is None:
+            return None
+        if len(rows) == len(self.queries):
+            return Request(self.queries, self.limits, self.depth)
+        return Request(self.queries.take(rows, axis=0), self.limits[rows], self.depth)
+
+
+def _rows_where(wanted: Iterable[tuple[int, np.ndarray]]) -> dict[int, np.ndarray]:
+    return {number: np.flatnonzero(mask) for number, mask in wanted if mask.any()}
+
+
+def _depth(k: int, n_queries: int, n_asked: int) -> int:
+    if n_asked * k <= FEW_NEIGHBORS:
+        return k
+    share = k * n_queries / n_asked
+    return min(k, math.ceil(share + SPARE_DEVIATIONS * math.sqrt(share)))
 
 
 class Router:
-    """`boxes` has shape (n_shards, 2, dims): corners, in the metric's transformed coordinates."""
+    """Knows each shard's first id, and its box: corners in the metric's transformed coordinates.
 
-    def __init__(self, boxes: np.ndarray, metric: Metric) -> None:
-        self.boxes, self.metric = boxes, metric
+    `boxes` has shape (n_shards, 2, dims).
+    """
+
+    def __init__(self, boxes: np.ndarray, first_ids: list[int], metric: Metric) -> None:
+        self.boxes, self.first_ids, self.metric = boxes, first_ids, metric
 
     def to_all_in_reach(self, queries: Any, radii: Any, name: str, radii_name: str) -> Plan:
         queries, limits = self._checked(queries, radii, name, radii_name)
-        rows = {n: np.flatnonzero(bound <= limits) for n, bound in self._bounds(queries, name)}
-        return Plan(queries, limits, rows)
+        wanted = ((number, bound <= limits) for number, bound in self._bounds(queries, name))
+        return Plan(queries, limits, _rows_where(wanted))
 
-    def to_nearest(self, queries: Any, radii: Any, name: str, radii_name: str) -> Plan:
+    def to_nearest(self, k: int, queries: Any, radii: Any, name: str, radii_name: str) -> Plan:
+        """The shards that are nearest to each query: several, where their boxes overlap."""
         queries, limits = self._checked(queries, radii, name, radii_name)
-        least, nearest = np.full(len(queries), np.inf), np.full(len(queries), -1)
-        # Equally near shards take turns, or boxes that overlap would leave one with all the work.
-        turn = np.arange(len(queries)) % max(len(self.boxes), 1)
-        for number, bound in self._bounds(queries, name):
-            nearest[(bound < least) | ((bound == least) & (turn >= number))] = number
+        least = limits.copy()
+        for _, bound in self._bounds(queries, name):
             np.minimum(least, bound, out=least)
-        nearest[least > limits] = -1
-        rows = {number: np.flatnonzero(nearest == number) for number in range(len(self.boxes))}
-        return Plan(queries, limits, rows)
+        rows = _rows_where((n, bound <= least) for n, bound in self._bounds(queries, name))
+        return Plan(queries, limits, rows, _depth(k, len(queries), sum(map(len, rows.values()))))
 
     def to_the_rest(self, first: Plan, best: np.ndarray) -> Plan:
-        """The shards not yet asked that could hold a better point, or an equal with a lower id."""
+        """The shards that could hold a better point, or an equal with a lower id.
+
+        One that was asked can do so only if all of a short answer is among the best. It is asked
+        again, and that answer is forgotten.
+        """
+        k, known = best.shape[1], best
         limits = np.minimum(first.limits, best[:, -1].real)
-        rows = {}
-        for number, bound in self._bounds(first.queries, "Q"):
+        if first.depth < k:
+            owners = np.searchsorted(self.first_ids, best.imag, side="right") - 1
+            owners[best.real == np.inf] = -1
+            known = best.copy()
+
+        def wanted(number: int, bound: np.ndarray) -> np.ndarray:
             bound[first.rows.get(number, [])] = np.nan
-            rows[number] = np.flatnonzero(bound <= limits)
-        return Plan(first.queries, limits, rows)
+            if first.depth < k:
+                own = owners == number
+                again = np.flatnonzero(np.count_nonzero(own, axis=1) == first.depth)
+                known[again] = np.where(own[again], np.inf, known[again])
+                bound[again] = -np.inf
+            return bound <= limits
+
+        rows = _rows_where((n, wanted(n, bound)) for n, bound in self._bounds(first.queries, "Q"))
+        return Plan(first.queries, limits, rows, k, known)
 
     def _checked(self, queries: Any, radii: Any, name: str, radii_name: str) -> tuple[Any, Any]:
         queries = as_table(queries, name)

@@ -5,14 +5,19 @@ from typing import Any
 
 import dask
 from dask.delayed import Delayed
-from distributed import Client
+from distributed import Client, Future, futures_of
 
+from vicinal.dask.merging import Answers
 from vicinal.dask.placement import SearchesStayAtShards
-from vicinal.dask.routing import Plan
-from vicinal.dask.shard import Answers, Shard
+from vicinal.dask.routing import Plan, Request
+from vicinal.dask.shard import Shard
 
 # Answers fetched at a time, which bounds the caller's memory when every shard is asked.
 ANSWERS_A_FETCH = 32
+# NumPy queries travel inside task graphs, which Dask wants to be under 10 MB.
+GRAPH_BYTES = 8_000_000
+
+Method = Callable[[Shard, Request], Any]
 
 
 def keep_searches_at_shards(client: Client) -> None:
@@ -24,9 +29,9 @@ def box_of_shard(shard: Shard) -> Any:
     return shard.box
 
 
-def answer_request(shard: Shard, method: Callable[..., Any], request: Any, *args: Any) -> Any:
+def answer_request(shard: Shard, request: Request, method: Method) -> Any:
     try:
-        return method(shard, *request, *args)
+        return method(shard, request)
     except (ValueError, MemoryError) as error:
         error.add_note(
             f"Ids count from the start of {shard.name}, and rows among those sent there."
@@ -34,11 +39,9 @@ def answer_request(shard: Shard, method: Callable[..., Any], request: Any, *args
         raise
 
 
-def answer_plan(
-    shard: Shard, method: Callable[..., Any], plan: Plan, number: int, *args: Any
-) -> Any:
+def answer_plan(shard: Shard, plan: Plan, number: int, method: Method) -> Any:
     request = plan.request(number)
-    return None if request is None else answer_request(shard, method, request, *args)
+    return None if request is None else answer_request(shard, request, method)
 
 
 def _asked(*answers: Any) -> Answers:
@@ -54,16 +57,28 @@ class Now:
     def step(self, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
-    def ask(self, plan: Plan, method: Callable[..., Any], *args: Any) -> Iterator[tuple[int, Any]]:
-        call, numbers = dask.delayed(answer_request), list(plan.rows)
-        tasks = [
-            call(self.shards[n], method, plan.request(n), *args).persist(scheduler=self.client)
-            for n in numbers
-        ]
-        for start in range(0, len(tasks), ANSWERS_A_FETCH):
-            part = slice(start, start + ANSWERS_A_FETCH)
-            answers = dask.compute(*tasks[part], scheduler=self.client)
-            yield from zip(numbers[part], answers, strict=True)
+    def ask(self, plan: Plan, method: Method) -> Iterator[tuple[int, Any]]:
+        numbers = list(plan.rows)
+        if self.client is None:
+            call = dask.delayed(answer_request)
+            tasks = [call(self.shards[n], plan.request(n), method) for n in numbers]
+            yield from zip(numbers, dask.compute(*tasks), strict=True)
+        elif numbers:
+            futures = self._submit(self.client, plan, method)
+            for start in range(0, len(futures), ANSWERS_A_FETCH):
+                part = slice(start, start + ANSWERS_A_FETCH)
+                yield from zip(numbers[part], self.client.gather(futures[part]), strict=True)
+
+    def _submit(self, client: Client, plan: Plan, method: Method) -> list[Future]:
+        """Send the tasks in as few messages as hold them: each costs the scheduler milliseconds."""
+        shards = [futures_of(self.shards[number])[0] for number in plan.rows]
+        requests = [plan.request(number) for number in plan.rows]
+        largest = plan.queries.nbytes + plan.limits.nbytes
+        largest = largest * max(map(len, plan.rows.values())) // len(plan.queries)
+        batch_size = max(GRAPH_BYTES // largest, 1)
+        return client.map(
+            answer_request, shards, requests, method=method, pure=False, batch_size=batch_size
+        )
 
 
 class Later:
@@ -75,8 +90,8 @@ class Later:
     def step(self, function: Callable[..., Any], *args: Any) -> Any:
         return dask.delayed(function)(*args)
 
-    def ask(self, plan: Any, method: Callable[..., Any], *args: Any) -> Any:
+    def ask(self, plan: Any, method: Method) -> Any:
         call = dask.delayed(answer_plan)
-        tasks = [call(shard, method, plan, n, *args) for n, shard in enumerate(self.shards)]
+        tasks = [call(shard, plan, n, method) for n, shard in enumerate(self.shards)]
         # Inside a list, Dask would rewrite the tasks' graphs and drop their hold on the shards.
         return self.step(_asked, *tasks)

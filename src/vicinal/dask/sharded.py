@@ -9,16 +9,13 @@ import dask.array as da
 import numpy as np
 from distributed import Client, futures_of
 
-from vicinal.dask import shard
+from vicinal.dask import merging
 from vicinal.dask.routing import Router
-from vicinal.dask.scheduling import Later, Now, box_of_shard, keep_searches_at_shards
+from vicinal.dask.scheduling import GRAPH_BYTES, Later, Now, box_of_shard, keep_searches_at_shards
 from vicinal.dask.shard import Shard
 from vicinal.index import build_index
 from vicinal.index.metrics import centre_sample
 from vicinal.index.validation import as_floats, as_points, as_sizes, check_k
-
-# NumPy queries travel inside task graphs, which Dask wants to be under 10 MB.
-BATCH_BYTES = 8_000_000
 
 
 class ShardedIndex:
@@ -72,7 +69,8 @@ class ShardedIndex:
         if self._client is not None:
             keep_searches_at_shards(self._client)
         boxes = dask.compute(*map(dask.delayed(box_of_shard), self._shards), scheduler=client)
-        self._router = Router(np.reshape(boxes, (-1, 2, metric.dims)), metric)
+        first_ids = sorted(set(starts) - {self._count})
+        self._router = Router(np.reshape(boxes, (-1, 2, metric.dims)), first_ids, metric)
 
     def __len__(self) -> int:
         return self._count
@@ -84,7 +82,7 @@ class ShardedIndex:
     def query(self, Q: Any, k: int = 1, *, max_distance: Any = math.inf) -> tuple[Any, Any]:
         """Find the k nearest points to each query.
 
-        Each query goes to the nearest shard, then to those that its k-th distance there reaches.
+        Each query goes to the nearest shards, then to those that its k-th distance reaches.
 
         Parameters
         ----------
@@ -102,11 +100,11 @@ class ShardedIndex:
         kept = max(min(k, len(self)), 1)
 
         def search(way: Now | Later, *batch: Any) -> Any:
-            first = way.step(self._router.to_nearest, *batch)
-            best = way.step(shard.merge_nearest, first, way.ask(first, Shard.nearest, k), kept)
+            first = way.step(self._router.to_nearest, kept, *batch)
+            best = way.step(merging.merge_nearest, first, way.ask(first, Shard.nearest), kept)
             rest = way.step(self._router.to_the_rest, first, best)
-            best = way.step(shard.merge_nearest, rest, way.ask(rest, Shard.nearest, k), kept, best)
-            return way.step(shard.unpack_nearest, best, self.metric, k, len(self))
+            best = way.step(merging.merge_nearest, rest, way.ask(rest, Shard.nearest), kept)
+            return way.step(merging.unpack_nearest, best, self.metric, k, len(self))
 
         parts, sizes, shape = self._in_batches(search, Q, max_distance, "max_distance")
         distances = _joined([part[0] for part in parts], sizes, shape, (k,), np.float64)
@@ -136,11 +134,11 @@ class ShardedIndex:
         def search(way: Now | Later, *batch: Any) -> Any:
             plan = way.step(self._router.to_all_in_reach, *batch)
             answers = way.ask(plan, Shard.within)
-            return way.step(shard.merge_hits, plan, answers, self.metric, len(self))
+            return way.step(merging.merge_hits, plan, answers, self.metric, len(self))
 
         parts, _, _ = self._in_batches(search, Q, r, "r")
         is_lazy = dask.is_dask_collection(Q)
-        return (dask.delayed(shard.join_hits) if is_lazy else shard.join_hits)(*parts)
+        return (dask.delayed(merging.join_hits) if is_lazy else merging.join_hits)(*parts)
 
     def count_radius(self, Q: Any, r: Any) -> Any:
         """Count the points that `query_radius` would find, as an array of shape ``Q.shape[:-1]``.
@@ -150,7 +148,7 @@ class ShardedIndex:
 
         def search(way: Now | Later, *batch: Any) -> Any:
             plan = way.step(self._router.to_all_in_reach, *batch)
-            return way.step(shard.merge_counts, plan, way.ask(plan, Shard.count))
+            return way.step(merging.merge_counts, plan, way.ask(plan, Shard.count))
 
         return _joined(*self._in_batches(search, Q, r, "r"), (), np.int64)
 
@@ -191,7 +189,7 @@ def _in_known_rows(X: da.Array, client: Client | None) -> da.Array:
 
 
 def _batch_sizes(Q: np.ndarray) -> tuple[int, ...]:
-    size = max(BATCH_BYTES // (Q.shape[1] * Q.itemsize + 8), 1)
+    size = max(GRAPH_BYTES // (Q.shape[1] * Q.itemsize + 8), 1)
     return tuple(min(size, len(Q) - start) for start in range(0, len(Q) or 1, size))
 
 
