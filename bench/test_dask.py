@@ -22,10 +22,8 @@ from vicinal.harness.clock import format_seconds, seconds_of
 WORKERS = 2
 SHARDS = 8
 SHARD_POINTS = 500_000
-QUERIES = np.random.default_rng(1).random((100_000, 3))
+QUERIES = np.random.default_rng(1).random((25_000, 3))
 RADIUS = 0.008  # About 9 hits a query.
-PEER = "a SciPy tree a chunk"
-PEER_SAMPLE = 4  # Its searches for the nearest take seconds, so it answers one query in this many.
 
 
 @pytest.fixture(scope="module")
@@ -94,9 +92,9 @@ def case(request, client):
 
 @pytest.fixture
 def race_sharding(race):
-    def run(ours, peer, single, scale=1):
+    def run(ours, peer, single):
         note = f"one index: {format_seconds(min(seconds_of(single) for _ in range(3)))}"
-        race(ours, {PEER: peer}, scale={PEER: scale}, note=note)
+        race(ours, {"a SciPy tree a chunk": peer}, note=note)
 
     return run
 
@@ -116,14 +114,9 @@ def test_one_query(race_sharding, case):
 
 @pytest.mark.parametrize("k", [1, 10])
 def test_numpy_queries(race_sharding, case, k):
-    *_, sharded, trees, single = case
+    *_, sharded, trees, _ = case
     assert np.array_equal(trees.query(QUERIES[:9], k)[1], sharded.query(QUERIES[:9], k)[1])
-    race_sharding(
-        lambda: sharded.query(QUERIES, k),
-        lambda: trees.query(QUERIES[::PEER_SAMPLE], k),
-        lambda: single.query(QUERIES, k),
-        PEER_SAMPLE,
-    )
+    race_sharding(*(functools.partial(index.query, QUERIES, k) for index in case[2:]))
 
 
 def test_radius(race_sharding, case):
@@ -135,7 +128,6 @@ def test_dask_queries(race_sharding, case):
     lazy = da.from_array(QUERIES, (len(QUERIES) // WORKERS, 3)).persist()
     race_sharding(
         lambda: dask.compute(*sharded.query(lazy, 10)),
-        lambda: trees.query(lazy[::PEER_SAMPLE].compute(), 10),
+        lambda: trees.query(lazy.compute(), 10),
         lambda: single.query(QUERIES, 10),
-        PEER_SAMPLE,
     )

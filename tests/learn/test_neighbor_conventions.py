@@ -22,6 +22,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import vicinal
 from vicinal import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
+from vicinal.learn.metrics import OWN_SEARCHES
 
 X, Y, Q = tied_table()
 
@@ -225,3 +226,30 @@ def test_a_failed_fit_does_not_pair_new_labels_with_old_rows():
         model.fit(X * np.nan, Y[::-1])
     with pytest.raises(NotFittedError):
         model.predict(Q)
+
+
+def test_a_failed_fit_does_not_pair_old_densities_with_new_rows():
+    graph = vicinal.KNeighborsTransformer(n_neighbors=25).fit_transform(X)
+    detector = vicinal.LocalOutlierFactor(metric="precomputed", novelty=True).fit(graph)
+    with pytest.raises(ValueError, match="must store"):
+        detector.fit(vicinal.KNeighborsTransformer().fit_transform(X[::-1]))
+    with pytest.raises(NotFittedError):
+        detector.predict(graph)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("options", "form"),
+    [
+        *(({"metric": name}, np.asarray) for name in OWN_SEARCHES),
+        *(({"metric": name}, csr_matrix) for name in ("l1", "l2", "cosine")),
+        ({"p": 0.5}, np.asarray),
+        ({"metric": "sqeuclidean"}, np.asarray),
+    ],
+)
+def test_every_search_grows_and_pickles(options, form):
+    grown = KNeighborsRegressor(**options).fit(form(X[:70]), Y[:70])
+    grown = pickle.loads(pickle.dumps(grown)).partial_fit(form(X[70:]), Y[70:])
+    whole = KNeighborsRegressor(**options).fit(form(X), Y)
+    assert_array_equal(grown.kneighbors(Q), whole.kneighbors(Q))
+    assert_array_equal(grown.kneighbors(), whole.kneighbors())

@@ -1,7 +1,9 @@
 """What every estimator of neighbours shares: fitting a search, and scikit-learn's queries of it."""
 
+import contextlib
 import functools
 import inspect
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -125,6 +127,15 @@ class NeighborsBase(BaseEstimator):
         self._metric = Metric.resolve(name, params, self.feature_weights, X.shape[1])
         self._search = self._metric.search(X, self.algorithm, self._workers)
         self.effective_metric_, self.effective_metric_params_ = name, params
+
+    @contextlib.contextmanager
+    def _finishing_fit(self) -> Iterator[None]:
+        """For the steps after `_fit_search`: if one fails, the estimator is left unfitted."""
+        try:
+            yield
+        except BaseException:
+            del self._search
+            raise
 
     def _check_queries(self, X: Any) -> Samples | None:
         self._check_fitted()

@@ -93,18 +93,23 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         """Compute the factor of each row of X. y is ignored."""
         X = self._start_fit(X)
         self._fit_search(X)
+        with self._finishing_fit():
+            self._fit_factors(_score_type(X))
+        return self
+
+    def _fit_factors(self, score_type: type) -> None:
         n_samples = self.n_samples_fit_
         self.n_neighbors_ = max(1, min(self.n_neighbors, n_samples - 1))
         if self.n_neighbors > n_samples:
             warnings.warn(
                 f"n_neighbors={self.n_neighbors} is more than the {n_samples} rows of X; "
                 f"using {self.n_neighbors_}",
-                stacklevel=2,
+                stacklevel=3,
             )
         distances, ids = self.kneighbors(None, self.n_neighbors_)
         self._k_distances = distances[:, -1].copy()
         self._densities = self._reachability_densities(distances, ids)
-        scores: NDArray = self._scores(self._densities, ids).astype(_score_type(X), copy=False)
+        scores: NDArray = self._scores(self._densities, ids).astype(score_type, copy=False)
         self.negative_outlier_factor_ = scores
         self.offset_ = (
             AUTO_OFFSET
@@ -115,9 +120,8 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
             warnings.warn(
                 "some rows of X repeat more than n_neighbors times, so the factors of rows near "
                 "them are huge. Raise n_neighbors, or drop the duplicates.",
-                stacklevel=2,
+                stacklevel=3,
             )
-        return self
 
     @_only_with(novelty=False)
     def fit_predict(self, X: Any, y: None = None) -> NDArray:

@@ -55,11 +55,8 @@ class K1Selection(KNeighborsPredictor):
         k1s = self._check_k1s(len(y))
         self._fit_targets(y)
         self._fit_search(X)
-        try:
+        with self._finishing_fit():
             self._choose(k1s, self._validate(X, y, groups, k1s))
-        except BaseException:
-            del self._search  # with no k1 there is nothing to predict with
-            raise
         return self
 
     def _default_k(self) -> int:
