@@ -13,7 +13,7 @@ import numpy as np
 from vicinal.dask.routing import Plan
 from vicinal.index import Hits
 from vicinal.index.metrics import Metric
-from vicinal.index.queries import allocate
+from vicinal.index.results import allocate, offsets_of
 
 # Each shard that was asked, by number, with its answer.
 Answers = Iterable[tuple[int, Any]]
@@ -55,7 +55,7 @@ def merge_hits(plan: Plan, answers: Answers, metric: Metric, n_ids: int) -> Hits
     """Join each query's runs of hits in order of shard, so of id, and sort where there are many."""
     answers = list(answers)
     totals = merge_counts(plan, ((number, answer[0]) for number, answer in answers))
-    offsets = np.concatenate([[0], totals.cumsum()])
+    offsets = offsets_of(totals)
     sums, ids = allocate((int(offsets[-1]),))
     ends, runs = offsets[:-1].copy(), np.zeros(len(totals), np.int64)
     for number, (counts, shard_sums, shard_ids) in answers:
@@ -72,17 +72,6 @@ def merge_hits(plan: Plan, answers: Answers, metric: Metric, n_ids: int) -> Hits
     order = places[np.argsort(keys, kind="stable")]
     sums[places], ids[places] = sums[order], ids[order]
     return Hits(offsets, ids, metric.distances(sums), n_ids)
-
-
-def join_hits(*parts: Hits) -> Hits:
-    """The hits of consecutive batches of queries."""
-    if len(parts) == 1:
-        return parts[0]
-    offsets = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]).cumsum()
-    distances, ids = allocate((int(offsets[-1]),))
-    np.concatenate([part.distances for part in parts], out=distances)
-    np.concatenate([part.ids for part in parts], out=ids)
-    return Hits(offsets, ids, distances, parts[0].n_ids)
 
 
 def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

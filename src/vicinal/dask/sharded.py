@@ -14,6 +14,7 @@ from vicinal.dask.routing import Router
 from vicinal.dask.scheduling import GRAPH_BYTES, Later, Now, box_of_shard, keep_searches_at_shards
 from vicinal.dask.shard import Shard
 from vicinal.index import build_index
+from vicinal.index.hits import join_hits
 from vicinal.index.metrics import centre_sample
 from vicinal.index.validation import as_floats, as_points, as_sizes, check_k
 
@@ -138,7 +139,7 @@ class ShardedIndex:
 
         parts, _, _ = self._in_batches(search, Q, r, "r")
         is_lazy = dask.is_dask_collection(Q)
-        return (dask.delayed(merging.join_hits) if is_lazy else merging.join_hits)(*parts)
+        return (dask.delayed(join_hits) if is_lazy else join_hits)(*parts)
 
     def count_radius(self, Q: Any, r: Any) -> Any:
         """Count the points that `query_radius` would find, as an array of shape ``Q.shape[:-1]``.

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.index.results import allocate, offsets_of
+
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
@@ -57,3 +59,14 @@ class Hits:
         # SciPy sorts rows in place, so it gets a copy.
         arrays = self.distances, self.ids, self.offsets
         return csr_array(arrays, shape=(len(self), self.n_ids), copy=True)
+
+
+def join_hits(*parts: Hits) -> Hits:
+    """The hits of consecutive batches of queries."""
+    if len(parts) == 1:
+        return parts[0]
+    offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in parts]))
+    distances, ids = allocate((int(offsets[-1]),))
+    np.concatenate([part.distances for part in parts], out=distances)
+    np.concatenate([part.ids for part in parts], out=ids)
+    return Hits(offsets, ids, distances, parts[0].n_ids)

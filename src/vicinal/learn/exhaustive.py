@@ -12,18 +12,11 @@ from scipy.sparse import issparse, vstack
 
 from vicinal._core import all_pairs
 from vicinal.index import Hits
-from vicinal.index.queries import allocate
+from vicinal.index.hits import join_hits
+from vicinal.index.results import allocate, offsets_of
 from vicinal.index.threads import count_workers, run
 from vicinal.learn.inputs import Samples, as_dense_points
-from vicinal.learn.search import (
-    Nearest,
-    Order,
-    Search,
-    join_hits,
-    join_nearest,
-    radii_of,
-    row_slices,
-)
+from vicinal.learn.search import Nearest, Order, Search, join_nearest, radii_of, row_slices
 
 # A table of distances holds this many (2 MB), but at least this many rows of them, since making
 # one reads all the training rows.
@@ -71,19 +64,18 @@ class ExhaustiveSearch(Search):
 
     def within(self, Q: Samples | None, radius: NDArray, order: Order, workers: int | None) -> Hits:
         def search(job: all_pairs.Comparison, rows: slice, threads: int | None) -> Hits:
-            offsets = np.zeros(job.total + 1, np.int64)
             radii = np.full(job.total, radii_of(radius, rows))
             stash = np.empty((2, min(job.total * len(self), STASHED_HITS)))
-            starts = np.empty(job.total, np.int64)
-            job.count_within(radii, order == "distance", offsets[1:], stash, starts)
+            counts, starts = np.empty((2, job.total), np.int64)
+            job.count_within(radii, order == "distance", counts, stash, starts)
             _run(job, threads)
-            offsets.cumsum(out=offsets)
+            offsets = offsets_of(counts)
             distances, ids = allocate((int(offsets[-1]),))
             job.list_counted(offsets, distances, ids)
             _run(job, threads)
             return Hits(offsets, ids, distances, len(self))
 
-        return join_hits(self._map_blocks(search, Q, workers), len(self))
+        return join_hits(*self._map_blocks(search, Q, workers))
 
     def extended(self, X: Samples) -> Self:
         grown = copy.copy(self)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from vicinal.index import Hits, Index
+from vicinal.index.hits import join_hits
 from vicinal.index.validation import as_points
 from vicinal.learn.growing import GrowingArray
 from vicinal.learn.inputs import Samples, as_dense_points, as_sparse_points
@@ -36,13 +37,6 @@ def join_nearest(parts: list[Nearest]) -> Nearest:
         return parts[0]
     distances, ids = zip(*parts, strict=True)
     return np.concatenate(distances), np.concatenate(ids)
-
-
-def join_hits(parts: list[Hits], n_points: int) -> Hits:
-    counts = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
-    ids = np.concatenate([part.ids for part in parts])
-    distances = np.concatenate([part.distances for part in parts])
-    return Hits(np.cumsum(counts), ids, distances, n_points)
 
 
 def split_rows(values: NDArray, offsets: NDArray) -> NDArray:
@@ -148,7 +142,7 @@ class IndexSearch(Search):
                 self.within(block, radii_of(radius, rows), order, workers)
                 for rows, block in _dense_blocks(Q)
             ]
-            return join_hits(parts, len(self))
+            return join_hits(*parts)
         return self.index.query_radius(Q, radius, order=order, workers=workers)
 
     def extended(self, X: Samples) -> Self:
