@@ -1,5 +1,6 @@
 """Searching a k-d tree: find each query's home, take a first limit there, open what it reaches."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from vicinal._core.arrays cimport address, view_points
@@ -12,7 +13,7 @@ from vicinal._core.traversal cimport descend, sweep, sweep_bytes, view_branches
 cdef enum:
     # Enough independent queries to hide latency, and few enough that their candidates stay in L1.
     BATCH_SIZE = 32
-    # Beyond this a first limit is too loose to be worth holding fixed.
+    # Beyond this a first limit is too loose to be worth holding fixed, unless the caller set one.
     MOST_SWEPT_DIMS = 5
 
 
@@ -89,7 +90,7 @@ cdef class Tree(Structure):
         cdef Py_ssize_t slot, unseeded = 0
         cdef Py_ssize_t k = batch.collectors.k + batch.collectors.rules.skips
         if batch.collectors.rules.goal == NEAREST:
-            if self.points.dims > MOST_SWEPT_DIMS:
+            if self.points.dims > MOST_SWEPT_DIMS and batch.collectors.limit == INFINITY:
                 for slot in range(batch.count):
                     descend(batch, &self.points, &self.branches, slot)
                 return

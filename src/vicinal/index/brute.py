@@ -8,14 +8,14 @@ import numpy as np
 
 from vicinal._core import brute, screen
 from vicinal._core.structure import Structure
+from vicinal.index import costs
 from vicinal.index.metrics import Metric
 from vicinal.index.piece import Arrays, Ids, Piece, sample_rows
 from vicinal.index.screening import Screening, nearest, screen_groups, screen_whole
 from vicinal.index.threads import THREAD_SECONDS
 from vicinal.index.validation import Floats
 
-# Coding the points costs about as much as this many exact queries, and grouping them this many.
-QUERIES_FOR_CODING = 8
+# Grouping the points costs about as much as this many exact queries.
 QUERIES_FOR_GROUPING = 256
 FEWEST_SCREENED_POINTS = 512
 # Past this a dot product of byte codes could overflow.
@@ -66,7 +66,7 @@ class BrutePiece(Piece):
         self.structure = brute.Slabs(self.points, self.ids)
         self.screening: Screening | None = None
         self._precision = BYTES if screen.HAS_BYTES else SHORTS
-        self._asked = 0
+        self._asked = self._calls = 0
 
     @classmethod
     def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
@@ -89,7 +89,9 @@ class BrutePiece(Piece):
         if self.count < 16 * k or not can_screen(self.count, metric):
             return self.structure
         self._asked += len(queries)
-        if self._asked < QUERIES_FOR_CODING:
+        self._calls += 1
+        spent = self._asked * costs.scanned_query(*self.points.shape) + self._calls * costs.CALL
+        if spent < costs.making_screen(*self.points.shape):
             return self.structure
         has_pilot = k > 0 and len(queries) >= 16 * PILOT_QUERIES
         while True:

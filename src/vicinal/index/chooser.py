@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._core import simd_level
-from vicinal.index import grid
+from vicinal.index import costs, grid
 from vicinal.index.brute import can_screen
 from vicinal.index.indexes import BruteForce, EliasGrid, Index, KDTree
 from vicinal.index.metrics import Metric, Vector, make_metric
@@ -20,42 +19,50 @@ from vicinal.index.piece import sample_rows
 from vicinal.index.screening import nearest_rows
 from vicinal.index.validation import Floats, as_table, check_workers
 
+POINTS_A_QUERY = 10
 FEWEST_GRID_POINTS = 5000
 MOST_CROWDING = 2.5
-# How much slower the screen is, against the tree, than at the best SIMD level.
-SCREEN_SLOWNESS = {"avx512vnni": 1, "avx512": 2, "avx2": 2.5, "baseline": 3.5}[simd_level()]
+# Fewer points than this are not worth a look. They get a tree, up to this many axes.
+FEWEST_PROBED_POINTS, MOST_UNPROBED_TREE_DIMS = 256, 8
+# From here a larger sample is a small share of the build.
+LARGE_COUNT = 1 << 18
 PROBE_NEIGHBOURS = 12
-# Clusters this small defeat a screen of bytes, and up to this many axes a tree then wins.
+# Counting differences, a tree prunes only if this share of the pairs of rows are equal.
+LEAST_EQUAL_SHARE = 0.1
+EQUALITY_SAMPLE = 64
+# Clusters this small defeat a screen of bytes, and up to this many axes a tree then wins...
 TIGHTNESS = 0.05
 MOST_TIGHT_TREE_DIMS = 16
+# ...unless there are enough axes and points to repay a screen for each cluster.
+FEWEST_GROUPED_DIMS, GROUPED_COUNTS = 12, range(1 << 16, 1 << 19)
 
 
 def choose(points: Floats, metric: Metric) -> type[Index]:
     count, dims = len(points), metric.dims
     if metric.p == 0 and dims > 1:
-        return KDTree if count >= 256 and _equal_share(points) > 0.1 else BruteForce
-    if dims <= 3:
+        repeats = count >= FEWEST_PROBED_POINTS and _equal_share(points) > LEAST_EQUAL_SHARE
+        return KDTree if repeats else BruteForce
+    if dims <= grid.MOST_AXES:
         if count < FEWEST_GRID_POINTS or metric.name in ("haversine", "cosine"):
             return KDTree
         crowding = grid.crowding(_sample(points, metric, grid.SAMPLE_SIZE), metric)
         return EliasGrid if crowding < MOST_CROWDING else KDTree
-    if count < 256:
-        return KDTree if dims <= 8 else BruteForce
-    # No screen stops a point that ties with the k-th, where the tree prunes by id.
-    brute = _brute_nanoseconds(count, metric) + count * _equal_share(points) * (20 + dims / 6)
-    if _tree_nanoseconds(count, dims, filled=dims) < brute:
+    if count < FEWEST_PROBED_POINTS:
+        return KDTree if dims <= MOST_UNPROBED_TREE_DIMS else BruteForce
+    brute = _brute_cost(points, metric)
+    if _tree_cost(count, dims, filled=dims) < brute:
         return KDTree
     # Even at its best a tree of many axes may gain too little to be worth a look.
-    if dims > MOST_TIGHT_TREE_DIMS and 4 * _tree_nanoseconds(count, dims, filled=2) > brute:
+    if dims > MOST_TIGHT_TREE_DIMS and 4 * _tree_cost(count, dims, filled=2) > brute:
         return BruteForce
-    sample = _sample(points, metric, 256 if count < 2**18 else 2048)
-    probes = sample_rows(sample, 16 if count < 2**18 else 32)
+    sample_size, probe_count = (256, 16) if count < LARGE_COUNT else (2048, 32)
+    sample = _sample(points, metric, sample_size)
+    probes = sample_rows(sample, probe_count)
     distances, _ = nearest_rows(sample, metric, probes, PROBE_NEIGHBOURS)
     if dims <= MOST_TIGHT_TREE_DIMS and _is_tight(sample, probes, distances, metric):
-        # With enough points and axes, a screen for each cluster repays its making.
-        return BruteForce if dims >= 12 and 2**16 <= count < 2**19 else KDTree
+        return BruteForce if dims >= FEWEST_GROUPED_DIMS and count in GROUPED_COUNTS else KDTree
     filled = min(_filled_dimensions(distances, metric), dims)
-    return KDTree if _tree_nanoseconds(count, dims, filled) < brute else BruteForce
+    return KDTree if _tree_cost(count, dims, filled) < brute else BruteForce
 
 
 def _sample(points: Floats, metric: Metric, count: int) -> Floats:
@@ -70,20 +77,26 @@ def _sample(points: Floats, metric: Metric, count: int) -> Floats:
 
 def _equal_share(points: Floats) -> float:
     """The share of pairs of rows that are equal."""
-    repeats = Counter(row.tobytes() for row in sample_rows(points, 64)).values()
-    return sum(n * (n - 1) for n in repeats) / (64 * 63)
+    repeats = Counter(row.tobytes() for row in sample_rows(points, EQUALITY_SAMPLE)).values()
+    return sum(n * (n - 1) for n in repeats) / (EQUALITY_SAMPLE * (EQUALITY_SAMPLE - 1))
 
 
-def _brute_nanoseconds(count: int, metric: Metric) -> float:
+def _brute_cost(points: Floats, metric: Metric) -> float:
+    """A query's time, with its share of making the screen."""
+    count, dims = len(points), metric.dims
+    cost = costs.scanned_query(count, dims)
     if can_screen(count, metric):
-        return 600 + count * (0.02 + 0.002 * metric.dims) * SCREEN_SLOWNESS
-    return 300 + count * (0.2 + 0.05 * metric.dims)
+        # As often as not, the points are their own queries.
+        screened = costs.screened_query(count, dims) + costs.making_screen(count, dims) / count
+        cost = min(cost, screened)
+    # No screen stops a point that ties with the k-th, where the tree prunes by id.
+    return cost + count * _equal_share(points) * costs.survivor(dims)
 
 
-def _tree_nanoseconds(count: int, dims: int, filled: float) -> float:
-    """A query's time, with its share of the build if there is a query for every ten points."""
-    scanned = 1 / (1 / count + 1 / (max(60, 8 * dims) * 1.8 ** min(filled, 40) / 1.8**0.5))
-    return scanned * (0.3 + 0.1 * dims) + 30 * dims
+def _tree_cost(count: int, dims: int, filled: float) -> float:
+    """A query's time, with its share of the build."""
+    making = costs.making_tree(POINTS_A_QUERY, dims)
+    return costs.tree_query(count, dims, filled) + making
 
 
 def _median(values: Vector) -> float:

@@ -18,7 +18,8 @@ AXIS = np.dtype([("axis", np.intp), ("cells", np.intp), ("origin", "f8"), ("dens
 # A cell's sides, in spacings of the points, for 1, 2 and 3 axes. Each row of cells costs a lookup
 # however long it is, so cells are thin along the rows and wide across them.
 CELL_SIDES = {1: (2.0,), 2: (3.0, 0.7), 3: (2.0, 2.0, 0.5)}
-LEAF_SIZE = 256
+MOST_AXES = len(CELL_SIDES)
+LEAF_SIZE = 128
 SAMPLE_SIZE = 512
 
 
@@ -37,8 +38,8 @@ def plan_cells(sample: Floats, count: int, metric: Metric) -> tuple[NDArray[Any]
         for axis, (width, weight) in enumerate(zip(widths, weights, strict=True))
         if 1e-290 < width < math.inf and weight > 0
     }
-    chosen = sorted(logs, key=logs.__getitem__)[-len(CELL_SIDES) :]
-    axes = [(0, 1, 0.0, 0.0)] * len(CELL_SIDES)
+    chosen = sorted(logs, key=logs.__getitem__)[-MOST_AXES:]
+    axes = [(0, 1, 0.0, 0.0)] * MOST_AXES
     while chosen:
         spacing = (sum(map(logs.__getitem__, chosen)) - math.log(count)) / len(chosen)
         sides = CELL_SIDES[len(chosen)]
@@ -95,6 +96,13 @@ class GridPiece(Piece):
         nodes = split_nodes(points, arrays["ids"], metric, LEAF_SIZE, workers, (axes, starts))
         arrays |= {"axes": axes, "starts": starts[:-1], "spacing": np.array([spacing])}
         return cls(arrays | bound_nodes(points, arrays["ids"], nodes, workers), dims)
+
+    def share_outside(self, rows: Floats) -> float:
+        """The share of some rows that lie more than two cells beyond the grid."""
+        axes = self.arrays["axes"]
+        with np.errstate(all="ignore"):
+            cells = (rows[:, axes["axis"]] - axes["origin"]) * axes["density"]
+        return float(((cells < -2) | (cells > axes["cells"] + 2)).any(axis=1).mean())
 
     def cells(self) -> tuple[Vector, Vector]:
         lower = self.points.min(axis=0, keepdims=True).astype(np.float64)

@@ -12,14 +12,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal._core import search
+from vicinal.index import queries
 from vicinal.index.brute import BrutePiece
 from vicinal.index.grid import GridPiece
 from vicinal.index.hits import Hits
 from vicinal.index.metrics import Metric, Vector, check_p, make_metric
 from vicinal.index.pairs import Pairs
 from vicinal.index.piece import Piece
-from vicinal.index.queries import Queries
 from vicinal.index.results import Integers
+from vicinal.index.searching import Limits, Searching
 from vicinal.index.seedling import Seedling, is_tiny
 from vicinal.index.snapshot import Snapshot
 from vicinal.index.storage import (
@@ -312,8 +313,8 @@ class Index:
         by_id, shortcut = order == "id", self._shortcut()
         if shortcut and (found := shortcut.hits(Q, r, by_id, mask, eps, workers, progress)):
             return Hits(*found)
-        queries, shape = self._prepare(Q, mask, eps, workers, progress)
-        return queries.hits(self._limits(r, "r", shape), by_id)
+        asked, shape = self._prepare(Q, mask, eps, workers, progress)
+        return queries.hits(asked, self._limits(r, "r", shape), by_id)
 
     def count_radius(
         self,
@@ -329,8 +330,8 @@ class Index:
         shortcut = self._shortcut()
         if shortcut and (counts := shortcut.count(Q, r, mask, eps, workers, progress)) is not None:
             return counts
-        queries, shape = self._prepare(Q, mask, eps, workers, progress)
-        return queries.count(self._limits(r, "r", shape), r).reshape(shape)
+        asked, shape = self._prepare(Q, mask, eps, workers, progress)
+        return queries.count(asked, self._limits(r, "r", shape), r).reshape(shape)
 
     def query_pairs(
         self,
@@ -352,7 +353,7 @@ class Index:
         array([[0, 2]])
         """
         snapshot, r, _ = self._snapshot, as_size(r, "r"), as_size(eps, "eps")
-        allowed = None if mask is None else as_mask(mask, snapshot.next_id)
+        allowed = as_mask(mask, snapshot.next_id)
         pairs = Pairs(snapshot, self._workers_for(workers), progress)
         return pairs.within(self._limit(r, "r"), r, allowed)
 
@@ -472,7 +473,7 @@ class Index:
         eps: float,
         workers: int | None,
         progress: bool,
-    ) -> tuple[Queries, tuple[int, ...]]:
+    ) -> tuple[Searching, tuple[int, ...]]:
         """Check what all queries share; also return the shape of the queries, without d."""
         snapshot, workers = self._snapshot, self._workers_for(workers)
         points, shape = (
@@ -480,7 +481,8 @@ class Index:
         )
         if not snapshot.is_compact:
             snapshot = self._swap(snapshot, snapshot.tidied(math.prod(shape), workers))
-        return Queries(snapshot, points, mask, as_size(eps, "eps"), workers, progress), shape
+        eps, allowed = as_size(eps, "eps"), as_mask(mask, snapshot.next_id)
+        return queries.asking(snapshot, points, allowed, eps, workers, progress), shape
 
     def _compacted(self) -> Snapshot:
         snapshot = self._snapshot
@@ -505,14 +507,14 @@ class Index:
         progress: bool,
     ) -> tuple[Vector, Integers]:
         k = check_k(k)
-        queries, shape = self._prepare(Q, mask, eps, workers, progress)
-        return queries.nearest(k, self._limits(max_distance, "max_distance", shape), shape)
+        asked, shape = self._prepare(Q, mask, eps, workers, progress)
+        return queries.nearest(asked, k, self._limits(max_distance, "max_distance", shape), shape)
 
     def _limit(self, radius: float, name: str) -> float:
         self.metric.check_radii(radius, name)
         return self.metric.measure.limit(radius)
 
-    def _limits(self, radii: ArrayLike, name: str, shape: tuple[int, ...]) -> float | Vector:
+    def _limits(self, radii: ArrayLike, name: str, shape: tuple[int, ...]) -> Limits:
         if radii is math.inf:
             return math.inf
         if type(radii) is float:

@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal._core import binning, pairing
 from vicinal._core.job import Job
+from vicinal.index import queries
 from vicinal.index.metrics import Vector
 from vicinal.index.piece import SLACK, sample_rows
 from vicinal.index.progress import progress_bar
-from vicinal.index.queries import Queries
 from vicinal.index.results import Integers, allocate_pairs, offsets_of
+from vicinal.index.searching import Searching
 from vicinal.index.snapshot import Snapshot
 from vicinal.index.threads import run
 from vicinal.index.tree import TreePiece
@@ -21,6 +22,7 @@ from vicinal.index.validation import Floats
 MOST_JOINED_DIMS = 8
 # With fewer points, room for all their pairs is cheaper than an estimate.
 MANY_POINTS = 1 << 11
+SAMPLE_SIZE = 64
 # More may well not fit.
 MANY_PAIRS = 1 << 25
 # Binning keeps totals for each step, so that threads cannot change the order of the additions.
@@ -60,11 +62,11 @@ class Pairs(NamedTuple):
         if not (own.count and asking.count and len(limits)):
             return np.zeros(len(limits), dtype)
         others = _weighed(own, weights if weights is None or ids is None else weights[ids])
-        queries = others if points is None else _weighed(asking, point_weights)
+        askers = others if points is None else _weighed(asking, point_weights)
         branches = len(asking.pieces[0].arrays["children"])
         steps = min(branches, MOST_STEPS, 1 + MOST_TOTALS // len(limits))
         totals = np.zeros((steps, len(limits)))
-        job = binning.Binning(queries, others, own.metric.measure, limits, totals)
+        job = binning.Binning(askers, others, own.metric.measure, limits, totals)
         self._run(job)
         if job.left_range:
             self._check_radii(own, points, limits, radii)
@@ -92,7 +94,7 @@ class Pairs(NamedTuple):
         return pairs
 
     def _searched(self, own: Snapshot, limit: float) -> Integers:
-        hits = self._queries(own, None).hits(limit, in_id_order=True)
+        hits = queries.hits(self._asking(own), limit, in_id_order=True)
         rows = np.repeat(np.arange(own.count), np.diff(hits.offsets))
         higher = np.flatnonzero(hits.ids > rows)
         return np.stack([rows[higher], hits.ids[higher]], axis=1)
@@ -101,23 +103,23 @@ class Pairs(NamedTuple):
         """Roughly how many pairs there are, or more. If they cannot fit, raise MemoryError."""
         if own.count < MANY_POINTS:
             return own.count**2 // 2
-        sample = Queries(own, sample_rows(own.pieces[0].points, 64), None, 0, 1, False)
-        pairs = int(sample.count(limit, radius).mean() * own.count / 2)
+        sample = queries.asking(own, sample_rows(own.pieces[0].points, SAMPLE_SIZE))
+        pairs = int(queries.count(sample, limit, radius).mean() * own.count / 2)
         if pairs > MANY_PAIRS:
             # Pairs are found one by one, but neighbours are counted a box at a time.
-            pairs = int(self._queries(own, None).count(limit, radius).sum()) // 2
+            pairs = int(queries.count(self._asking(own), limit, radius).sum()) // 2
             allocate_pairs(pairs)
         return pairs
 
     def _check_radii(
         self, own: Snapshot, points: Floats | None, limits: Vector, radii: ArrayLike
     ) -> None:
-        queries = self._queries(own, points)
+        asked = self._asking(own, points)
         for limit, radius in zip(limits.tolist(), np.ravel(radii), strict=True):
-            queries.check_radii(limit, radius)
+            queries.check_radii(asked, limit, radius)
 
-    def _queries(self, own: Snapshot, points: Floats | None) -> Queries:
-        return Queries(own, points, None, 0, self.workers, self.progress)
+    def _asking(self, own: Snapshot, points: Floats | None = None) -> Searching:
+        return queries.asking(own, points, None, 0, self.workers, self.progress)
 
     def _run(self, job: Job) -> None:
         with progress_bar(job.total, self.progress) as bar:

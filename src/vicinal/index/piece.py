@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from vicinal._core import gathering
 from vicinal.index.metrics import Metric
 from vicinal.index.threads import run
-from vicinal.index.validation import Floats, check_range
+from vicinal.index.validation import Floats, check_range, is_binary
 
 if TYPE_CHECKING:
     from vicinal._core.structure import Structure
@@ -66,6 +66,7 @@ class Piece(ABC):
         # Not cached_property: on Python 3.11 its lock could be held across a fork.
         self._id_range: range | None = None
         self._id_order: NDArray[np.intp] | None = None
+        self._is_binary: bool | None = None
 
     @classmethod
     @abstractmethod
@@ -134,6 +135,12 @@ class Piece(ABC):
         if self._id_range is None:
             self._id_range = range(int(self.ids.min()), int(self.ids.max()) + 1)
         return self._id_range
+
+    @property
+    def is_binary(self) -> bool:
+        if self._is_binary is None:
+            self._is_binary = is_binary(self.points)
+        return self._is_binary
 
     def holds(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
         span = self.id_range

@@ -49,7 +49,7 @@ class Snapshot:
     def of(
         kind: type[Piece], rows: Floats, ids: Ids, metric: Metric, workers: int | None
     ) -> "Snapshot":
-        """One piece of rows that are already transformed, with the ids from 0 in some order."""
+        """One piece of rows that are already transformed."""
         if not len(rows):
             return Snapshot(kind, metric)
         piece = kind.build(rows, ids, metric, workers)
@@ -154,36 +154,39 @@ class Snapshot:
         ids = np.concatenate([np.empty(0), *(piece.ids for piece in self.pieces)])
         return np.sort(ids[~self._is_removed(ids)]).astype(np.int64)
 
-    def in_id_order(self) -> tuple[NDArray[np.float64], Floats]:
+    def in_id_order(
+        self, mask: NDArray[np.bool_] | None = None
+    ) -> tuple[NDArray[np.float64], Floats]:
         """The ids in use, and their points as stored: transformed, if the metric transforms."""
         if not self.count:
             return np.empty(0), np.empty((0, self.metric.dims))
-        rows, ids = self._live(range(len(self.pieces)))
-        if self.count == self.next_id:
+        rows, ids = self._live(range(len(self.pieces)), mask=mask)
+        if len(ids) == self.next_id:
             order = np.empty(self.count, np.int64)
             order[ids.astype(np.int64)] = np.arange(self.count)
         else:
             order = np.argsort(ids)
         ordered = np.empty_like(rows)
-        for block in _blocks(rows):
+        for block in _blocks(*rows.shape):
             ordered[block] = rows.take(order[block], axis=0)
         return ids[order], ordered
 
+    def rebuilt(
+        self, kind: type[Piece], mask: NDArray[np.bool_] | None, workers: int | None
+    ) -> "Snapshot":
+        """The points that a mask allows, as one piece of any kind. They keep their ids."""
+        rows, ids = self._live(range(len(self.pieces)), mask=mask)
+        return replace(Snapshot.of(kind, rows, ids, self.metric, workers), next_id=self.next_id)
+
     def renumbered(
-        self, kind: type[Piece], allowed: NDArray[np.bool_] | None, workers: int | None
+        self, kind: type[Piece], mask: NDArray[np.bool_] | None, workers: int | None
     ) -> tuple["Snapshot", NDArray[np.int64] | None]:
-        """The allowed points as one piece of a kind, with ids from 0; and their ids, if changed."""
-        if allowed is None and self.count == self.next_id > 0:
-            if self.is_compact and kind is self.kind:
-                return self, None
-            return Snapshot.of(
-                kind, *self._live(range(len(self.pieces))), self.metric, workers
-            ), None
-        own_ids, rows = self.in_id_order()
-        ids = own_ids.astype(np.int64)
-        if allowed is not None:
-            rows, ids = rows[allowed[ids]], ids[allowed[ids]]
-        return Snapshot.of(kind, rows, 0, self.metric, workers), ids
+        """Like `rebuilt`, but with ids from 0 in the same order; and the old ids, if changed."""
+        if mask is None and self.count == self.next_id > 0:
+            is_ready = self.is_compact and kind is self.kind
+            return self if is_ready else self.rebuilt(kind, None, workers), None
+        ids, rows = self.in_id_order(mask)
+        return Snapshot.of(kind, rows, 0, self.metric, workers), ids.astype(np.int64)
 
     def points_of(self, ids: NDArray[np.int64]) -> Floats:
         points = np.empty((len(ids), self.metric.dims))
@@ -206,28 +209,39 @@ class Snapshot:
         places = ids.astype(np.int64) - self.first_removed
         return self.removed.take(places, mode="clip") & (places >= 0) & (places < len(self.removed))
 
-    def _live(self, places: range, new: Floats | None = None) -> tuple[Floats, NDArray[np.float64]]:
+    def _live(
+        self, places: range, new: Floats | None = None, mask: NDArray[np.bool_] | None = None
+    ) -> tuple[Floats, NDArray[np.float64]]:
         """The rows and ids that some pieces still hold, then any new rows, in the widest type."""
         parts = [
-            (self.pieces[at].points, self.pieces[at].ids, self.removed_counts[at]) for at in places
+            (self.pieces[at].points, self.pieces[at].ids, self._kept(at, mask)) for at in places
         ]
         if new is not None:
-            parts.append(
-                (new, np.arange(self.next_id, self.next_id + len(new), dtype=np.float64), 0)
-            )
-        count = sum(len(points) - removed for points, _, removed in parts)
+            new_ids = np.arange(self.next_id, self.next_id + len(new), dtype=np.float64)
+            parts.append((new, new_ids, None))
+        count = sum(len(points if kept is None else kept) for points, _, kept in parts)
         rows = np.empty((count, self.metric.dims), np.result_type(*(part[0] for part in parts)))
         ids, filled = np.empty(count), 0
-        for all_points, all_ids, removed in parts:
-            for block in _blocks(all_points):
-                points, some_ids = all_points[block], all_ids[block]
-                if removed:
-                    kept = np.flatnonzero(~self._is_removed(some_ids))
-                    points, some_ids = points[kept], some_ids[kept]
-                rows[filled : filled + len(points)] = points
-                ids[filled : filled + len(points)] = some_ids
-                filled += len(points)
+        for points, own_ids, kept in parts:
+            for block in _blocks(len(points if kept is None else kept), self.metric.dims):
+                picked = block if kept is None else kept[block]
+                some_ids = own_ids[picked]
+                rows[filled : filled + len(some_ids)] = points[picked]
+                ids[filled : filled + len(some_ids)] = some_ids
+                filled += len(some_ids)
         return rows, ids
+
+    def _kept(self, place: int, mask: NDArray[np.bool_] | None) -> NDArray[np.intp] | None:
+        """Where a piece holds points that are allowed and not removed; None if all are."""
+        ids = self.pieces[place].ids
+        if mask is None and not self.removed_counts[place]:
+            return None
+        kept = np.empty(len(ids), bool)
+        for block in _blocks(len(ids), 1):
+            kept[block] = True if mask is None else mask.take(ids[block].astype(np.intp))
+            if self.removed_counts[place]:
+                kept[block] &= ~self._is_removed(ids[block])
+        return np.flatnonzero(kept)
 
     def _merged(self, places: range, workers: int | None) -> "Snapshot":
         rows, ids = self._live(places)
@@ -248,7 +262,7 @@ class Snapshot:
         )
 
 
-def _blocks(rows: Floats) -> Iterator[slice]:
+def _blocks(count: int, dims: int) -> Iterator[slice]:
     """Stretches that fit the cache, and are short enough to let Ctrl-C through."""
-    step = max(BLOCK_VALUES // rows.shape[1], 1)
-    return (slice(start, start + step) for start in range(0, len(rows), step))
+    step = max(BLOCK_VALUES // dims, 1)
+    return (slice(start, start + step) for start in range(0, count, step))

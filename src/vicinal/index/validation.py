@@ -129,6 +129,12 @@ def check_range(points: Floats, name: str) -> None:
     )
 
 
+def is_binary(points: Floats) -> bool:
+    """Whether a 2-D array holds only zeros and ones. Most others show it in their first rows."""
+    blocks = (points[start : start + 256] for start in range(0, len(points), 256))
+    return all(((block == 0) | (block == 1)).all() for block in blocks)
+
+
 def as_table(values: ArrayLike, name: str) -> Floats:
     """`as_points`, but for the check of each value."""
     points = as_floats(values, name)
@@ -215,7 +221,9 @@ def as_weights(values: ArrayLike, name: str, shape: tuple[int, ...]) -> NDArray[
     return weights
 
 
-def as_mask(mask: ArrayLike, id_count: int) -> NDArray[np.bool_]:
+def as_mask(mask: ArrayLike | None, id_count: int) -> NDArray[np.bool_] | None:
+    if mask is None:
+        return None
     array = as_array(mask, "mask")
     kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
     if array.size and not kinds <= {bool, np.bool_}:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vicinal._core import bounding, gathering
 from vicinal.index.brute import BrutePiece
-from vicinal.index.grid import AXIS, CELL_SIDES, GridPiece
+from vicinal.index.grid import AXIS, MOST_AXES, GridPiece
 from vicinal.index.hierarchy import NODE, bound_children
 from vicinal.index.piece import SLACK, Arrays, Piece
 from vicinal.index.storage.archive import Record
@@ -112,7 +112,7 @@ def _cell_starts(
 ) -> NDArray[np.int32] | None:
     """Where each cell's points start, or None unless they are in order of cell."""
     count, dims = points.shape
-    if axes.shape != (len(CELL_SIDES),) or spacing.shape != (1,) or not 0 <= spacing[0] < np.inf:
+    if axes.shape != (MOST_AXES,) or spacing.shape != (1,) or not 0 <= spacing[0] < np.inf:
         return None
     for axis, cells, origin, density in axes.tolist():
         if not (0 <= axis < dims and cells > 0 and math.isfinite(origin) and 0 <= density < np.inf):

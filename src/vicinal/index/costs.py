@@ -1,0 +1,47 @@
+"""Rough times, in seconds on one core, by which a structure is chosen.
+
+They are fitted to bench/test_chooser.py, and need only be right to about a factor of 2.
+"""
+
+from vicinal._core import simd_level
+
+NANOSECOND = 1e-9
+# How much slower the screen is, against the tree, than at the best SIMD level.
+SCREEN_SLOWNESS = {"avx512vnni": 1, "avx512": 2, "avx2": 2.5, "baseline": 3.5}[simd_level()]
+# Each dimension that the data fills multiplies the points that a tree scans by this.
+GROWTH_A_DIMENSION = 1.8
+# A pass through the Python layer.
+CALL = 10e-6
+
+
+def screened_query(count: int, dims: int) -> float:
+    return (600 + count * (0.02 + 0.002 * dims) * SCREEN_SLOWNESS) * NANOSECOND
+
+
+def scanned_query(count: int, dims: int) -> float:
+    return (300 + count * (0.2 + 0.05 * dims)) * NANOSECOND
+
+
+def survivor(dims: int) -> float:
+    """The exact sum to a point that passed the screen."""
+    return (20 + dims / 6) * NANOSECOND
+
+
+def making_screen(count: int, dims: int) -> float:
+    return 200e-6 + count * dims * 0.4 * NANOSECOND
+
+
+def tree_query(count: int, dims: int, filled: float) -> float:
+    """``filled`` is the data's own dimension."""
+    leaves = GROWTH_A_DIMENSION ** (min(filled, 40) - 0.5)
+    scanned = 1 / (1 / count + 1 / (max(60, 8 * dims) * leaves))
+    return scanned * (0.3 + 0.1 * dims) * NANOSECOND
+
+
+def making_tree(count: int, dims: int) -> float:
+    return count * 3 * max(dims, 6) * NANOSECOND
+
+
+def picking_rows(count: int, picked: int, dims: int) -> float:
+    """Copying those of an index's points that a mask allows."""
+    return 2 * CALL + (2 * count + picked * (4 + 0.3 * dims)) * NANOSECOND

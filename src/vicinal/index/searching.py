@@ -1,0 +1,89 @@
+"""Making and running a search job: the structures, the order of the queries, and the threads."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._core import screen, search
+from vicinal.index import brute
+from vicinal.index.metrics import Metric, Vector
+from vicinal.index.progress import progress_bar
+from vicinal.index.snapshot import Snapshot
+from vicinal.index.threads import THREAD_SECONDS, count_workers, run
+from vicinal.index.validation import Floats, is_binary
+
+Limits = float | Vector
+
+# Sorting queries pays once the points outgrow the L2 cache and the queries can share lines.
+SORTED_BYTES = 1 << 20
+SORTED_QUERIES = 2048
+
+
+class Searching(NamedTuple):
+    """Some checked queries, and what they search."""
+
+    snapshot: Snapshot
+    points: Floats
+    own_ids: Vector | None = (
+        None  # if the queries are stored points, which must not find themselves
+    )
+    by_id: bool = False  # whether those are in the order of a piece, and name their rows of results
+    mask: NDArray[np.bool_] | None = None
+    eps: float = 0
+    workers: int | None = 1
+    progress: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.snapshot.count and len(self.points))
+
+    def job(self, limits: Limits, k: int) -> search.Search:
+        """A search for the k nearest points within the limits, or with k=0 for all."""
+        snapshot, points, metric = self.snapshot, self.points, self._fastest_metric()
+        structures = [
+            piece.structure_for(metric, points, k, self.workers) for piece in snapshot.pieces
+        ]
+        # A piece may now have a better structure for small queries.
+        snapshot.shortcut = None
+        job = search.Search(tuple(structures), metric.measure, points, limits)
+        if self.own_ids is not None:
+            job.skip_own(self.own_ids, self.by_id)
+        if self.mask is not None or snapshot.removed is not None:
+            job.filter(self.mask, snapshot.removed, snapshot.first_removed)
+        if self.eps:
+            job.approximate(snapshot.metric.shrinkage(self.eps))
+        return job
+
+    def run(self, job: search.Search) -> None:
+        piece, count, seconds = self.snapshot.pieces[0], job.total, 0.0
+        if count >= SORTED_QUERIES and piece.by_axes and not (self.by_id or job.is_sorted):
+            if piece.points.nbytes > SORTED_BYTES:
+                job.locate(np.empty(count, np.int32))
+                run(job, self.workers)
+                job.sort(np.empty(count, np.uint64))
+        elif count > 1 and not piece.by_axes:
+            # A batch reads every point once, so batches are as large as the threads allow.
+            seconds = count * piece.points.size * brute.SECONDS_A_VALUE
+            threads = count_workers(self.workers) if seconds > THREAD_SECONDS else 1
+            steps = threads * -(-count // (threads * job.batch_size))
+            job.grain = -(-count // steps)
+            if job.grain > 2 * screen.TILE_ROWS:
+                job.grain += -job.grain % screen.TILE_ROWS
+            # With steps to spare, a trial measures better than this estimate.
+            seconds = seconds if steps < 16 * threads else 0
+        with progress_bar(count, self.progress) as bar:
+            run(job, self.workers, bar, seconds)
+
+    def _fastest_metric(self) -> Metric:
+        """Among zeros and ones, a sum for p = 0 or 1 is the sum of squares, which has a screen."""
+        snapshot, metric = self.snapshot, self.snapshot.metric
+        if (
+            not snapshot.kind.by_axes
+            and metric.p in (0, 1)
+            and metric.weights is metric.periods is None
+            and all(piece.is_binary for piece in snapshot.pieces)
+            and is_binary(self.points)
+        ):
+            return metric.replace(p=2.0, gives_sums=metric.gives_sums or metric.name != "hamming")
+        return metric

@@ -1,0 +1,93 @@
+"""Calls that get a structure or a metric of their own give the usual answers."""
+
+import numpy as np
+import oracle
+import pytest
+from driver import Oracle, Scenario, ask, assert_same, each_structure
+
+import vicinal
+from vicinal.index.snapshot import Snapshot
+
+R = np.random.default_rng
+
+
+@pytest.fixture
+def detours(monkeypatch):
+    """Make every structure free to build, and list the sizes of those that are built."""
+    sizes, rebuilt = [], Snapshot.rebuilt
+
+    def listed(*arguments):
+        sizes.append((snapshot := rebuilt(*arguments)).count)
+        return snapshot
+
+    monkeypatch.setattr(Snapshot, "rebuilt", listed)
+    monkeypatch.setattr("vicinal.index.costs.making_tree", lambda *_: -1.0)
+    monkeypatch.setattr("vicinal.index.costs.picking_rows", lambda *_: -1e9)
+    return sizes
+
+
+@each_structure
+@pytest.mark.parametrize("share", [0, 0.01, 0.6])
+@pytest.mark.parametrize("d", [2, 9])
+def test_a_mask_gets_an_index_of_its_own(structure, share, d, detours):
+    X, Q = np.split(R(d).integers(0, 12, (380, d)) / 4, [290])
+    scenario = Scenario(X, Q, 5, mask=R(0).random(290) < share)
+    expected = ask(Oracle(X), scenario)
+    for question, answer in ask(structure(X), scenario).items():
+        assert_same(answer, expected[question], question)
+    assert detours.count(scenario.mask.sum()) >= 6
+
+
+@each_structure
+def test_a_mask_over_added_and_removed_points(structure, detours):
+    X, Q = np.split(R(0).random((3100, 3)), [3000])
+    index, mask, live = structure(X[:2900]), R(1).random(3000) < 0.1, np.arange(3000) % 50 > 0
+    index.add(X[2900:])
+    index.remove(np.flatnonzero(~live))
+    assert_same(index.query(Q, 400, mask=mask), oracle.query(X, Q, 400, mask=mask & live))
+    assert detours == [(mask & live).sum()]
+
+
+def test_a_sparse_mask_over_many_equal_points_is_not_quadratic():
+    X, mask = np.zeros((400_000, 2)), np.arange(400_000) >= 399_990
+    index = vicinal.KDTree(X)
+    assert (index.query(X, 2, mask=mask)[1] == [399_990, 399_991]).all()
+    assert (index.count_radius(X, 1, mask=mask) == 10).all()
+
+
+def test_queries_outside_a_grid_get_a_tree(detours):
+    X, Q = R(0).random((3000, 3)), R(1).normal(size=(300, 3)) * 3
+    assert_same(vicinal.EliasGrid(X).query(Q, 3), oracle.query(X, Q, 3))
+    assert detours == [3000]
+
+
+@pytest.mark.parametrize(
+    "metric", [{}, {"p": 1}, {"p": np.inf}, {"feature_weights": np.arange(10)}], ids=str
+)
+@pytest.mark.parametrize("max_distance", [np.inf, 2.0, 1e-9])
+def test_looking_up_rows_in_brute_force_gets_a_tree(metric, max_distance, detours):
+    X = R(0).normal(size=(2000, 10))
+    Q = X[:300] + R(1).normal(size=(300, 10)) * np.where(np.arange(300) < 40, 1, 1e-6)[:, None]
+    found = vicinal.BruteForce(X, **metric).query(Q.reshape(3, 100, 10), max_distance=max_distance)
+    expected = oracle.query(X, Q, 1, max_distance=max_distance, **metric)
+    assert_same(found, tuple(array.reshape(3, 100, 1) for array in expected))
+    assert detours == [2000]
+
+
+def test_small_radii_in_brute_force_get_a_tree(detours):
+    X = R(0).normal(size=(700, 10)).repeat(2, axis=0) + R(1).normal(size=(1400, 10)) / 50
+    index = vicinal.BruteForce(X)
+    assert_same(index.query_radius(None, 0.1), oracle.query_radius(X, None, 0.1))
+    assert detours == [1400]
+
+
+@pytest.mark.parametrize("metric", [{"p": 0}, {"p": 1}, {"metric": "hamming"}], ids=str)
+def test_zeros_and_ones_go_through_the_screen(metric):
+    X, Q = np.split(R(0).random((3200, 70)) < 0.3, [3000])
+    index, p = vicinal.BruteForce(X, **metric), metric.get("p", 0)
+    for queries in (Q, Q * 2.0):
+        distances, ids = oracle.query(X, queries, 6, p=p)
+        distances /= 70 if "metric" in metric else 1
+        assert_same(index.query(queries, 6), (distances, ids))
+        assert (index.count_radius(queries, np.nextafter(distances[:, 0], 0)) == 0).all()
+    assert index.survival < 0.1
