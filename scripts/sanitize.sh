@@ -17,7 +17,8 @@ export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_si
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 
 index_tests=("${core_tests[@]}"
-    tests/test_{queries,properties,lifecycle,storage,load_fuzz,hard_inputs,bad_input}.py)
+    tests/test_{queries,pairs,detours,properties,lifecycle,storage,load_fuzz}.py
+    tests/test_{hard_inputs,bad_input,spatial}.py)
 # These measure memory or time, which the sanitizers change.
 unsuited="leak_no_memory or lack_of_memory or ctrl_c"
 for level in $(python -c "from vicinal._core import cpu; print(*cpu.supported_levels())"); do
