@@ -5,10 +5,19 @@ from libc.stdint cimport int64_t
 
 from vicinal._core.collector cimport drop_excluded, keep_ranks
 from vicinal._core.job cimport fetch_and_add
-from vicinal._core.lanes cimport LANES, load, square_root, store_some, to_integers
+from vicinal._core.lanes cimport (
+    LANES,
+    lanes,
+    load,
+    load_some,
+    splat,
+    square_root,
+    store_some,
+    to_integers,
+)
 from vicinal._core.measure cimport distance_of
 from vicinal._core.selection cimport order_ranks
-from vicinal._core.structure cimport COUNT, LIST, SQUARE_ROOT, Batch, Collector, Metric
+from vicinal._core.structure cimport COUNT, DIVIDED, LIST, SQUARE_ROOT, Batch, Collector, Metric
 
 
 cdef struct Answers:
@@ -30,22 +39,23 @@ cdef inline void write_row(
     Py_ssize_t length,
 ) noexcept nogil:
     cdef Py_ssize_t i = 0, found = min(collector.count, length)
-    cdef bint takes_square_root = metric.root == SQUARE_ROOT
     cdef int64_t* ids = answers.ids + offset
+    cdef double* distances = answers.distances + offset
+    cdef lanes sums
     while i < found:
         store_some(ids + i, to_integers(load(collector.ids + i)), found - i)
-        if takes_square_root:
-            store_some(
-                answers.distances + offset + i, square_root(load(collector.sums + i)), found - i
-            )
+        if metric.root == SQUARE_ROOT:
+            store_some(distances + i, square_root(load(collector.sums + i)), found - i)
+        elif metric.root == DIVIDED:
+            sums = load_some(collector.sums + i, found - i)
+            store_some(distances + i, sums / splat(metric.divisor), found - i)
         i += LANES
+    if metric.root != SQUARE_ROOT and metric.root != DIVIDED:
+        for i in range(found):
+            distances[i] = distance_of(metric, collector.sums[i])
     for i in range(found, length):
         ids[i] = answers.missing_id
-    if not takes_square_root:
-        for i in range(found):
-            answers.distances[offset + i] = distance_of(metric, collector.sums[i])
-    for i in range(found, length):
-        answers.distances[offset + i] = INFINITY
+        distances[i] = INFINITY
 
 
 cdef inline void put_in_order(const Answers* answers, Collector* collector) noexcept nogil:

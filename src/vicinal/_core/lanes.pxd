@@ -1,6 +1,6 @@
 """Vectors of LANES doubles: 8 with AVX-512, 4 with AVX2, otherwise 2.
 
-Cython takes the vector types for scalars, so +, -, *, & and | apply lane by lane.
+Cython takes the vector types for scalars, so +, -, *, /, & and | apply lane by lane.
 """
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t

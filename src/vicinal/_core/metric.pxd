@@ -251,10 +251,11 @@ cdef inline double row_sum(
                 result = max(result, values[part])
             else:
                 result += values[part]
-        if result > limit:
-            return result
-        if axis >= dims:
-            return exact_sum(metric, query, row, 1) if is_rough(kind, metric) else result
+        if axis >= dims or result > limit:
+            break
+    if is_rough(kind, metric) and result <= limit:
+        return exact_sum(metric, query, row, 1)
+    return result
 
 
 cdef inline lanes row_terms(

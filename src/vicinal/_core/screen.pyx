@@ -32,7 +32,7 @@ TILE_ROWS = TILE_QUERIES
 cdef struct Survivor:
     int32_t probe
     int32_t row
-    double limit  # when it passed
+    double sum  # until that is known, the limit under which it passed
 
 
 cdef struct Pass:
@@ -274,19 +274,22 @@ cdef class Screen(Structure):
         self, Batch* batch, const Pass* queries, Py_ssize_t count
     ) noexcept nogil:
         """Offer each at its exact distance; return how many a perfect screen would have stopped."""
-        cdef Py_ssize_t i, slot, needless = 0
-        cdef Survivor survivor
+        cdef Py_ssize_t i, needless = 0
+        cdef Survivor* survivor
         cdef Collector* collector
-        cdef double sum
+        cdef double limit
+        # In a loop of their own, no sum waits for what became of the one before.
         for i in range(count):
-            survivor = queries.survivors[i]
-            slot = queries.slots[survivor.probe]
-            collector = batch.collectors + slot
-            sum = batch.metric.pair(
-                NULL, batch.metric, batch.queries + slot * batch.width, &self.points, survivor.row,
-                survivor.limit,
+            survivor = queries.survivors + i
+            limit = survivor.sum
+            survivor.sum = batch.metric.pair(
+                NULL, batch.metric, batch.queries + queries.slots[survivor.probe] * batch.width,
+                &self.points, survivor.row, limit,
             )
-            needless += sum > survivor.limit
-            if offer(collector, sum, self.points.ids[survivor.row]):
+            needless += survivor.sum > limit
+        for i in range(count):
+            survivor = queries.survivors + i
+            collector = batch.collectors + queries.slots[survivor.probe]
+            if offer(collector, survivor.sum, self.points.ids[survivor.row]):
                 self.aim(queries.probes + survivor.probe, collector.limit)
         return needless

@@ -5,6 +5,12 @@ from libc.math cimport cos, fabs, frexp, ldexp, sin, sqrt
 from vicinal._core.arrays cimport Points, address, value, view_points
 from vicinal._core.job cimport Job
 from vicinal._core.lanes cimport coordinate
+from vicinal._core.metric cimport STRANDS
+
+cdef enum:
+    # A step stays in the first cache.
+    STEP_VALUES = 4096
+    MOST_ROWS = 1024
 
 
 cdef class Transform(Job):
@@ -17,37 +23,48 @@ cdef class Transform(Job):
         view_points(&self.source, source, None)
         self.target = <double*>address(target)
         self.total = self.source.count
-        self.grain = max(4096 // self.source.dims, 1)
+        self.grain = max(min(STEP_VALUES // self.source.dims, <Py_ssize_t>MOST_ROWS), 1)
 
 
 cdef class ToUnitLength(Transform):
     """A zero row gives NaN."""
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        cdef Py_ssize_t row, axis, dims = self.source.dims
-        cdef double* unit
-        cdef double largest, length
-        cdef int exponent
-        cdef Points source = self.source
-        for row in range(start, stop):
-            unit = self.target + row * dims
-            if source.single:
-                widen(<float*>source.data + row * dims, unit, dims)
-            else:
-                widen(<double*>source.data + row * dims, unit, dims)
-            length = square_length(unit, dims)
-            if not 1e-200 < length < 1e200:
-                # Scaling by a power of two changes no digit.
-                largest = 0
-                for axis in range(dims):
-                    largest = max(largest, fabs(unit[axis]))
-                frexp(largest, &exponent)
-                for axis in range(dims):
-                    unit[axis] = ldexp(unit[axis], -exponent)
-                length = square_length(unit, dims)
-            length = sqrt(length)
+        cdef double lengths[MOST_ROWS]
+        cdef Py_ssize_t row, axis, dims = self.source.dims, count = stop - start
+        cdef double* units = self.target + start * dims
+        # Separate loops keep each load well behind the store that it depends on.
+        if self.source.single:
+            widen(<float*>self.source.data + start * dims, units, count * dims)
+        else:
+            widen(<double*>self.source.data + start * dims, units, count * dims)
+        for row in range(count):
+            lengths[row] = square_length(units + row * dims, dims)
+            if not 1e-200 < lengths[row] < 1e200:
+                rescale(units + row * dims, dims)
+                lengths[row] = square_length(units + row * dims, dims)
+        for row in range(count):
+            lengths[row] = sqrt(lengths[row])
+        if dims < STRANDS:
             for axis in range(dims):
-                unit[axis] /= length
+                for row in range(count):
+                    units[row * dims + axis] /= lengths[row]
+        else:
+            for row in range(count):
+                for axis in range(dims):
+                    units[row * dims + axis] /= lengths[row]
+
+
+cdef void rescale(double* vector, Py_ssize_t dims) noexcept nogil:
+    """Bring the largest value near 1. Scaling by a power of two changes no digit."""
+    cdef Py_ssize_t axis
+    cdef double largest = 0
+    cdef int exponent
+    for axis in range(dims):
+        largest = max(largest, fabs(vector[axis]))
+    frexp(largest, &exponent)
+    for axis in range(dims):
+        vector[axis] = ldexp(vector[axis], -exponent)
 
 
 cdef inline void widen(const coordinate* source, double* target, Py_ssize_t count) noexcept nogil:
@@ -58,18 +75,22 @@ cdef inline void widen(const coordinate* source, double* target, Py_ssize_t coun
 
 cdef inline double square_length(const double* vector, Py_ssize_t dims) noexcept nogil:
     """In the order of metric.pxd."""
-    cdef double strands[8]
+    cdef double strands[STRANDS]
     cdef Py_ssize_t i, block
     cdef double sum = 0
-    for i in range(8):
+    if dims < STRANDS:
+        for i in range(dims):
+            sum += vector[i] * vector[i]
+        return sum
+    for i in range(STRANDS):
         strands[i] = 0
-    for block in range(dims // 8):
-        for i in range(8):
-            strands[i] += vector[8 * block + i] * vector[8 * block + i]
-    vector += dims - dims % 8
-    for i in range(dims % 8):
+    for block in range(dims // STRANDS):
+        for i in range(STRANDS):
+            strands[i] += vector[STRANDS * block + i] * vector[STRANDS * block + i]
+    vector += dims - dims % STRANDS
+    for i in range(dims % STRANDS):
         strands[i] += vector[i] * vector[i]
-    for i in range(8):
+    for i in range(STRANDS):
         sum += strands[i]
     return sum
 
