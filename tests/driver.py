@@ -116,7 +116,7 @@ def ask(index, scenario):
 def arrays_of(answer):
     if isinstance(answer, vicinal.Hits):
         return answer.offsets, answer.ids, answer.distances
-    return answer if isinstance(answer, tuple) else (answer,)
+    return answer if isinstance(answer, tuple | list) else (answer,)
 
 
 def assert_same(answer, expected, note=""):

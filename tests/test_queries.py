@@ -151,3 +151,10 @@ def test_repr_names_the_structure_and_its_size(structure):
     index = structure(X)
     assert isinstance(index, vicinal.Index)
     assert repr(index).startswith(f"<{type(index).__name__}: 700 points")
+
+
+@pytest.mark.parametrize("p", [2, 3])
+def test_eps_bounds_the_error_of_each_sum(structure, p):
+    points, queries = np.split(np.random.default_rng(0).random((9000, 7)), [8000])
+    index = structure(points, p=p).with_sums()
+    assert (index.query(queries, 5, eps=0.5)[0] <= 1.5 * index.query(queries, 5)[0]).all()

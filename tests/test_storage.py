@@ -16,6 +16,7 @@ import joblib
 import numpy as np
 import oracle
 import pytest
+from driver import assert_same
 from numpy.testing import assert_array_equal
 
 import vicinal
@@ -50,11 +51,6 @@ def path(tmp_path):
 def answers(index, queries=Q):
     hits = index.query_radius(queries, 0.1)
     return *index.query(queries, 5), hits.offsets, hits.ids, hits.distances, index.ids()
-
-
-def assert_same(found, expected):
-    for found_array, expected_array in zip(found, expected, strict=True):
-        assert_array_equal(found_array, expected_array, strict=True)
 
 
 def is_mapped(index):

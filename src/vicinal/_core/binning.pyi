@@ -12,7 +12,6 @@ class Weighed:
         boxes: NDArray[Any],
         children: NDArray[Any],
         weights: NDArray[Any],
-        box_weights: NDArray[Any],
     ) -> None: ...
 
 class Binning(Job):

@@ -5,10 +5,12 @@ up, and are then partitioned into the bins. The order of the additions is the sa
 level and for any number of threads.
 """
 
-from libc.stdint cimport uint8_t
+import numpy
+
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t
 
 from vicinal._core.arrays cimport Points, address, value, view_points
-from vicinal._core.boxes cimport FANOUT, box_values
+from vicinal._core.boxes cimport FANOUT
 from vicinal._core.collector cimport append
 from vicinal._core.job cimport Job, Watch, carve, should_stop
 from vicinal._core.lanes cimport (
@@ -47,6 +49,13 @@ cdef enum:
     PILE_SIZE = 768
 
 
+cdef struct Load:
+    # The points under one child of a branch: their weight, and the stretch of the store they span.
+    double weight
+    int32_t start
+    int32_t stop
+
+
 cdef class Weighed:
     """A tree with a weight for each point, in the order of its store, and for each box."""
 
@@ -55,30 +64,33 @@ cdef class Weighed:
     cdef Branches tree
     cdef Py_ssize_t leaf_size, places
     cdef const double* weights
-    cdef double* box_weights
+    cdef Load* loads
 
-    def __init__(self, points, boxes, children, weights, box_weights):
-        """`weights` has slack. `box_weights` is filled in, and has the shape of `children`."""
+    def __init__(self, points, boxes, children, weights):
+        """`weights` has slack."""
         cdef Py_ssize_t place
-        cdef span child
-        self.owners = points, boxes, children, weights, box_weights
+        loads = numpy.empty(children.size * sizeof(Load), numpy.uint8)
+        self.owners = points, boxes, children, weights, loads
         view_points(&self.points, points, None)
         self.tree = view_branches(boxes, children)
         self.leaf_size, self.places = largest_leaf(&self.tree), children.size
         self.weights = <double*>address(weights)
-        self.box_weights = <double*>address(box_weights)
+        self.loads = <Load*>address(loads)
         with nogil:
             # A branch comes after those within it.
             for place in range(self.places):
-                child = self.tree.children[place]
-                if child < 0:
-                    self.box_weights[place] = add_up(
-                        self.box_weights + ~span_start(child) * FANOUT, FANOUT
-                    )
-                else:
-                    self.box_weights[place] = add_up(
-                        self.weights + span_start(child), span_count(child)
-                    )
+                self.loads[place] = self.load_of(self.tree.children[place])
+
+    cdef inline Load load_of(self, span child) noexcept nogil:
+        cdef Load total = Load(0, INT32_MAX, 0), part
+        cdef Py_ssize_t i, start = span_start(child), count = span_count(child)
+        if count:
+            return Load(add_up(self.weights + start, count), start, start + count)
+        for i in range(FANOUT if child < 0 else 0):
+            part = self.loads[~start * FANOUT + i]
+            total.weight += part.weight
+            total.start, total.stop = min(total.start, part.start), max(total.stop, part.stop)
+        return total
 
 
 cdef struct Pile:
@@ -150,9 +162,9 @@ cdef class Binning(Job):
         visit.pile.count, visit.pile.first_bin, visit.pile.last_bin = 0, self.bins, 0
         for place in range(start, stop):
             visit.leaf = leaf_at(&self.queries.tree, self.queries.points.dims, place)
-            visit.weight = self.queries.box_weights[place]
+            visit.weight = self.queries.loads[place].weight
             if visit.leaf.count:
-                self.open(&visit, self.others.tree.root, 0)
+                self.open(&visit, self.others.tree.root)
         self.empty_pile(&visit)
 
     cdef inline Py_ssize_t bin_of(self, double sum) noexcept nogil:
@@ -164,28 +176,27 @@ cdef class Binning(Job):
             count -= half
         return first + (not sum <= self.limits[first])
 
-    cdef void open(self, Visit* visit, Py_ssize_t branch, Py_ssize_t start) noexcept nogil:
-        """`start` is where the branch's points begin in the store."""
+    cdef void open(self, Visit* visit, Py_ssize_t branch) noexcept nogil:
         cdef double bounds[STRIP]
         cdef Py_ssize_t child, place, first_bin, last_bin, dims = self.others.points.dims
+        cdef Py_ssize_t own_start = visit.leaf.start if self.is_own_tree else -1
         cdef const Branches* tree = &self.others.tree
-        cdef const double* sizes = tree.boxes + (branch + 1) * box_values(dims) - FANOUT
-        cdef Py_ssize_t stop = start, own_start = visit.leaf.start if self.is_own_tree else -1
+        cdef Load under
         cdef Leaf other
         if should_stop(&visit.watch, STRIP * dims):
             return
         bound_children(&visit.gauge, &visit.leaf, tree, branch, bounds)
         for child in range(FANOUT):
-            start, stop = stop, stop + <Py_ssize_t>sizes[child]
-            # In one tree, a leaf leaves its pairs with earlier leaves to them.
-            if stop <= max(start, own_start) or bounds[child] > visit.gauge.limit:
-                continue
             place = branch * FANOUT + child
+            under = self.others.loads[place]
+            # In one tree, a leaf leaves its pairs with earlier leaves to them.
+            if under.stop <= max(under.start, own_start) or bounds[child] > visit.gauge.limit:
+                continue
             first_bin, last_bin = self.bin_of(bounds[child]), self.bin_of(bounds[FANOUT + child])
-            if first_bin == last_bin and start > own_start:
-                visit.totals[first_bin] += visit.weight * self.others.box_weights[place]
+            if first_bin == last_bin and under.start > own_start:
+                visit.totals[first_bin] += visit.weight * under.weight
             elif tree.children[place] < 0:
-                self.open(visit, ~span_start(tree.children[place]), start)
+                self.open(visit, ~span_start(tree.children[place]))
             else:
                 other = leaf_at(tree, dims, place)
                 self.pile_up(visit, &other, first_bin, min(last_bin, self.bins - 1))

@@ -6,6 +6,7 @@ from vicinal._core.job import Job
 
 BRANCH_WIDTH: int
 
+def values_a_branch(dims: int) -> int: ...
 def make_branches(nodes: NDArray[Any], children: NDArray[Any]) -> int: ...
 
 class Bound(Job):

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 
 from vicinal._core.arrays cimport Points, address, view_points
-from vicinal._core.boxes cimport FANOUT, Node, box_values
+from vicinal._core.boxes cimport FANOUT, Node, box_values, sizes_at
 from vicinal._core.job cimport Job
 from vicinal._core.lanes cimport (
     LANES,
@@ -76,6 +76,10 @@ cdef void group_leaves(
     for i in range(right.count):
         group.members[group.count + i] = right.members[i]
     group.count += right.count
+
+
+def values_a_branch(Py_ssize_t dims):
+    return box_values(dims)
 
 
 def make_branches(nodes, children):
@@ -152,7 +156,7 @@ cdef class Bound(Job):
     ) noexcept nogil:
         cdef Py_ssize_t axis, dims = self.points.dims
         cdef double unused
-        box[(2 * dims + 1) * FANOUT] = span_count(leaf)
+        box[sizes_at(dims)] = span_count(leaf)
         find_ends(self.points.ids + span_start(leaf), span_count(leaf), box, &unused)
         for axis in range(dims):
             find_ends(

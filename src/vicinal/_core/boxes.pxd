@@ -1,8 +1,7 @@
 """The layout of a hierarchy of tight boxes, which both the tree and the grid search.
 
 A branch has up to FANOUT children, each a leaf or another branch, so that one vector operation
-bounds them all. `children[branch]` holds their spans, in the order of the store.
-`boxes[branch]` holds rows of FANOUT values:
+bounds them all. `children[branch]` holds their spans. `boxes[branch]` holds rows of FANOUT values:
 
     least ids | lower ends, a row an axis | upper ends, a row an axis | numbers of points
 
@@ -26,3 +25,8 @@ cdef struct Node:
 
 cdef inline Py_ssize_t box_values(Py_ssize_t dims) noexcept nogil:
     return (2 * dims + 2) * FANOUT
+
+
+cdef inline Py_ssize_t sizes_at(Py_ssize_t dims) noexcept nogil:
+    """Where a branch's numbers of points start."""
+    return box_values(dims) - FANOUT

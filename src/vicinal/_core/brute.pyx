@@ -3,10 +3,11 @@
 from vicinal._core.arrays cimport Points, value, view_points
 from vicinal._core.collector cimport offer, tighten_if_due
 from vicinal._core.job cimport carve
-from vicinal._core.lanes cimport MOST_LANES, SLACK
+from vicinal._core.lanes cimport MOST_LANES, SLACK, round_up
 from vicinal._core.seeding cimport SAMPLE_UNIT, seed_limits, seeding_bytes
 from vicinal._core.structure cimport (
     NEAREST,
+    STRIP,
     Batch,
     Collector,
     Structure,
@@ -20,7 +21,9 @@ cdef enum:
     BATCH_SIZE = 64
     # Turning a slab into columns pays for itself from this many queries, or with short rows.
     FEWEST_FOR_COLUMNS = 6
+    # A slab stays in the first cache, and limits are lowered after each.
     SLAB_VALUES = 4096
+    MOST_SLAB_POINTS = 256
     # What the smallest collector has room for.
     MOST_SAMPLED = 4 * SLACK
 
@@ -31,7 +34,8 @@ cdef class Slabs(Structure):
     def __init__(self, points, ids):
         self.arrays = points, ids
         view_points(&self.points, points, ids)
-        self.slab_size = max(min(SLAB_VALUES // self.points.dims, 256) & ~15, 16)
+        self.slab_size = min(SLAB_VALUES // self.points.dims, <Py_ssize_t>MOST_SLAB_POINTS) & -STRIP
+        self.slab_size = max(self.slab_size, <Py_ssize_t>STRIP)
         self.batch_size = BATCH_SIZE
 
     cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
@@ -63,7 +67,7 @@ cdef class Slabs(Structure):
     cdef inline void scan_columns(
         self, Batch* batch, Py_ssize_t start, Py_ssize_t count
     ) noexcept nogil:
-        cdef Py_ssize_t slot, row, axis, padded = (count + 15) & ~15
+        cdef Py_ssize_t slot, row, axis, padded = round_up(count, STRIP)
         cdef Points rows = self.points
         cdef char* scratch = batch.scratch + seeding_bytes(batch.count)
         cdef span* spans = <span*>carve(&scratch, batch.count * sizeof(span))

@@ -20,14 +20,3 @@ class Gather(Job):
     ) -> None: ...
     @property
     def out_of_range(self) -> bool: ...
-
-class CellSort(Job):
-    def __init__(
-        self,
-        points: NDArray[Any],
-        axes: NDArray[Any],
-        cells: NDArray[Any],
-        starts: NDArray[Any] | None,
-        order: NDArray[Any] | None,
-    ) -> None: ...
-    def next_pass(self) -> None: ...

@@ -36,6 +36,7 @@ cdef enum:
     MOST_ROWS = 144
     MOST_CROWDING = 6
     CELL_POINTS = 2
+    CHANCE_POINTS = 32
     # Each round's ball holds about three times the points of the one before.
     ROUNDS = 3
 
@@ -91,12 +92,14 @@ cdef class Grid(Structure):
 
     cdef inline double likely_radius(self, const Metric* metric, Py_ssize_t k) noexcept nogil:
         """The radius of a ball that nearly always holds k points, where density is even."""
+        # The number in a ball is Poisson: this mean falls short of k about one time in ten.
+        cdef double points = k + 1.6 * sqrt(k) + 0.8
         cdef double volume = 2  # of the ball of radius 1
         if self.used_axes == 2:
             volume = 2 if metric.norm == MANHATTAN else 4 if metric.norm == CHEBYSHEV else 3.14
         elif self.used_axes == 3:
             volume = 1.33 if metric.norm == MANHATTAN else 8 if metric.norm == CHEBYSHEV else 4.19
-        return self.spacing * pow((k + 1.6 * sqrt(k) + 0.8) / volume, 1.0 / self.used_axes)
+        return self.spacing * pow(points / volume, 1.0 / self.used_axes)
 
     cdef inline void find_cells(self, const Batch* batch, Balls* balls) noexcept nogil:
         cdef double centres[BATCH_SIZE + MOST_LANES]
@@ -156,7 +159,7 @@ cdef class Grid(Structure):
                 spans[count] = make_span(row[0], length, slot)
                 count += length > 0
                 points += length
-        cdef Py_ssize_t expected = CELL_POINTS * slabs * rows * cells + 32
+        cdef Py_ssize_t expected = CELL_POINTS * slabs * rows * cells + CHANCE_POINTS
         if points > MOST_CROWDING * expected or points > LONGEST_SPAN:
             return -1
         return count

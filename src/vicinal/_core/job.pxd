@@ -2,6 +2,11 @@ cdef extern from * nogil:
     Py_ssize_t fetch_and_add "__sync_fetch_and_add"(Py_ssize_t* counter, Py_ssize_t amount)
 
 
+cdef enum:
+    # Some tens of microseconds, beside which reading the clock costs nothing.
+    EFFORT_BETWEEN_LOOKS = 1 << 19
+
+
 cdef struct Watch:
     # Lets a long step notice Ctrl-C. Each thread has its own.
     void* job
@@ -27,7 +32,7 @@ cdef class Job:
 cdef inline bint should_stop(Watch* watch, Py_ssize_t effort) noexcept nogil:
     """Whether the job is cancelled. The step may then end at once, leaving any result."""
     watch.effort += effort
-    if watch.effort > 1 << 19 and not watch.stopped:
+    if watch.effort > EFFORT_BETWEEN_LOOKS and not watch.stopped:
         (<Job>watch.job).look(watch)
     return watch.stopped
 

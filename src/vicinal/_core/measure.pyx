@@ -21,7 +21,8 @@ cdef double HIGHEST_WHOLE_POWER = 16
 
 
 cdef class Measure:
-    def __init__(self, Py_ssize_t dims, double p, weights, periods, str root, double divisor):
+    def __init__(self, Py_ssize_t dims, double p, weights, periods, str root):
+        """The distance is the "usual" root, the "arc" of that chord, or a share of the sum."""
         cdef Metric* metric = &self.metric
         self.arrays = weights, periods
         metric.dims = dims
@@ -29,7 +30,7 @@ cdef class Measure:
         metric.slack = power_slack(p if p < INFINITY else 1)
         metric.weights = <double*>address(weights)
         metric.periods = <double*>address(periods)
-        metric.divisor = divisor
+        metric.divisor = 2 if root == "half" else dims if root == "mean" else 1
         metric.root = DIVIDED
         if p == 2:
             metric.norm = EUCLIDEAN
@@ -43,7 +44,7 @@ cdef class Measure:
         else:
             metric.norm = WHOLE_POWER if p <= HIGHEST_WHOLE_POWER and p == <int>p else REAL_POWER
             metric.root = POWER_ROOT
-        if root == "divided":
+        if root in ("sum", "half", "mean"):
             metric.root = DIVIDED
         elif root == "arc":
             metric.root = ARC

@@ -22,6 +22,7 @@ for_each_level = [
   'bounding',
   'brute',
   'category_boxes',
+  'cell_sort',
   'clusters',
   'condensing',
   'encoding',

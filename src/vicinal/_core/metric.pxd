@@ -1,4 +1,4 @@
-"""The one definition of distance.
+"""The one definition of distance, for every index.
 
 A metric is a one-axis term, a rule that combines terms, and a root. Term j goes to strand j % 8.
 Each strand combines its terms in rising j, and the strands are then combined in rising order,

@@ -24,6 +24,11 @@ from vicinal._core.tile cimport (
 cdef enum:
     # Each panel that is fetched serves this many queries.
     BATCH_SIZE = 32 * TILE_QUERIES
+    # Points sampled for a guess, which costs about what their absence would in survivors.
+    SAMPLE_A_NEIGHBOUR = 150
+    # The sample is at most one part in this many of the points, and of the k nearest expects
+    # too few to crowd a panel's lanes.
+    LEAST_THINNING = 6
 
 HAS_BYTES = bool(HAS_BYTE_DOT)
 TILE_ROWS = TILE_QUERIES
@@ -186,7 +191,9 @@ cdef class Screen(Structure):
         """
         cdef Py_ssize_t i, lane, k = batch.collectors.k + (batch.collectors.own_id >= 0)
         cdef Py_ssize_t sampled = min(
-            (150 * k + 300) // PANEL, self.panel_count // 6, self.panel_count * PANEL // (6 * k)
+            SAMPLE_A_NEIGHBOUR * (k + 2) // PANEL,
+            self.panel_count // LEAST_THINNING,
+            self.panel_count * PANEL // (LEAST_THINNING * k),
         )
         # Of the k nearest the sample holds about this many, and seldom as many as `most`.
         cdef double expected = <double>k * sampled / self.panel_count, reach

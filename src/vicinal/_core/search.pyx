@@ -24,7 +24,7 @@ from vicinal._core.lanes cimport (
     store,
 )
 from vicinal._core.measure cimport Measure
-from vicinal._core.plain cimport (
+from vicinal._core.shortcut_arguments cimport (
     MOST_LISTED_DIMS,
     are_plain_options,
     are_ready,

@@ -1,6 +1,7 @@
 """Selecting and sorting candidates by (sum, id), with few branches.
 
 Heaps and insertion mispredict about once a candidate; counting and partitioning do not.
+Sums must not be negative, or ties among them come out in the wrong order.
 """
 
 from libc.math cimport INFINITY

@@ -35,6 +35,10 @@ cdef enum:
     LOPSIDED = 16
     # Threads take this many nodes at a time from the shared array.
     NODES_A_CLAIM = 64
+    SMALL_NODE = 256
+    LARGE_NODE = 8192
+    # Moving this many points takes long enough to repay a check first.
+    LONG_RUN = 1024
 
 
 cdef struct Spread:
@@ -202,10 +206,11 @@ cdef class Split(Job):
         """Partition at the mean of the widest axis; return the left count, or 0 if all equal."""
         cdef Spread spread = Spread(0, 0, 0)
         cdef Py_ssize_t axis, cut, count = node.count, step = self.points.axis_step
-        if count <= 256:
+        # A poor split of a large node costs more, so its sample is larger.
+        if count <= SMALL_NODE:
             axis = self.widest_axis(data, count, 4, &spread)
         else:
-            axis = self.widest_axis(data, count, 16 if count <= 8192 else 128, &spread)
+            axis = self.widest_axis(data, count, 16 if count <= LARGE_NODE else 128, &spread)
         if axis < 0:
             axis = self.widest_axis(data, count, count // (MOST_LANES - 1) + 2, &spread)
         if axis < 0:
@@ -222,7 +227,7 @@ cdef class Split(Job):
             return 0
         # Scans and sorted tables leave long runs at both ends in place.
         cdef Py_ssize_t first = 0, stop = <size_t>count // LANES + 1
-        if count > 1024:
+        if count > LONG_RUN:
             while task.masks[first] == first_bits(LANES):
                 first += 1
             while stop > first + 1 and task.masks[stop - 1] == 0:
@@ -241,7 +246,7 @@ cdef class Split(Job):
         cdef double* second_spare = task.spare + count + MOST_LANES
         cdef bint in_pairs = 2 * count <= task.count
         while axis < dims:
-            if count > 1024 and should_stop(&task.watch, count):
+            if count > LONG_RUN and should_stop(&task.watch, count):
                 return
             if not in_pairs:
                 partition(data, data, False, count, masks, task.spare, NULL)

@@ -1,4 +1,8 @@
-"""What a search hands to a structure, and the kernels that every structure shares."""
+"""The types that pass between a search, the structures and the kernels.
+
+They refer to each other, so they are declared together. What they do is in collector.pxd,
+metric.pxd and measure.pxd.
+"""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 

@@ -1,3 +1,6 @@
+SLACK: int
+MOST_LANES: int
+
 class Structure:
     @property
     def batch_size(self) -> int: ...

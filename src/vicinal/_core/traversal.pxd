@@ -4,7 +4,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from vicinal._core.arrays cimport Points, address
-from vicinal._core.boxes cimport FANOUT, box_values
+from vicinal._core.boxes cimport FANOUT, box_values, sizes_at
 from vicinal._core.collector cimport reaches, tighten_if_due
 from vicinal._core.extent cimport Extent, find_reach
 from vicinal._core.job cimport carve
@@ -108,7 +108,7 @@ cdef inline void open_branch(Descent* descent, Py_ssize_t branch) noexcept nogil
     cdef Batch* batch = descent.batch
     cdef Collector* collector = batch.collectors + descent.slot
     cdef const double* boxes = descent.tree.boxes + branch * box_values(descent.points.dims)
-    cdef const double* sizes = boxes + box_values(descent.points.dims) - FANOUT
+    cdef const double* sizes = boxes + sizes_at(descent.points.dims)
     cdef const span* children = descent.tree.children + branch * FANOUT
     cdef double bounds[FANOUT]
     cdef Py_ssize_t part, child

@@ -6,26 +6,28 @@ from typing import Self
 
 import numpy as np
 
-from vicinal._core import brute, screen
+from vicinal._core import brute, screen, search
 from vicinal._core.structure import Structure
 from vicinal.index import costs
+from vicinal.index.bare import nearest
 from vicinal.index.metrics import Metric
-from vicinal.index.piece import Arrays, Ids, Piece, sample_rows
-from vicinal.index.screening import Screening, nearest, screen_groups, screen_whole
-from vicinal.index.threads import THREAD_SECONDS
+from vicinal.index.piece import FEW_SLOW_QUERIES, Arrays, Ids, Piece, sample_rows
+from vicinal.index.screening import Screening, screen_groups, screen_whole
+from vicinal.index.threads import THREAD_SECONDS, count_workers
 from vicinal.index.validation import Floats
 
-# Grouping the points costs about as much as this many exact queries.
-QUERIES_FOR_GROUPING = 256
 FEWEST_SCREENED_POINTS = 512
+# With fewer points for each neighbour, too many must survive for a screen to help.
+FEWEST_POINTS_A_NEIGHBOUR = 16
 # Past this a dot product of byte codes could overflow.
 MOST_SCREENED_DIMS = 1 << 15
-PILOT_QUERIES = 6
+# Grouping the points costs about as much as this many exact queries, and needs enough to group.
+QUERIES_FOR_GROUPING, FEWEST_GROUPED_POINTS = 256, 4096
+PILOT_QUERIES, QUERIES_FOR_PILOT = 6, 96
 # Small queries use the screen as it is, for this long.
 QUERIES_BETWEEN_REVIEWS = 64
-# Without a screen, scanning this many coordinates takes about as long as starting a thread.
-SMALL_JOB_VALUES = 1 << 18
-SECONDS_A_VALUE = 1e-11
+# With this many steps a thread, a trial measures a job better than an estimate does.
+STEPS_FOR_TRIAL = 16
 
 # The screens in rising precision and cost.
 BYTES, SHORTS, GROUPS = range(3)
@@ -41,8 +43,8 @@ def can_screen(count: int, metric: Metric) -> bool:
 
 
 def _waste(false_survivors: int, pairs: int, dims: int) -> float:
-    """Cycles a pair spent on survivors that a perfect screen would have ruled out."""
-    return false_survivors / max(pairs, 1) * (40 + dims / 3)
+    """The time a coordinate that goes on survivors which a perfect screen would have stopped."""
+    return false_survivors / max(pairs, 1) * costs.survivor(dims) / dims
 
 
 def _waste_of(screening: Screening, dims: int) -> float:
@@ -60,6 +62,7 @@ class BrutePiece(Piece):
     """The screen is a cache: made once queries repay it, and finer if too much survives."""
 
     by_axes = False
+    is_exhaustive = True
 
     def __init__(self, arrays: Arrays, dims: int) -> None:
         super().__init__(arrays, dims)
@@ -86,36 +89,48 @@ class BrutePiece(Piece):
     def structure_for(
         self, metric: Metric, queries: Floats, k: int, workers: int | None
     ) -> Structure:
-        if self.count < 16 * k or not can_screen(self.count, metric):
+        if self.count < FEWEST_POINTS_A_NEIGHBOUR * k or not can_screen(self.count, metric):
             return self.structure
         self._asked += len(queries)
         self._calls += 1
         spent = self._asked * costs.scanned_query(*self.points.shape) + self._calls * costs.CALL
         if spent < costs.making_screen(*self.points.shape):
             return self.structure
-        has_pilot = k > 0 and len(queries) >= 16 * PILOT_QUERIES
+        has_pilot = k > 0 and len(queries) >= QUERIES_FOR_PILOT
         while True:
             screening = self.screening or self._make_screen(metric, workers)
             if has_pilot and not screening.pairs:
                 _pilot(screening, metric, queries, k)
             waste = _waste_of(screening, metric.dims)
-            if waste <= self._cost_of_next(metric.dims):
+            if waste <= self._cost_of_next():
                 break
             self._precision = min(self._precision + 1, GROUPS)
             self.screening = None
         self.screening = screening
-        # No screen costs about dims / 4 cycles a pair. These queries may differ from the last.
-        if has_pilot and waste > metric.dims / 4 < _pilot(screening, metric, queries, k):
+        # These queries may differ from the last.
+        if has_pilot and waste > costs.UNSCREENED_VALUE < _pilot(screening, metric, queries, k):
             return self.structure
         return screening.structure
 
-    def _cost_of_next(self, dims: int) -> float:
-        """Cycles a pair of waste above which the next screen pays."""
+    def prepare(self, job: search.Search, in_order: bool, workers: int | None) -> float:
+        """A batch reads every point once, so batches are as large as the threads allow."""
+        count = job.total
+        if count <= 1:
+            return 0
+        seconds = count * self.points.size * costs.BATCHED_VALUE
+        threads = count_workers(workers) if seconds > THREAD_SECONDS else 1
+        steps = threads * -(-count // (threads * job.batch_size))
+        job.grain = -(-count // steps)
+        if job.grain > 2 * screen.TILE_ROWS:
+            job.grain += -job.grain % screen.TILE_ROWS
+        return seconds if steps < STEPS_FOR_TRIAL * threads else 0
+
+    def _cost_of_next(self) -> float:
+        """The waste above which the next screen pays."""
         if self._precision == BYTES:
-            return dims / 128
-        if self._precision == SHORTS and self._asked >= QUERIES_FOR_GROUPING and self.count > 4096:
-            return dims / 64
-        return math.inf
+            return costs.SHORTS_OVER_BYTES
+        can_group = self._asked >= QUERIES_FOR_GROUPING and self.count > FEWEST_GROUPED_POINTS
+        return costs.GROUPS_OVER_SHORTS if self._precision == SHORTS and can_group else math.inf
 
     def _make_screen(self, metric: Metric, workers: int | None) -> Screening:
         if self._precision == GROUPS:
@@ -123,13 +138,15 @@ class BrutePiece(Piece):
         return screen_whole(self.points, self.ids, metric, self._precision == BYTES, workers)
 
     def for_small_queries(self, metric: Metric) -> tuple[Structure, int, int]:
+        values = self.points.size
         if not can_screen(self.count, metric):
-            return self.structure, min(SMALL_JOB_VALUES // self.points.size, 16), sys.maxsize
+            most = int(THREAD_SECONDS / (values * costs.UNSCREENED_VALUE))
+            return self.structure, min(most, FEW_SLOW_QUERIES), sys.maxsize
         screening = self.screening
-        if screening is None or _waste_of(screening, metric.dims) > self._cost_of_next(metric.dims):
+        if screening is None or _waste_of(screening, metric.dims) > self._cost_of_next():
             return self.structure, 0, 0
-        most = int(THREAD_SECONDS / (self.points.size * SECONDS_A_VALUE))
-        return screening.structure, min(max(most, 1), 16), QUERIES_BETWEEN_REVIEWS
+        most = max(int(THREAD_SECONDS / (values * costs.BATCHED_VALUE)), 1)
+        return screening.structure, min(most, FEW_SLOW_QUERIES), QUERIES_BETWEEN_REVIEWS
 
     @property
     def nbytes(self) -> int:

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal.index import costs, grid
+from vicinal.index.bare import nearest_rows
 from vicinal.index.brute import can_screen
 from vicinal.index.indexes import BruteForce, EliasGrid, Index, KDTree
 from vicinal.index.metrics import Metric, Vector, make_metric
 from vicinal.index.piece import sample_rows
-from vicinal.index.screening import nearest_rows
 from vicinal.index.validation import Floats, as_table, check_workers
 
 POINTS_A_QUERY = 10
@@ -43,7 +43,7 @@ def choose(points: Floats, metric: Metric) -> type[Index]:
         repeats = count >= FEWEST_PROBED_POINTS and _equal_share(points) > LEAST_EQUAL_SHARE
         return KDTree if repeats else BruteForce
     if dims <= grid.MOST_AXES:
-        if count < FEWEST_GRID_POINTS or metric.name in ("haversine", "cosine"):
+        if count < FEWEST_GRID_POINTS or metric.family.on_sphere:
             return KDTree
         crowding = grid.crowding(_sample(points, metric, grid.SAMPLE_SIZE), metric)
         return EliasGrid if crowding < MOST_CROWDING else KDTree
@@ -95,7 +95,7 @@ def _brute_cost(points: Floats, metric: Metric) -> float:
 
 def _tree_cost(count: int, dims: int, filled: float) -> float:
     """A query's time, with its share of the build."""
-    making = costs.making_tree(POINTS_A_QUERY, dims)
+    making = POINTS_A_QUERY * costs.a_point_in_a_tree(dims)
     return costs.tree_query(count, dims, filled) + making
 
 
@@ -118,7 +118,7 @@ def _filled_dimensions(distances: Vector, metric: Metric) -> float:
     if not len(growth):
         return 0
     # Growth is exponential, with median log 2 / dimension. Its mean would heed gaps in the data.
-    power = 2 if metric.name == "cosine" else 1
+    power = 2 if metric.root == "half" else 1
     estimate = power * math.log(2) / max(_median(growth), 1e-3)
     # A small sample lies mostly near the data's edge, and so shows too few dimensions.
     return estimate * (1 + estimate / 50)

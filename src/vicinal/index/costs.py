@@ -12,6 +12,14 @@ SCREEN_SLOWNESS = {"avx512vnni": 1, "avx512": 2, "avx2": 2.5, "baseline": 3.5}[s
 GROWTH_A_DIMENSION = 1.8
 # A pass through the Python layer.
 CALL = 10e-6
+# What a grid loses to a tree on a query that lies outside it.
+OUTSIDER = 300 * NANOSECOND
+# Brute force, for each coordinate of each pair: in a small batch, with no screen, and what each
+# finer screen adds.
+BATCHED_VALUE = NANOSECOND / 100
+UNSCREENED_VALUE = NANOSECOND / 8
+SHORTS_OVER_BYTES = NANOSECOND / 256
+GROUPS_OVER_SHORTS = NANOSECOND / 128
 
 
 def screened_query(count: int, dims: int) -> float:
@@ -38,8 +46,12 @@ def tree_query(count: int, dims: int, filled: float) -> float:
     return scanned * (0.3 + 0.1 * dims) * NANOSECOND
 
 
+def a_point_in_a_tree(dims: int) -> float:
+    return 3 * max(dims, 6) * NANOSECOND
+
+
 def making_tree(count: int, dims: int) -> float:
-    return count * 3 * max(dims, 6) * NANOSECOND
+    return 10 * CALL + count * a_point_in_a_tree(dims)
 
 
 def picking_rows(count: int, picked: int, dims: int) -> float:

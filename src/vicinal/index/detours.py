@@ -18,8 +18,6 @@ from vicinal.index.tree import TreePiece
 FEWEST_QUERIES = 64
 TRIAL_QUERIES = 6
 SAMPLE_SIZE = 32
-# What a grid loses to a tree on a query that lies outside it.
-OUTSIDER_SECONDS = 300e-9
 # A ball this wide, in standard deviations of an axis, meets few leaves in any number of dimensions.
 CLOSE_DEVIATIONS = 0.25
 # A tree splits on about this many of the widest axes.
@@ -57,8 +55,8 @@ def _kind_without_mask(asked: Searching, limits: Limits) -> type[Piece] | None:
     """A tree, for many queries that lie outside a grid, or that want only very close points."""
     snapshot, piece = asked.snapshot, asked.snapshot.pieces[0]
     if isinstance(piece, GridPiece):
-        making = costs.making_tree(snapshot.count, snapshot.metric.dims) + 10 * costs.CALL
-        least_share = making / (len(asked.points) * OUTSIDER_SECONDS)
+        making = costs.making_tree(snapshot.count, snapshot.metric.dims)
+        least_share = making / (len(asked.points) * costs.OUTSIDER)
         if (
             least_share < 1
             and piece.share_outside(sample_rows(asked.points, SAMPLE_SIZE)) > least_share
@@ -77,7 +75,7 @@ def _kind_for_mask(asked: Searching, limits: Limits, k: int) -> type[Piece] | No
     """A structure for the allowed points alone, if they are quicker to index than to search for."""
     assert asked.mask is not None
     count, dims = asked.snapshot.count, asked.snapshot.metric.dims
-    is_brute = asked.snapshot.kind is BrutePiece
+    is_brute = asked.snapshot.kind.is_exhaustive
     if not is_brute and len(asked.points) < FEWEST_QUERIES:
         return None
     allowed = min(int(np.count_nonzero(asked.mask)), count)
@@ -122,11 +120,11 @@ def _time_a_query(asked: Searching, limits: Limits, k: int) -> float:
 
 def _could_repay_tree(asked: Searching) -> bool:
     snapshot = asked.snapshot
-    if snapshot.kind is not BrutePiece or snapshot.metric.p == 0 or asked.is_empty:
+    if not snapshot.kind.is_exhaustive or snapshot.metric.p == 0 or asked.is_empty:
         return False
     count, dims = snapshot.count, snapshot.metric.dims
     gain = costs.screened_query(count, dims) - costs.tree_query(count, dims, filled=1)
-    return len(asked.points) * gain > 2 * (costs.making_tree(count, dims) + 10 * costs.CALL)
+    return len(asked.points) * gain > 2 * costs.making_tree(count, dims)
 
 
 def _close_sum(snapshot: Snapshot) -> float:

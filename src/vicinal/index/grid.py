@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._core import gathering, grid
+from vicinal._core import cell_sort, grid
 from vicinal.index.hierarchy import bound_nodes, split_nodes
 from vicinal.index.metrics import Metric, Vector
 from vicinal.index.piece import Arrays, Ids, Piece, sample_rows
@@ -59,7 +59,7 @@ def crowding(sample: Floats, metric: Metric) -> float:
     # Cells so small that even data has about 32 such pairs: clumps show, and chance does not.
     axes, _ = plan_cells(sample, int(pairs / 16), metric)
     cells = np.empty(len(sample), np.int32)
-    run(gathering.CellSort(sample, axes, cells, None, None), 1)
+    run(cell_sort.CellSort(sample, axes, cells, None, None), 1)
     counts = np.bincount(cells)
     return float(counts @ counts - len(sample)) / 2 / pairs * math.prod(axes["cells"].tolist())
 
@@ -85,7 +85,7 @@ class GridPiece(Piece):
         axes, spacing = plan_cells(sample_rows(rows, SAMPLE_SIZE), count, metric)
         starts = np.zeros(math.prod(axes["cells"].tolist()) + 2, np.int32)
         order = np.empty(count, np.int32)
-        job = gathering.CellSort(rows, axes, np.empty(count, np.int32), starts, order)
+        job = cell_sort.CellSort(rows, axes, np.empty(count, np.int32), starts, order)
         run(job, workers)
         for _ in range(2):
             job.next_pass()

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._core import bounding, splitting
+from vicinal._core.structure import SLACK
 from vicinal.index.metrics import Metric
-from vicinal.index.piece import SLACK, aligned_empty
+from vicinal.index.piece import aligned_empty
 from vicinal.index.threads import count_workers, run
 from vicinal.index.validation import Floats
 
@@ -75,7 +76,7 @@ def bound_nodes(
 def bound_children(
     points: Floats, ids: Floats, children: NDArray[np.int64], workers: int | None
 ) -> Floats:
-    boxes = aligned_empty(children.size * (2 * points.shape[1] + 2), np.float64)
+    boxes = aligned_empty(len(children) * bounding.values_a_branch(points.shape[1]), np.float64)
     job = bounding.Bound(points, ids, children, boxes)
     run(job, workers)
     job.next_pass()

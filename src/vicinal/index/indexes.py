@@ -82,10 +82,16 @@ class Index:
     """
 
     _kind: ClassVar[type[Piece]]
+    _class_of_kind: ClassVar[dict[type[Piece], type["Index"]]] = {}
     _snapshot: Snapshot
     _seedling: Seedling | None = None  # stands in for the snapshot until that is needed
     _workers: int | None
     _locks: dict[int, threading.Lock]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "_kind" in vars(cls):
+            Index._class_of_kind.setdefault(cls._kind, cls)
 
     def __init__(
         self,
@@ -157,7 +163,7 @@ class Index:
 
     def __repr__(self) -> str:
         metric = self.metric
-        name = f"p={metric.p:g}" if metric.name in ("minkowski", "p") else metric.name
+        name = f"p={metric.p:g}" if metric.family.p is None else metric.name
         notes = [name] + ["weighted"] * (metric.weights is not None)
         notes += ["periodic"] * (metric.periods is not None)
         size = f"{len(self):,} points, {self.n_features} features"
@@ -192,7 +198,7 @@ class Index:
 
     def with_p(self, p: float) -> Self:
         """An index of the same points under another Minkowski power, made without copying."""
-        if self.metric.name not in ("minkowski", "p"):
+        if self.metric.family.p is not None:
             raise ValueError(f"with_p needs metric='minkowski'; this is {self.metric.name!r}")
         if self.metric.weights_depend_on_p:
             raise ValueError(
@@ -603,5 +609,4 @@ def load(path: FilePath, mmap: bool = False, *, workers: int | None = None) -> I
     """
     workers = check_workers(workers)
     snapshot = load_snapshot(path, mmap, workers)
-    classes: tuple[type[Index], ...] = KDTree, EliasGrid, BruteForce
-    return next(cls for cls in classes if cls._kind is snapshot.kind)._holding(snapshot, workers)
+    return Index._class_of_kind[snapshot.kind]._holding(snapshot, workers)

@@ -4,15 +4,16 @@ import copy
 import functools
 import math
 import sys
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from vicinal._core import kernels, transforms
+from vicinal._core import kernels
 from vicinal._core.measure import Measure
-from vicinal.index.threads import run
+from vicinal._core.structure import MOST_LANES
+from vicinal.index import spaces
 from vicinal.index.validation import (
     Floats,
     as_floats,
@@ -25,18 +26,38 @@ from vicinal.index.validation import (
 
 Vector = NDArray[np.float64]
 
-_FIXED_P = {
-    **dict.fromkeys(("euclidean", "l2", "cosine", "mahalanobis", "haversine"), 2.0),
-    **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
-    **dict.fromkeys(("chebyshev", "infinity"), math.inf),
-    "hamming": 0.0,
+
+class Family(NamedTuple):
+    """What a metric's name stands for."""
+
+    p: float | None = None  # None if the caller chooses it
+    params: tuple[str, ...] = ()
+    root: str = "usual"  # as for `Measure`
+    transform: Callable[["Metric", Floats, Floats, str, int | None], None] | None = None
+    on_sphere: bool = False
+    columns: tuple[str, ...] = ()  # if they have fixed meanings
+    extra_dims: int = 0  # that the transform adds
+
+
+FAMILIES = {
+    **dict.fromkeys(("minkowski", "p"), Family(params=("p", "w"))),
+    **dict.fromkeys(("euclidean", "l2"), Family(2.0)),
+    **dict.fromkeys(("manhattan", "cityblock", "l1"), Family(1.0)),
+    **dict.fromkeys(("chebyshev", "infinity"), Family(math.inf)),
+    "hamming": Family(0.0, root="mean"),
+    # Between unit vectors, 1 - cos is half the squared distance.
+    "cosine": Family(2.0, root="half", transform=spaces.to_unit_length, on_sphere=True),
+    "mahalanobis": Family(2.0, params=("V", "VI", "centre"), transform=spaces.whiten),
+    "haversine": Family(
+        2.0,
+        root="arc",
+        transform=spaces.to_sphere,
+        on_sphere=True,
+        columns=("latitude", "longitude"),
+        extra_dims=1,
+    ),
 }
-NATIVE_METRICS = frozenset({"minkowski", "p", *_FIXED_P})
-_TRANSFORMING = ("cosine", "mahalanobis", "haversine")
-# The core reads per-axis values in whole vectors.
-_PADDING = 8
-# An angle that was rounded to float32 may lie just past its end.
-_ANGLE_SLACK = 1 + 1e-6
+NATIVE_METRICS = frozenset(FAMILIES)
 
 
 def check_p(p: Any) -> float:
@@ -46,8 +67,14 @@ def check_p(p: Any) -> float:
     return p
 
 
+def factors_of(w: Vector, p: float) -> Vector:
+    """Weights on the terms, as factors on the differences."""
+    return np.where(w > 0, w ** (1 / p), 0)
+
+
 def padded(values: Vector) -> Vector:
-    return np.concatenate([values, np.zeros(_PADDING)])
+    """The core reads the values of the axes in whole vectors."""
+    return np.concatenate([values, np.zeros(MOST_LANES)])
 
 
 def _as_weights(values: ArrayLike, name: str, n_features: int) -> Vector:
@@ -60,29 +87,6 @@ def _as_periods(boxsize: ArrayLike, n_features: int) -> Vector:
     if sides.shape not in ((), (1,), (n_features,)):
         raise ValueError(f"boxsize must be one number or {n_features}; got shape {sides.shape}")
     return np.where(sides == 0, np.inf, sides) * np.ones(n_features)
-
-
-def _whitening(params: dict[str, Any], n_features: int) -> Vector:
-    """The matrix W for which |(x - y) @ W| is the Mahalanobis distance."""
-    names = [name for name in ("V", "VI") if params.get(name) is not None]
-    if len(names) != 1:
-        raise ValueError("metric 'mahalanobis' needs one of V and VI in metric_params")
-    name = f"metric_params[{names[0]!r}]"
-    matrix = np.atleast_2d(as_floats(params[names[0]], name))
-    matrix = as_points(matrix, name).astype(np.float64)
-    if matrix.shape != (n_features, n_features):
-        raise ValueError(f"{name} must have shape {(n_features, n_features)}; got {matrix.shape}")
-    scale = np.sqrt(np.abs(np.diag(matrix)))
-    if (np.abs(matrix - matrix.T) > 1e-4 * np.outer(scale, scale)).any():
-        raise ValueError(f"{name} must be symmetric and positive definite; it is not symmetric")
-    try:
-        factor = np.linalg.cholesky(matrix / 2 + matrix.T / 2)
-    except np.linalg.LinAlgError:
-        factor = np.zeros_like(matrix)
-    # Rounding can let a singular matrix through the factorisation.
-    if (np.diag(factor) <= 4e-8 * math.sqrt(n_features) * scale).any():
-        raise ValueError(f"{name} must be positive definite; is a feature constant or redundant?")
-    return np.ascontiguousarray(factor if names == ["VI"] else np.linalg.inv(factor).T)
 
 
 def centre_sample(rows: Any) -> Any:
@@ -112,35 +116,32 @@ class Metric:
         if not isinstance(name, str) or name not in NATIVE_METRICS:
             known = ", ".join(sorted(NATIVE_METRICS))
             raise ValueError(f"metric must be one of {known}; got {name!r}")
-        self.name = name
-        self.n_features = self.dims = n_features
-        self.p = _FIXED_P.get(name, check_p(p))
+        self.name, family = name, FAMILIES[name]
+        self.n_features, self.dims = n_features, n_features + family.extra_dims
+        p = check_p(p)
+        self.p = p if family.p is None else family.p
         if feature_weights is not None:
             self.weights = _as_weights(feature_weights, "feature_weights", n_features)
         if boxsize is not None:
             self.periods = _as_periods(boxsize, n_features)
-        if params is not None or name == "mahalanobis":
+        if params is not None or family.params:
             self._read_params({} if params is None else params)
-        if name in _TRANSFORMING and not (feature_weights is None and boxsize is None):
+        if family.transform and not (feature_weights is None and boxsize is None):
             raise ValueError(f"metric {name!r} takes neither feature_weights nor boxsize")
-        if name == "haversine":
-            if n_features != 2:
-                raise ValueError(
-                    f"metric 'haversine' takes 2 columns, latitude and longitude; got {n_features}"
-                )
-            self.dims = 3
+        if family.columns and n_features != len(family.columns):
+            columns = f"{len(family.columns)} columns, {' and '.join(family.columns)}"
+            raise ValueError(f"metric {name!r} takes {columns}; got {n_features}")
         self._compile()
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.name]
 
     def _read_params(self, params: Mapping[str, Any]) -> None:
         if not isinstance(params, Mapping):
             raise TypeError(f"metric_params must be a dict; got {params!r}")
-        takes: tuple[str, ...] = ()
-        if self.name == "mahalanobis":
-            takes = ("V", "VI", "centre")
-        elif self.name not in _FIXED_P:
-            takes = ("p", "w")
         for key in params:
-            if key not in takes:
+            if key not in self.family.params:
                 raise ValueError(f"metric_params has {key!r}, which {self.name!r} does not take")
         if "p" in params:
             self.p = check_p(params["p"])
@@ -149,10 +150,10 @@ class Metric:
                 raise ValueError("metric_params['w'] needs p of at least 1; got p=0")
             w = _as_weights(params["w"], "metric_params['w']", self.n_features)
             self.weights_depend_on_p = True
-            factors = np.where(w > 0, w ** (1 / self.p), 0)
+            factors = factors_of(w, self.p)
             self.weights = factors if self.weights is None else self.weights * factors
-        if self.name == "mahalanobis":
-            self.whitening = _whitening(dict(params), self.n_features)
+        if "V" in self.family.params:
+            self.whitening = spaces.whitening_from(dict(params), self.n_features)
         if params.get("centre") is not None:
             centre = as_floats(params["centre"], "metric_params['centre']").reshape(1, -1)
             if centre.size != self.n_features:
@@ -160,20 +161,13 @@ class Metric:
             self.centre = as_points(centre, "metric_params['centre']")[0].astype(np.float64)
 
     def _compile(self) -> None:
-        root, divisor = "usual", 1.0
-        if self.gives_sums:
-            root = "divided"
-        elif self.name == "haversine":
-            root = "arc"
-        elif self.name in ("cosine", "hamming"):
-            # Between unit vectors, 1 - cos is half the squared distance.
-            root, divisor = "divided", 2.0 if self.name == "cosine" else self.n_features
+        self.root = "sum" if self.gives_sums else self.family.root
         weights, periods = (v if v is None else padded(v) for v in (self.weights, self.periods))
         if self.p == 0 and weights is not None:
             weights = np.sign(weights)  # A tiny weight could round a difference to 0.
-        self.measure = Measure(self.dims, self.p, weights, periods, root, divisor)
+        self.measure = Measure(self.dims, self.p, weights, periods, self.root)
         kernels.specialise(self.measure)
-        self.changes_space = self.name in _TRANSFORMING
+        self.changes_space = self.family.transform is not None
         self.transforms = self.changes_space or self.periods is not None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -210,36 +204,13 @@ class Metric:
         """
         check_range(points, name)
         if self.periods is not None:
-            return self._wrap(points, self.periods)
-        if not self.changes_space:
+            return spaces.wrap(points, self.periods)
+        transform = self.family.transform
+        if transform is None:
             return points
         result = np.empty((len(points), self.dims)) if out is None else out
-        if self.name == "haversine":
-            _check_radians(points, name)
-            run(transforms.ToSphere(points, result), workers)
-        elif self.name == "cosine":
-            run(transforms.ToUnitLength(points, result), workers)
-            zero = np.isnan(result[:, 0])
-            if zero.any():
-                raise ValueError(
-                    f"{name} has a zero vector in row {zero.argmax()}, which has no cosine distance"
-                )
-        else:
-            assert self.whitening is not None
-            centre = np.zeros(self.dims) if self.centre is None else self.centre
-            run(transforms.Whiten(points, result, centre, self.whitening), workers)
-            check_range(result, f"{name}, once whitened,")
+        transform(self, points, result, name, workers)
         return result
-
-    @staticmethod
-    def _wrap(points: Floats, periods: Vector) -> Floats:
-        outside = ((points < 0) | (points >= periods)) & (periods < np.inf)
-        if not outside.any():
-            return points
-        wrapped = np.mod(points, periods, out=points.astype(np.float64), where=outside)
-        # A value just below 0 wraps to the side itself.
-        wrapped[wrapped == periods] = 0
-        return wrapped
 
     def distances(self, sums: ArrayLike) -> Vector:
         values = np.array(sums, dtype=np.float64, order="C")
@@ -254,7 +225,7 @@ class Metric:
 
     def check_radii(self, radii: float | Vector, name: str) -> None:
         """Refuse a radius whose power is subnormal, where rounding would decide the answer."""
-        if self.p in (0, 1, math.inf) or self.gives_sums or self.name == "cosine":
+        if self.p in (0, 1, math.inf) or self.root not in ("usual", "arc"):
             return
         least, normal = math.ulp(0) ** (1 / self.p), sys.float_info.min ** (1 / self.p)
         faults = (radii > least * 0.5 ** (1 / self.p)) & (radii < normal)
@@ -266,9 +237,9 @@ class Metric:
 
     def shrinkage(self, eps: float) -> float:
         """The factor on a sum that divides its distance by at most 1 + eps."""
-        exponent = 1 if self.p in (0, math.inf) or self.name == "cosine" else self.p
-        # Near the antipode an arc grows far faster than its chord, so haversine stays exact.
-        return 1.0 if self.name == "haversine" else (1 + eps) ** -exponent
+        exponent = self.p if self.root == "usual" and 0 < self.p < math.inf else 1
+        # Near the antipode an arc grows far faster than its chord, so it stays exact.
+        return 1.0 if self.root == "arc" else (1 + eps) ** -exponent
 
 
 def make_metric(
@@ -285,14 +256,3 @@ def make_metric(
 
 
 _plain_metric = functools.lru_cache(maxsize=64)(Metric)
-
-
-def _check_radians(points: Floats, name: str) -> None:
-    for column, (angle, end) in enumerate((("latitude", np.pi / 2), ("longitude", 2 * np.pi))):
-        faults = np.abs(points[:, column]) > end * _ANGLE_SLACK
-        if faults.any():
-            row = faults.argmax()
-            raise ValueError(
-                f"{name} has {angle} {points[row, column]} in row {row}; haversine takes "
-                "(latitude, longitude) in radians, so convert degrees with np.radians"
-            )

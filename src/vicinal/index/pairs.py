@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal._core import binning, pairing
 from vicinal._core.job import Job
+from vicinal._core.structure import SLACK
 from vicinal.index import queries
 from vicinal.index.metrics import Vector
-from vicinal.index.piece import SLACK, sample_rows
+from vicinal.index.piece import sample_rows
 from vicinal.index.progress import progress_bar
 from vicinal.index.results import Integers, allocate_pairs, offsets_of
 from vicinal.index.searching import Searching
@@ -36,7 +37,9 @@ class Pairs(NamedTuple):
 
     def within(self, limit: float, radius: float, allowed: NDArray[np.bool_] | None) -> Integers:
         """Sorted rows (i, j) with i < j."""
-        joins = self.snapshot.kind.by_axes or self.snapshot.metric.dims <= MOST_JOINED_DIMS
+        joins = (
+            not self.snapshot.kind.is_exhaustive or self.snapshot.metric.dims <= MOST_JOINED_DIMS
+        )
         kind = TreePiece if joins else self.snapshot.kind
         own, ids = self.snapshot.renumbered(kind, allowed, self.workers)
         if own.count < 2:
@@ -69,7 +72,7 @@ class Pairs(NamedTuple):
         job = binning.Binning(askers, others, own.metric.measure, limits, totals)
         self._run(job)
         if job.left_range:
-            self._check_radii(own, points, limits, radii)
+            self._recheck(own, points, limits, radii)
         return totals.sum(axis=0, dtype=dtype)
 
     def _joined(self, own: Snapshot, limit: float, radius: float, likely_pairs: int) -> Integers:
@@ -89,7 +92,7 @@ class Pairs(NamedTuple):
                 break
             room = job.used
         if job.left_range:
-            self._check_radii(own, None, np.array([limit]), radius)
+            self._recheck(own, None, np.array([limit]), radius)
         run(pairing.WritePairs(runs, partners, offsets, pairs), self.workers)
         return pairs
 
@@ -111,12 +114,12 @@ class Pairs(NamedTuple):
             allocate_pairs(pairs)
         return pairs
 
-    def _check_radii(
+    def _recheck(
         self, own: Snapshot, points: Floats | None, limits: Vector, radii: ArrayLike
     ) -> None:
         asked = self._asking(own, points)
         for limit, radius in zip(limits.tolist(), np.ravel(radii), strict=True):
-            queries.check_radii(asked, limit, radius)
+            queries.recheck_counts(asked, limit, radius)
 
     def _asking(self, own: Snapshot, points: Floats | None = None) -> Searching:
         return queries.asking(own, points, None, 0, self.workers, self.progress)
@@ -132,4 +135,4 @@ def _weighed(own: Snapshot, weights: Vector | None) -> binning.Weighed:
     if weights is not None:
         weights.take(tree.ids.astype(np.intp), out=stored[: own.count], mode="clip")
     boxes, children = tree.arrays["boxes"], tree.arrays["children"]
-    return binning.Weighed(tree.points, boxes, children, stored, np.empty(children.shape))
+    return binning.Weighed(tree.points, boxes, children, stored)

@@ -3,25 +3,26 @@
 import sys
 from abc import ABC, abstractmethod
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from vicinal._core import gathering
+from vicinal._core import gathering, search
+from vicinal._core.structure import SLACK, Structure
 from vicinal.index.metrics import Metric
 from vicinal.index.threads import run
 from vicinal.index.validation import Floats, check_range, is_binary
-
-if TYPE_CHECKING:
-    from vicinal._core.structure import Structure
 
 Arrays = dict[str, NDArray[Any]]
 # The ids of some rows: one for each, or the first of a run.
 Ids = NDArray[np.float64] | int
 
-# Spare values after an array that the core reads in whole vectors (SLACK in lanes.pxd).
-SLACK = 32
+# Sorting queries pays once the points outgrow the L2 cache and the queries can share lines.
+SORTED_BYTES = 1 << 20
+SORTED_QUERIES = 2048
+# A call with this many queries is over before a thread could start, up to this many axes or beyond.
+FEW_QUERIES, FEW_DIMS, FEW_SLOW_QUERIES = 256, 4, 16
 _CACHE_LINE = 64
 
 
@@ -55,8 +56,9 @@ class Piece(ABC):
     Ids are float64, as the core wants them.
     """
 
-    structure: "Structure"
+    structure: Structure
     by_axes: ClassVar[bool]  # whether the store holds each axis in one run, or each point
+    is_exhaustive: ClassVar[bool] = False  # whether every query meets every point
 
     def __init__(self, arrays: Arrays, dims: int) -> None:
         self.arrays = arrays
@@ -82,13 +84,26 @@ class Piece(ABC):
 
     def structure_for(
         self, metric: Metric, queries: Floats, k: int, workers: int | None
-    ) -> "Structure":
+    ) -> Structure:
         """The compiled structure with which to search these queries."""
         return self.structure
 
-    def for_small_queries(self, metric: Metric) -> tuple["Structure", int, int]:
+    def prepare(self, job: search.Search, in_order: bool, workers: int | None) -> float:
+        """Fit a job to this piece, and return its likely seconds if a trial cannot tell them."""
+        is_worth_sorting = job.total >= SORTED_QUERIES and self.points.nbytes > SORTED_BYTES
+        if is_worth_sorting and not (in_order or job.is_sorted):
+            job.locate(np.empty(job.total, np.int32))
+            run(job, workers)
+            job.sort(np.empty(job.total, np.uint64))
+        return 0
+
+    def for_small_queries(self, metric: Metric) -> tuple[Structure, int, int]:
         """A structure, and how many queries need no preparation and no threads: a call, in all."""
-        return self.structure, 256 if metric.dims <= 4 else 16, sys.maxsize
+        return (
+            self.structure,
+            FEW_QUERIES if metric.dims <= FEW_DIMS else FEW_SLOW_QUERIES,
+            sys.maxsize,
+        )
 
     @classmethod
     def view(cls, store: Floats, count: int, dims: int) -> Floats:

@@ -57,7 +57,7 @@ def nearest(
 def count(asked: Searching, limits: Limits, radii: ArrayLike) -> Integers:
     counts, job = _count(detours.quickest(asked, limits, 0), limits)
     if job is not None and job.left_range:
-        check_radii(asked, limits, radii)
+        recheck_counts(asked, limits, radii)
     return counts
 
 
@@ -75,7 +75,7 @@ def hits(asked: Searching, limits: Limits, in_id_order: bool = False) -> Hits:
     return Hits(offsets, ids, distances, asked.snapshot.next_id)
 
 
-def check_radii(asked: Searching, limits: Limits, radii: ArrayLike) -> None:
+def recheck_counts(asked: Searching, limits: Limits, radii: ArrayLike) -> None:
     """After a sum has left the range, a count is in doubt only if its radius is out of it."""
     finite = as_sizes(radii, "r").ravel() < np.inf
     doubtful = (np.asarray(limits) < sys.float_info.min) | (np.isinf(limits) & finite)
@@ -109,7 +109,7 @@ def _count(
     if searching.is_empty:
         return counts, None
     snapshot, job = searching.snapshot, searching.job(limits, 0)
-    if in_id_order is not None and not snapshot.kind.by_axes:
+    if in_id_order is not None and snapshot.kind.is_exhaustive:
         room = KEPT_HITS_A_QUERY * len(counts) + KEPT_HITS_BESIDES
         kept = allocate((min(room, len(counts) * snapshot.count),))
         job.keep_while_counting(np.empty_like(counts), *kept, in_id_order)

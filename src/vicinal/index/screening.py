@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._core import brute, clusters, encoding, screen, search
+from vicinal._core import clusters, encoding, screen
 from vicinal._core.structure import Structure
+from vicinal.index.bare import nearest_rows, with_slack
 from vicinal.index.metrics import Metric, Vector, padded
-from vicinal.index.piece import SLACK, aligned_empty, sample_rows
+from vicinal.index.piece import aligned_empty, sample_rows
 from vicinal.index.threads import run
 from vicinal.index.validation import Floats
 
@@ -41,25 +42,6 @@ class Screening:
         return sum(part.nbytes for part in self.screens)
 
 
-def nearest(
-    structure: Structure, metric: Metric, queries: Floats, k: int, workers: int | None = 1
-) -> tuple[Vector, NDArray[np.int64]]:
-    """A bare search, with no check of the arguments or of the answer's range."""
-    distances, ids = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
-    job = search.Search((structure,), metric.measure, queries, math.inf)
-    job.nearest(k, distances, ids, 0)
-    run(job, workers)
-    return distances, ids
-
-
-def nearest_rows(
-    rows: Floats, metric: Metric, queries: Floats, k: int, workers: int | None = 1
-) -> tuple[Vector, NDArray[np.int64]]:
-    """`nearest` among a few rows, numbered from 0."""
-    slabs = brute.Slabs(_with_slack(rows), np.arange(len(rows) + SLACK, dtype=np.float64))
-    return nearest(slabs, metric, queries, k, workers)
-
-
 def screen_whole(
     points: Floats, ids: Vector, metric: Metric, in_bytes: bool, workers: int | None
 ) -> Screening:
@@ -78,12 +60,8 @@ def screen_groups(points: Floats, ids: Vector, metric: Metric, workers: int | No
     screens = tuple(_encode(points, ids, rows, metric, False, workers) for rows in members)
     radii = np.array([distances[rows].max() for rows in members])
     return Screening(
-        clusters.Clusters(points, screens, _with_slack(centres[sizes > 0]), radii), screens
+        clusters.Clusters(points, screens, with_slack(centres[sizes > 0]), radii), screens
     )
-
-
-def _with_slack(rows: Floats) -> Floats:
-    return np.append(rows, np.zeros(SLACK, rows.dtype))[:-SLACK].reshape(rows.shape)
 
 
 def _spread_rows(sample: Floats, metric: Metric, most: int) -> Floats:

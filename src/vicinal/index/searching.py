@@ -1,23 +1,18 @@
-"""Making and running a search job: the structures, the order of the queries, and the threads."""
+"""Making and running a search job: its structures, filters and threads."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._core import screen, search
-from vicinal.index import brute
+from vicinal._core import search
 from vicinal.index.metrics import Metric, Vector
 from vicinal.index.progress import progress_bar
 from vicinal.index.snapshot import Snapshot
-from vicinal.index.threads import THREAD_SECONDS, count_workers, run
+from vicinal.index.threads import run
 from vicinal.index.validation import Floats, is_binary
 
 Limits = float | Vector
-
-# Sorting queries pays once the points outgrow the L2 cache and the queries can share lines.
-SORTED_BYTES = 1 << 20
-SORTED_QUERIES = 2048
 
 
 class Searching(NamedTuple):
@@ -56,34 +51,19 @@ class Searching(NamedTuple):
         return job
 
     def run(self, job: search.Search) -> None:
-        piece, count, seconds = self.snapshot.pieces[0], job.total, 0.0
-        if count >= SORTED_QUERIES and piece.by_axes and not (self.by_id or job.is_sorted):
-            if piece.points.nbytes > SORTED_BYTES:
-                job.locate(np.empty(count, np.int32))
-                run(job, self.workers)
-                job.sort(np.empty(count, np.uint64))
-        elif count > 1 and not piece.by_axes:
-            # A batch reads every point once, so batches are as large as the threads allow.
-            seconds = count * piece.points.size * brute.SECONDS_A_VALUE
-            threads = count_workers(self.workers) if seconds > THREAD_SECONDS else 1
-            steps = threads * -(-count // (threads * job.batch_size))
-            job.grain = -(-count // steps)
-            if job.grain > 2 * screen.TILE_ROWS:
-                job.grain += -job.grain % screen.TILE_ROWS
-            # With steps to spare, a trial measures better than this estimate.
-            seconds = seconds if steps < 16 * threads else 0
-        with progress_bar(count, self.progress) as bar:
+        seconds = self.snapshot.pieces[0].prepare(job, self.by_id, self.workers)
+        with progress_bar(job.total, self.progress) as bar:
             run(job, self.workers, bar, seconds)
 
     def _fastest_metric(self) -> Metric:
         """Among zeros and ones, a sum for p = 0 or 1 is the sum of squares, which has a screen."""
         snapshot, metric = self.snapshot, self.snapshot.metric
         if (
-            not snapshot.kind.by_axes
+            snapshot.kind.is_exhaustive
             and metric.p in (0, 1)
             and metric.weights is metric.periods is None
             and all(piece.is_binary for piece in snapshot.pieces)
             and is_binary(self.points)
         ):
-            return metric.replace(p=2.0, gives_sums=metric.gives_sums or metric.name != "hamming")
+            return metric.replace(p=2.0, gives_sums=metric.root != "mean")
         return metric

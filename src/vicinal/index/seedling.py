@@ -3,8 +3,8 @@
 import numpy as np
 
 from vicinal._core import brute, search
+from vicinal._core.structure import SLACK
 from vicinal.index.metrics import Metric
-from vicinal.index.piece import SLACK
 from vicinal.index.validation import Floats, check_range
 
 MOST_POINTS = 256

@@ -4,7 +4,6 @@ New points form a small piece, and pieces of like size merge. Removed points are
 merge drops them. Pieces stay in order of id.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._core import search
+from vicinal.index.blocks import blocks_of
 from vicinal.index.metrics import Metric
 from vicinal.index.piece import Ids, Piece
 from vicinal.index.validation import Floats
@@ -22,7 +22,6 @@ MOST_POINTS = 2**31 - 2**16
 SIZE_RATIO = 3
 # A piece is rebuilt once this share of it is removed.
 MOST_REMOVED = 0.25
-BLOCK_VALUES = 1 << 16
 # In the time that building takes a point: one query on one more piece, and starting a merge.
 POINTS_A_SEARCH_COSTS = 2
 POINTS_A_MERGE_COSTS = 3000
@@ -167,7 +166,7 @@ class Snapshot:
         else:
             order = np.argsort(ids)
         ordered = np.empty_like(rows)
-        for block in _blocks(*rows.shape):
+        for block in blocks_of(*rows.shape):
             ordered[block] = rows.take(order[block], axis=0)
         return ids[order], ordered
 
@@ -223,7 +222,7 @@ class Snapshot:
         rows = np.empty((count, self.metric.dims), np.result_type(*(part[0] for part in parts)))
         ids, filled = np.empty(count), 0
         for points, own_ids, kept in parts:
-            for block in _blocks(len(points if kept is None else kept), self.metric.dims):
+            for block in blocks_of(len(points if kept is None else kept), self.metric.dims):
                 picked = block if kept is None else kept[block]
                 some_ids = own_ids[picked]
                 rows[filled : filled + len(some_ids)] = points[picked]
@@ -237,7 +236,7 @@ class Snapshot:
         if mask is None and not self.removed_counts[place]:
             return None
         kept = np.empty(len(ids), bool)
-        for block in _blocks(len(ids), 1):
+        for block in blocks_of(len(ids)):
             kept[block] = True if mask is None else mask.take(ids[block].astype(np.intp))
             if self.removed_counts[place]:
                 kept[block] &= ~self._is_removed(ids[block])
@@ -260,9 +259,3 @@ class Snapshot:
         return replace(
             self, removed=self.removed[first - self.first_removed :], first_removed=first
         )
-
-
-def _blocks(count: int, dims: int) -> Iterator[slice]:
-    """Stretches that fit the cache, and are short enough to let Ctrl-C through."""
-    step = max(BLOCK_VALUES // dims, 1)
-    return (slice(start, start + step) for start in range(0, count, step))

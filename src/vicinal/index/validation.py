@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._core import gathering
+from vicinal.index.blocks import blocks_of
 
 Floats = NDArray[np.floating[Any]]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_EXACT_INTEGERS = 2**53
+EXACT_INTEGERS = 2**53
 _KINDS = {"c": "complex numbers", "S": "text", "U": "text", "T": "text", "M": "dates", "m": "times"}
 
 
@@ -87,7 +88,7 @@ def _from_objects(array: NDArray[Any], name: str) -> Floats:
 
 
 def _is_huge(array: NDArray[Any]) -> bool:
-    return array.size > 0 and max(array.max().item(), -array.min().item()) >= _EXACT_INTEGERS
+    return array.size > 0 and max(array.max().item(), -array.min().item()) >= EXACT_INTEGERS
 
 
 def as_floats(values: Any, name: str) -> Floats:
@@ -130,8 +131,8 @@ def check_range(points: Floats, name: str) -> None:
 
 
 def is_binary(points: Floats) -> bool:
-    """Whether a 2-D array holds only zeros and ones. Most others show it in their first rows."""
-    blocks = (points[start : start + 256] for start in range(0, len(points), 256))
+    """Whether a 2-D array holds only zeros and ones."""
+    blocks = (points[rows] for rows in blocks_of(*points.shape))
     return all(((block == 0) | (block == 1)).all() for block in blocks)
 
 

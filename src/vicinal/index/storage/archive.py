@@ -100,7 +100,7 @@ class Archive(Record):
     """A record in a file. Each array is checked against its checksum as it is read."""
 
     def __init__(self, file: BinaryIO, mapped: bool) -> None:
-        self._file, self._zip = file, zipfile.ZipFile(file)
+        self._zip = zipfile.ZipFile(file)
         self._size = os.fstat(file.fileno()).st_size
         self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mapped else None
         self.header = json.loads(self._zip.read(self._member(HEADER)))

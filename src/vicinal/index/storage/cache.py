@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._core import bounding, gathering
+from vicinal._core import bounding, cell_sort
+from vicinal._core.structure import SLACK
 from vicinal.index.brute import BrutePiece
 from vicinal.index.grid import AXIS, MOST_AXES, GridPiece
 from vicinal.index.hierarchy import NODE, bound_children
-from vicinal.index.piece import SLACK, Arrays, Piece
+from vicinal.index.piece import Arrays, Piece
 from vicinal.index.storage.archive import Record
 from vicinal.index.threads import run
 from vicinal.index.tree import TreePiece, leaf_size
@@ -121,7 +122,7 @@ def _cell_starts(
     if cell_count > min(MOST_CELLS_A_POINT * count, np.iinfo(np.int32).max - 2):
         return None
     cell_of, starts = np.empty(count, np.int32), np.zeros(cell_count + 2, np.int32)
-    job = gathering.CellSort(points, axes, cell_of, starts, None)
+    job = cell_sort.CellSort(points, axes, cell_of, starts, None)
     run(job, workers)
     if (cell_of[1:] < cell_of[:-1]).any():
         return None

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.index.blocks import blocks_of
 from vicinal.index.brute import BrutePiece
 from vicinal.index.grid import GridPiece
 from vicinal.index.metrics import Metric
@@ -23,8 +24,6 @@ STRUCTURES: dict[str, type[Piece]] = {"kdtree": TreePiece, "grid": GridPiece, "b
 METRIC_ARRAYS = ("weights", "periods", "whitening", "centre")
 # Ids are held in float64, and `add` needs room above the last.
 MOST_IDS = 2**52
-# Checks go block by block, so that a mapped file larger than memory needs little of it.
-BLOCK_VALUES = 1 << 16
 
 
 def save_snapshot(snapshot: Snapshot, path: FilePath) -> None:
@@ -143,8 +142,9 @@ def _check_ids(ids: NDArray[np.float64], count: int, next_id: int) -> None:
         _require(len(distinct) == count and not (distinct % 1).any(), "ids repeat or are not whole")
         return
     seen = np.zeros(int(last - first) + 2, bool)
-    for start in range(0, count, BLOCK_VALUES):
-        block = ids[start : start + BLOCK_VALUES]
+    # Block by block, so that a mapped file larger than memory needs little of it.
+    for rows in blocks_of(count):
+        block = ids[rows]
         whole = block.astype(np.int64)
         _require((whole == block).all(), "ids are not whole")
         seen[whole - int(first)] = True
