@@ -1,5 +1,6 @@
 """The native radius, count and pair queries and the transforming metrics, on one thread."""
 
+import faiss
 import numpy as np
 import pytest
 from balls import Ball, clouds, densities
@@ -50,6 +51,18 @@ def test_query_pairs(race, cloud, hits):
         target=3,
         note="ours are sorted, SciPy's are not",
     )
+
+
+@pytest.mark.parametrize("hits", [1, 100], ids="{} hits".format)
+def test_query_radius_in_96_dimensions(race, hits):
+    rows = np.random.default_rng(0).standard_normal((52_000, 96), np.float32)
+    points, queries = rows[:50_000], rows[50_000:]
+    index, flat = vicinal.build_index(points), faiss.IndexFlatL2(96)
+    flat.add(points)
+    r = float(np.median(index.query(queries, hits)[0][:, -1]))
+    faiss.cvar.distance_compute_blas_threshold = 0
+    peers = {"faiss": lambda: flat.range_search(queries, r * r)}
+    race(lambda: index.query_radius(queries, r), peers, target=3)
 
 
 def places(rng, n):

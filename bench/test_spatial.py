@@ -65,10 +65,45 @@ def test_count_neighbors(race_scipy, kind, hits):
     race_scipy(lambda tree: tree.count_neighbors(tree, r, 2, weights, False), ball.points)
 
 
-@pytest.mark.parametrize("output_type", ["coo_matrix", "dok_matrix"])
+@pytest.mark.parametrize("output_type", ["coo_matrix", "dok_matrix", "dict"])
 def test_sparse_distance_matrix(race_scipy, output_type):
     ball = Ball.among("uniform", 25)
     race_scipy(lambda tree: tree.sparse_distance_matrix(tree, ball.r, 2, output_type), ball.points)
+
+
+@pytest.mark.parametrize("return_length", [False, True], ids=["ids", "length"])
+@pytest.mark.parametrize("hits", [5, 100], ids="{} hits".format)
+def test_one_ball_a_call(race_scipy, hits, return_length):
+    points, queries, r = Ball.around("lidar_autzen", hits)
+    rows = list(queries[:3000])
+    race_scipy(
+        lambda tree: [tree.query_ball_point(row, r, return_length=return_length) for row in rows],
+        points,
+    )
+
+
+@pytest.mark.parametrize("p", [1.5, 3])
+def test_other_powers(race_scipy, p):
+    ball = Ball.around("uniform", 100)
+    race_scipy(lambda tree: tree.query(ball.queries, 8, p=p), ball.points)
+
+
+def test_periodic_box(race):
+    points, queries, _ = Ball.around("uniform", 5)
+    ours, theirs = (cls(points, boxsize=1) for cls in (cKDTree, scipy.spatial.cKDTree))
+    race(lambda: ours.query(queries, 8), {"scipy": lambda: theirs.query(queries, 8)}, target=3)
+
+
+@pytest.mark.parametrize("n", [50, 1000], ids="{} points".format)
+@pytest.mark.parametrize("method", ["query_ball_tree", "query_pairs", "count_neighbors"])
+def test_small_trees(race_scipy, method, n):
+    points, r = np.random.default_rng(0).random((n, 2)), (2 / n) ** 0.5
+
+    def calls(tree):
+        arguments = (r,) if method == "query_pairs" else (tree, r)
+        return [getattr(tree, method)(*arguments) for _ in range(20)]
+
+    race_scipy(calls, points)
 
 
 @pytest.mark.parametrize("k", [1, 10])

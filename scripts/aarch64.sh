@@ -43,4 +43,8 @@ EOF
 meson setup --reconfigure --cross-file "$folder/cross.ini" -Dpython.bytecompile=-1 "$folder/meson"
 meson install --quiet -C "$folder/meson"
 unset OPENBLAS_CORETYPE # It could name an x86 CPU.
-"$python" -m pytest -q "${core_tests[@]}" "$@"
+# The Cortex-A53 has no dot product.
+for cpu in max cortex-a53; do
+    QEMU_CPU=$cpu "$python" -c "import vicinal; print(vicinal.simd_level())"
+    QEMU_CPU=$cpu "$python" -m pytest -q "${core_tests[@]}" "$@"
+done

@@ -21,8 +21,7 @@ from driver import (
 from point_sets import KINDS
 
 import vicinal
-
-LEVELS = ("baseline", "avx2", "avx512", "avx512vnni")
+from vicinal._core import available_levels
 
 
 def scenarios():
@@ -61,10 +60,10 @@ def our_digests():
     return digests()
 
 
-@pytest.mark.parametrize("level", LEVELS[:-1])
-def test_every_lower_simd_level_gives_the_same_bits(level, our_digests):
-    if LEVELS.index(level) >= LEVELS.index(vicinal.simd_level()):
-        pytest.skip(f"this process already runs at {vicinal.simd_level()}")
+@pytest.mark.parametrize("level", available_levels())
+def test_every_other_simd_level_gives_the_same_bits(level, our_digests):
+    if level == vicinal.simd_level():
+        pytest.skip("this process runs at that level")
     process = run_capped_at(level, __file__)
     assert process.returncode == 0, process.stderr
     level_used, theirs = json.loads(process.stdout)

@@ -7,7 +7,7 @@ import pytest
 from test_one_answer import run_capped_at
 
 import vicinal
-from vicinal._core import LEVELS
+from vicinal._core import LEVELS, available_levels
 
 
 def digest():
@@ -27,10 +27,10 @@ def digest():
     return [hashlib.sha256(result.tobytes()).hexdigest() for result in results]
 
 
-@pytest.mark.parametrize("level", ["baseline", "avx2"])
-def test_lower_levels_give_the_same_bits(level):
-    if LEVELS.index(level) >= LEVELS.index(vicinal.simd_level()):
-        pytest.skip(f"this process already runs at {vicinal.simd_level()}")
+@pytest.mark.parametrize("level", sorted({LEVELS[level] for level in available_levels()}))
+def test_other_levels_give_the_same_bits(level):
+    if level == LEVELS[vicinal.simd_level()]:
+        pytest.skip("this process runs at that level")
     process = run_capped_at(level, __file__)
     assert process.stdout.split() == [level, *digest()], process.stderr
 

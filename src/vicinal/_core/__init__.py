@@ -7,28 +7,44 @@ from types import ModuleType
 
 from vicinal._core.cpu import supported_levels
 
-LEVELS = ("baseline", "avx2", "avx512", "avx512vnni")
+# In rising order, each with the level at which all but the screen runs.
+LEVELS = {
+    "baseline": "baseline",
+    "dotprod": "baseline",
+    "avx2": "avx2",
+    "avx2vnni": "avx2",
+    "avx512": "avx512",
+    "avx512vnni": "avx512",
+}
+
+
+def available_levels() -> list[str]:
+    """Those that this CPU can run and the compiler could build, in rising order."""
+    return [level for level in supported_levels() if find_spec(f"{__name__}.screen_{level}")]
 
 
 def _choose_level() -> str:
-    cap = os.environ.get("VICINAL_SIMD", "").strip().lower() or LEVELS[-1]
-    if cap not in LEVELS:
-        raise ValueError(f"VICINAL_SIMD must be one of {', '.join(LEVELS)}; got {cap!r}")
-    return supported_levels()[: LEVELS.index(cap) + 1][-1]
+    names = list(LEVELS)
+    cap = os.environ.get("VICINAL_SIMD", "").strip().lower() or names[-1]
+    if cap not in names:
+        raise ValueError(f"VICINAL_SIMD must be one of {', '.join(names)}; got {cap!r}")
+    return [level for level in available_levels() if level in names[: names.index(cap) + 1]][-1]
 
 
 _LEVEL = _choose_level()
 
 
 def simd_level() -> str:
-    """Name the instruction set in use: "baseline", "avx2", "avx512" or "avx512vnni".
+    """Name the instruction set in use.
 
-    The environment variable ``VICINAL_SIMD``, read at import, caps it. Answers never depend on it.
+    On x86-64 it is "baseline", "avx2", "avx2vnni", "avx512" or "avx512vnni", and on aarch64
+    "baseline" or "dotprod". The environment variable ``VICINAL_SIMD``, read at import, caps it.
+    Answers never depend on it.
 
     Examples
     --------
     >>> import vicinal
-    >>> vicinal.simd_level() in ("baseline", "avx2", "avx512", "avx512vnni")
+    >>> vicinal.simd_level().startswith(("baseline", "dotprod", "avx"))
     True
     """
     return _LEVEL
@@ -36,8 +52,7 @@ def simd_level() -> str:
 
 def __getattr__(name: str) -> ModuleType:
     """Make ``from vicinal._core import kdtree`` give the build of it for the level in use."""
-    # Only the screen has a use for VNNI.
-    level = _LEVEL if name == "screen" else _LEVEL.removesuffix("vnni")
+    level = _LEVEL if name == "screen" else LEVELS[_LEVEL]
     build = f"{__name__}.{name}_{level}"
     if find_spec(build) is None:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t
 
 from vicinal._core.arrays cimport Points, address, view_points
 from vicinal._core.job cimport Job, carve
+from vicinal._core.lanes cimport BYTE_OFFSET
 from vicinal._core.quantising cimport Code, Frame, choose_step, make_frame, place, quantise
 from vicinal._core.tile cimport PANEL, code_words, margin
 
@@ -78,8 +79,7 @@ cdef class Encode(Job):
             error = max(error, code.error)
             steps[PANEL + i] = -code.square * (1 - margin()) if code.step else INFINITY
         self.errors[number] = error
-        # The byte instruction takes the points unsigned: each byte gains 128.
-        cdef int32_t shift = <int32_t>0x80808080U if frame.in_bytes else 0
+        cdef int32_t shift = <int32_t>(0x01010101U * BYTE_OFFSET) if frame.in_bytes else 0
         for word in range(self.words):
             for i in range(GROUP):
                 panel[word * PANEL + i] = packed[i * packed_step + word] ^ shift

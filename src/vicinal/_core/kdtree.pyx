@@ -1,20 +1,18 @@
 """Searching a k-d tree: find each query's home, take a first limit there, open what it reaches."""
 
-from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
 from vicinal._core.arrays cimport address, view_points
 from vicinal._core.boxes cimport Node
 from vicinal._core.extent cimport Extent, find_extent
+from vicinal._core.lanes cimport MOST_LANES
 from vicinal._core.seeding cimport SAMPLE_UNIT, seed_limits, seeding_bytes
 from vicinal._core.structure cimport NEAREST, Batch, Branches, Structure
-from vicinal._core.traversal cimport descend, sweep, sweep_bytes, view_branches
+from vicinal._core.traversal cimport sweep, sweep_bytes, view_branches
 
 cdef enum:
     # Enough independent queries to hide latency, and few enough that their candidates stay in L1.
     BATCH_SIZE = 32
-    # Beyond this a first limit is too loose to be worth holding fixed, unless the caller set one.
-    MOST_SWEPT_DIMS = 5
 
 
 cdef class Tree(Structure):
@@ -28,8 +26,8 @@ cdef class Tree(Structure):
         self.nodes = <Node*>address(nodes)
         self.branches = view_branches(boxes, children)
         self.leaf_size = leaf_size
-        # Slow queries gain nothing from a batch, and small batches share out better among threads.
-        self.batch_size = BATCH_SIZE if self.points.dims <= 8 else 4
+        # Slow queries gain less from a batch, and small batches share out better among threads.
+        self.batch_size = BATCH_SIZE if self.points.dims <= MOST_LANES else BATCH_SIZE // 2
 
     cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
         return max(sweep_bytes(queries), seeding_bytes(queries))
@@ -90,10 +88,6 @@ cdef class Tree(Structure):
         cdef Py_ssize_t slot, unseeded = 0
         cdef Py_ssize_t k = batch.collectors.k + batch.collectors.rules.skips
         if batch.collectors.rules.goal == NEAREST:
-            if self.points.dims > MOST_SWEPT_DIMS and batch.collectors.limit == INFINITY:
-                for slot in range(batch.count):
-                    descend(batch, &self.points, &self.branches, slot)
-                return
             for slot in range(batch.count):
                 unseeded += batch.collectors[slot].count == 0
         if unseeded and self.sample_size(k) >= k:

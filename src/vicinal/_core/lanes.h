@@ -192,35 +192,48 @@ PRIMITIVE floats multiply_add(floats a, floats b, floats c) { return X86(fmadd_p
 PRIMITIVE floats multiply_add(floats a, floats b, floats c) { return a * b + c; }
 #endif
 
-#ifdef __AVX512VNNI__
+#ifdef __aarch64__
+#define BYTE_OFFSET 0
+#else
+#define BYTE_OFFSET 128
+#endif
+#if defined(__AVX512VNNI__)
+#define VNNI(instruction) instruction
+#elif defined(__AVXVNNI__)
+#define VNNI(instruction) "%{vex%} " instruction
+#endif
+#if defined(VNNI) || defined(__ARM_FEATURE_DOTPROD)
 #define HAS_BYTE_DOT 1
-/* Assembly, because GCC copies the accumulator around each use of the intrinsics. */
-PRIMITIVE words add_byte_dots(words sum, words a, words b) {
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-}
-PRIMITIVE words add_short_dots(words sum, words a, words b) {
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-    return sum;
-}
 #else
 #define HAS_BYTE_DOT 0
+#endif
+
+/* VNNI is in assembly, because GCC copies the accumulator around each use of the intrinsics. */
 PRIMITIVE words add_byte_dots(words sum, words a, words b) {
-    for (int i = 0; i < 8 * LANES; i++) sum[i / 4] += ((uint8_t *)&a)[i] * ((int8_t *)&b)[i];
+#if defined(VNNI)
+    __asm__(VNNI("vpdpbusd %2, %1, %0") : "+v"(sum) : "v"(a), "v"(b));
     return sum;
+#elif HAS_BYTE_DOT
+    return (words)vdotq_s32((int32x4_t)sum, (int8x16_t)a, (int8x16_t)b);
+#else
+    __builtin_trap();
+#endif
 }
 PRIMITIVE words add_short_dots(words sum, words a, words b) {
-#if defined(X86)
+#if defined(VNNI)
+    __asm__(VNNI("vpdpwssd %2, %1, %0") : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#elif defined(X86)
     typedef VECTOR(long long, LANES) raw;
     return sum + (words)X86(madd_epi16)((raw)a, (raw)b);
 #elif defined(__aarch64__)
-    int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
-    return sum + (words)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+    int16x4_t pair = vget_low_s16((int16x8_t)b);
+    int32x4_t half = vmlal_lane_s16((int32x4_t)sum, vmovn_s32((int32x4_t)a), pair, 0);
+    return (words)vmlal_lane_s16(half, vshrn_n_s32((int32x4_t)a, 16), pair, 1);
 #else
     typedef VECTOR(int16_t, 4 * LANES) shorts;
     for (int i = 0; i < 4 * LANES; i++) sum[i / 2] += ((shorts)a)[i] * ((shorts)b)[i];
     return sum;
 #endif
 }
-#endif
 #endif

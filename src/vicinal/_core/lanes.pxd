@@ -18,6 +18,7 @@ cdef extern from "lanes.h" nogil:
     enum:
         LANES
         HAS_BYTE_DOT
+        BYTE_OFFSET  # 128 where the instruction takes one side unsigned
 
     # As a return type: void, and always inlined, so that constant arguments fold away.
     ctypedef void inlined
@@ -86,7 +87,8 @@ cdef extern from "lanes.h" nogil:
     floats multiply_add(floats a, floats b, floats c)
     unsigned at_least_bits(floats a, floats b)
     # Each word of the sum gains the dot product of the values packed in that word of a and b.
-    words add_byte_dots(words sum, words unsigned_bytes, words signed_bytes)
+    # The words of b are all equal. The bytes of a have gained BYTE_OFFSET.
+    words add_byte_dots(words sum, words a, words b)  # only if HAS_BYTE_DOT
     words add_short_dots(words sum, words a, words b)
 
     void prefetch "__builtin_prefetch"(const void* address)

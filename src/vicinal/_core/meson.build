@@ -11,8 +11,13 @@ cython_args = [
 avx2 = ['-mavx2', '-mfma', '-mbmi', '-mbmi2']
 avx512 = avx2 + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mprefer-vector-width=512']
 levels = {'baseline': []}
+# These add only an instruction for dot products, so only the screen is built for them.
+screen_levels = {}
 if host_machine.cpu_family() == 'x86_64'
-  levels += {'avx2': avx2, 'avx512': avx512, 'avx512vnni': avx512 + ['-mavx512vnni']}
+  levels += {'avx2': avx2, 'avx512': avx512}
+  screen_levels = {'avx2vnni': avx2 + ['-mavxvnni'], 'avx512vnni': avx512 + ['-mavx512vnni']}
+elif host_machine.cpu_family() == 'aarch64'
+  screen_levels = {'dotprod': ['-march=armv8.2-a+dotprod']}
 endif
 
 shared = ['containers', 'cpu', 'job', 'measure', 'structure']
@@ -45,10 +50,13 @@ foreach name : shared
 endforeach
 foreach name : for_each_level
   foreach level, flags : levels
-    if level != 'avx512vnni' or name == 'screen'
-      modules += {name + '_' + level: [name, flags]}
-    endif
+    modules += {name + '_' + level: [name, flags]}
   endforeach
+endforeach
+foreach level, flags : screen_levels
+  if meson.get_compiler('c').has_multi_arguments(flags)
+    modules += {'screen_' + level: ['screen', flags]}
+  endif
 endforeach
 
 foreach module, recipe : modules

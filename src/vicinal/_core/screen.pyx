@@ -6,7 +6,7 @@ from libc.stdint cimport int32_t, uint64_t
 from vicinal._core.arrays cimport address, element, view_points
 from vicinal._core.collector cimport confirm_guess, offer
 from vicinal._core.job cimport carve, fetch_and_add
-from vicinal._core.lanes cimport HAS_BYTE_DOT, inlined, lowest_bit, prefetch
+from vicinal._core.lanes cimport BYTE_OFFSET, HAS_BYTE_DOT, inlined, lowest_bit, prefetch
 from vicinal._core.quantising cimport Code, Frame, choose_step, make_frame, place, quantise
 from vicinal._core.selection cimport order_ranks
 from vicinal._core.structure cimport NEAREST, Batch, Collector, Structure, is_stopped
@@ -177,7 +177,7 @@ cdef class Screen(Structure):
                     (i - place_in_tile) * self.words + word * TILE_QUERIES + place_in_tile
                 ] = queries.packed[word]
             queries.probes[i] = Probe(
-                2 * code.step, 0, 0, <int32_t>(-128 * code.sum) if self.in_bytes else 0,
+                2 * code.step, 0, 0, <int32_t>(-BYTE_OFFSET * code.sum) if self.in_bytes else 0,
                 code.square, code.error * code.step if code.step else INFINITY, INFINITY,
             )
             queries.passed[i].whole = 0

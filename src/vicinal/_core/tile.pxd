@@ -51,7 +51,7 @@ cdef struct Probe:
     float slope
     float lift
     float floor
-    int32_t bias  # takes out of D the 128 that each of a point's bytes has gained
+    int32_t bias  # takes out of D the BYTE_OFFSET that each of a point's bytes has gained
     double square
     double error
     double limit  # the sum that `lift` and `floor` stand for

@@ -7,7 +7,14 @@ from vicinal._core import simd_level
 
 NANOSECOND = 1e-9
 # How much slower the screen is, against the tree, than at the best SIMD level.
-SCREEN_SLOWNESS = {"avx512vnni": 1, "avx512": 2, "avx2": 2.5, "baseline": 3.5}[simd_level()]
+SCREEN_SLOWNESS = {
+    "avx512vnni": 1,
+    "avx2vnni": 1.5,
+    "avx512": 2,
+    "dotprod": 2,
+    "avx2": 2.5,
+    "baseline": 3.5,
+}[simd_level()]
 # Each dimension that the data fills multiplies the points that a tree scans by this.
 GROWTH_A_DIMENSION = 1.8
 # A pass through the Python layer.
