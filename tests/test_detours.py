@@ -74,6 +74,13 @@ def test_looking_up_rows_in_brute_force_gets_a_tree(metric, max_distance, detour
     assert detours == [2000]
 
 
+def test_a_look_up_names_the_row_that_is_out_of_range(detours):
+    X = R(0).normal(size=(2000, 10))
+    with pytest.raises(ValueError, match="row 277 "):
+        vicinal.BruteForce(X).query(np.where(np.arange(300)[:, None] == 277, 1e200, X[:300]))
+    assert detours == [2000]
+
+
 def test_small_radii_in_brute_force_get_a_tree(detours):
     X = R(0).normal(size=(700, 10)).repeat(2, axis=0) + R(1).normal(size=(1400, 10)) / 50
     index = vicinal.BruteForce(X)

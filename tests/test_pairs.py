@@ -79,3 +79,14 @@ def test_threads_change_no_digit_of_a_weighted_count():
     index = vicinal.KDTree(X)
     alone = index.count_pairs(edges, weights=weights, workers=1)
     assert_same(index.count_pairs(edges, weights=weights, workers=5), alone)
+
+
+def test_a_sum_out_of_range_elsewhere_makes_no_count_list_its_pairs():
+    index = vicinal.KDTree(np.vstack([np.zeros((300_000, 2)), [1e200, 0]]))
+    assert index.count_pairs([0, 1]).tolist() == [300_000 * 299_999 // 2, 0]
+    assert index.count_radius(None, 0)[[0, -1]].tolist() == [299_999, 0]
+
+
+def test_weights_that_overflow_are_refused():
+    with pytest.raises(ValueError, match="weights overflow"):
+        vicinal.KDTree([[0], [1]]).count_pairs([1], weights=[1e200, 1e200])

@@ -73,7 +73,11 @@ class Pairs(NamedTuple):
         self._run(job)
         if job.left_range:
             self._recheck(own, points, limits, radii)
-        return totals.sum(axis=0, dtype=dtype)
+        with np.errstate(all="ignore"):
+            binned = totals.sum(axis=0, dtype=dtype)
+        if not np.isfinite(binned).all():
+            raise ValueError("weights overflow float64 once multiplied and added; scale them down")
+        return binned
 
     def _joined(self, own: Snapshot, limit: float, radius: float, likely_pairs: int) -> Integers:
         tree, runs = own.pieces[0], np.empty((own.count, 2), np.int64)

@@ -1,6 +1,7 @@
 """The answers to queries: room for them, the passes that fill it, and the range check."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -45,12 +46,14 @@ def nearest(
     asked: Searching, k: int, limits: Limits, shape: tuple[int, ...]
 ) -> tuple[Vector, Integers]:
     close = detours.look_up_limit(asked, limits) if k == 1 else None
-    if close is None:
-        return _nearest(asked, k, limits, shape)
-    distances, ids = _nearest(asked, 1, close, shape)
-    rest = np.flatnonzero(ids == asked.snapshot.next_id)
-    others = asked._replace(points=asked.points[rest])
-    distances.flat[rest], ids.flat[rest] = _nearest(others, 1, limits, rest.shape)
+    distances, ids, left_range = _nearest(asked, k, limits if close is None else close, shape)
+    if close is not None:
+        rest = np.flatnonzero(ids == asked.snapshot.next_id)
+        others = asked._replace(points=asked.points[rest])
+        distances.flat[rest], ids.flat[rest], left_again = _nearest(others, 1, limits, rest.shape)
+        left_range |= left_again
+    if left_range:
+        _check_range(asked, distances.ravel(), ids.ravel(), np.arange(0, ids.size, k))
     return distances, ids
 
 
@@ -76,29 +79,41 @@ def hits(asked: Searching, limits: Limits, in_id_order: bool = False) -> Hits:
 
 
 def recheck_counts(asked: Searching, limits: Limits, radii: ArrayLike) -> None:
-    """After a sum has left the range, a count is in doubt only if its radius is out of it."""
-    finite = as_sizes(radii, "r").ravel() < np.inf
-    doubtful = (np.asarray(limits) < sys.float_info.min) | (np.isinf(limits) & finite)
-    if doubtful.any():
-        hits(asked, np.where(doubtful, limits, -1.0) * np.ones(len(asked.points)))
+    """After a sum has left the range, a count is in doubt only if its radius is out of it.
+
+    It is right if it equals a count that no rounding can sway. If not, a listing names the fault.
+    """
+    limits = limits * np.ones(len(asked.points))
+    metric, finite = asked.snapshot.metric, as_sizes(radii, "r").ravel() < np.inf
+    signs = None if metric.weights is None else np.sign(metric.weights)
+    equality = replace(asked.snapshot, metric=metric.replace(p=np.inf, weights=signs))
+    for doubtful, sure, sure_limit in (
+        (limits < sys.float_info.min, asked._replace(snapshot=equality), 0.0),
+        (np.isinf(limits) & finite, asked, sys.float_info.max),
+    ):
+        if not doubtful.any():
+            continue
+        counts, _ = _count(asked, np.where(doubtful, limits, -1.0))
+        swayed = counts != _count(sure, np.where(doubtful, sure_limit, -1.0))[0]
+        if swayed.any():
+            hits(asked, np.where(np.arange(len(limits)) == swayed.argmax(), limits, -1.0))
 
 
 def _nearest(
     asked: Searching, k: int, limits: Limits, shape: tuple[int, ...]
-) -> tuple[Vector, Integers]:
+) -> tuple[Vector, Integers, bool]:
+    """Also say whether any sum left the range."""
     distances, ids = allocate((*shape, k))
     found, missing_id = min(k, asked.snapshot.count), asked.snapshot.next_id
     searching = detours.quickest(asked, limits, found)
     if searching.is_empty:
         distances.fill(np.inf)
         ids.fill(missing_id)
-        return distances, ids
+        return distances, ids, False
     job = searching.job(limits, found)
     job.nearest(found, distances, ids, missing_id)
     searching.run(job)
-    if job.left_range:
-        _check_range(asked, distances.ravel(), ids.ravel(), np.arange(0, ids.size, k))
-    return distances, ids
+    return distances, ids, job.left_range
 
 
 def _count(
