@@ -74,6 +74,13 @@ def test_looking_up_rows_in_brute_force_gets_a_tree(metric, max_distance, detour
     assert detours == [2000]
 
 
+def test_neighbours_in_tight_clusters_are_no_look_up(detours):
+    rows = R(0).normal(size=(4, 30)).repeat(600, axis=0) + R(1).normal(size=(2400, 30)) / 1e4
+    index = vicinal.BruteForce(rows[::2])
+    index.query(rows[1::2]), index.count_radius(rows[1::2], 5e-4)
+    assert detours == []
+
+
 def test_a_look_up_names_the_row_that_is_out_of_range(detours):
     X = R(0).normal(size=(2000, 10))
     with pytest.raises(ValueError, match="row 277 "):
@@ -82,7 +89,7 @@ def test_a_look_up_names_the_row_that_is_out_of_range(detours):
 
 
 def test_small_radii_in_brute_force_get_a_tree(detours):
-    X = R(0).normal(size=(700, 10)).repeat(2, axis=0) + R(1).normal(size=(1400, 10)) / 50
+    X = R(0).normal(size=(700, 10)).repeat(2, axis=0) + R(1).normal(size=(1400, 10)) / 60
     index = vicinal.BruteForce(X)
     assert_same(index.query_radius(None, 0.1), oracle.query_radius(X, None, 0.1))
     assert detours == [1400]

@@ -11,28 +11,25 @@ from vicinal.index.grid import GridPiece
 from vicinal.index.piece import Piece, sample_rows
 from vicinal.index.results import allocate
 from vicinal.index.searching import Limits, Searching
-from vicinal.index.snapshot import Snapshot
 from vicinal.index.tree import TreePiece
 
 # Fewer queries than this repay no trial of some of them.
 FEWEST_QUERIES = 64
 TRIAL_QUERIES = 6
 SAMPLE_SIZE = 32
-# A ball this wide, in standard deviations of an axis, meets few leaves in any number of dimensions.
-CLOSE_DEVIATIONS = 0.25
-# A tree splits on about this many of the widest axes.
-SPLIT_AXES = 12
+# A ball meets few leaves, in any number of dimensions, if its radius is this share of the
+# difference on one axis between a query and a neighbour of this rank.
+CLOSE_SHARE, SPACING_RANK = 0.35, 16
 
 
 def quickest(asked: Searching, limits: Limits, k: int) -> Searching:
     """`asked`, or the same queries on a new structure. k is as for `Searching.job`."""
     if asked.is_empty:
         return asked
-    kind = (
-        _kind_without_mask(asked, limits)
-        if asked.mask is None
-        else _kind_for_mask(asked, limits, k)
-    )
+    if asked.mask is not None:
+        kind = _kind_for_mask(asked, limits, k)
+    else:
+        kind = TreePiece if _lie_outside_grid(asked) or _are_close(asked, limits) else None
     if kind is None:
         return asked
     snapshot = asked.snapshot.rebuilt(kind, asked.mask, asked.workers)
@@ -45,30 +42,26 @@ def look_up_limit(asked: Searching, limits: Limits) -> float | None:
     is_plain = asked.mask is asked.own_ids is None and isinstance(limits, float)
     if not (is_plain and _could_repay_tree(asked)):
         return None
-    close = _close_sum(asked.snapshot)
-    distances = _try_some(asked, limits, 1)
-    is_look_up = np.mean(distances <= asked.snapshot.metric.distances(close)) > 0.5
-    return close if is_look_up and close < limits else None
+    nearest, close = _nearest_and_close_sums(asked)
+    return close if np.mean(nearest <= close) > 0.5 and close < limits else None
 
 
-def _kind_without_mask(asked: Searching, limits: Limits) -> type[Piece] | None:
-    """A tree, for many queries that lie outside a grid, or that want only very close points."""
+def _lie_outside_grid(asked: Searching) -> bool:
+    """Whether enough of the queries do to repay a tree."""
     snapshot, piece = asked.snapshot, asked.snapshot.pieces[0]
-    if isinstance(piece, GridPiece):
-        making = costs.making_tree(snapshot.count, snapshot.metric.dims)
-        least_share = making / (len(asked.points) * costs.OUTSIDER)
-        if (
-            least_share < 1
-            and piece.share_outside(sample_rows(asked.points, SAMPLE_SIZE)) > least_share
-        ):
-            return TreePiece
-    elif (
-        _could_repay_tree(asked)
-        and (most := np.max(limits)) < math.inf
-        and most <= _close_sum(snapshot)
-    ):
-        return TreePiece
-    return None
+    if not isinstance(piece, GridPiece):
+        return False
+    making = costs.making_tree(snapshot.count, snapshot.metric.dims)
+    share = making / (len(asked.points) * costs.OUTSIDER)
+    return share < 1 and piece.share_outside(sample_rows(asked.points, SAMPLE_SIZE)) > share
+
+
+def _are_close(asked: Searching, limits: Limits) -> bool:
+    """Whether the limits are so small that a new tree beats brute force."""
+    if not _could_repay_tree(asked):
+        return False
+    widest = np.max(limits)
+    return bool(widest < math.inf and widest <= _nearest_and_close_sums(asked)[1])
 
 
 def _kind_for_mask(asked: Searching, limits: Limits, k: int) -> type[Piece] | None:
@@ -84,10 +77,8 @@ def _kind_for_mask(asked: Searching, limits: Limits, k: int) -> type[Piece] | No
         gain = costs.screened_query(count, dims) - costs.screened_query(allowed, dims)
     else:
         # The gain depends on where the allowed points lie, so it is measured.
-        making, plain = (
-            costs.making_tree(allowed, dims),
-            _time_a_query(asked._replace(mask=None), limits, k),
-        )
+        making = costs.making_tree(allowed, dims)
+        plain = _time_a_query(asked._replace(mask=None), limits, k)
         gain = _time_a_query(asked, limits, k) - plain
     if len(asked.points) * gain < making + costs.picking_rows(count, allowed, dims):
         return None
@@ -96,12 +87,8 @@ def _kind_for_mask(asked: Searching, limits: Limits, k: int) -> type[Piece] | No
 
 def _try_some(asked: Searching, limits: Limits, k: int) -> np.ndarray:
     """The distances, or with k=0 the counts, of a few of the queries."""
-    some = Searching(
-        asked.snapshot,
-        sample_rows(asked.points, TRIAL_QUERIES),
-        mask=asked.mask,
-        workers=asked.workers,
-    )
+    points = sample_rows(asked.points, TRIAL_QUERIES)
+    some = Searching(asked.snapshot, points, mask=asked.mask, workers=asked.workers)
     job = some.job(limits if isinstance(limits, float) else sample_rows(limits, TRIAL_QUERIES), k)
     distances, ids = allocate((len(some.points), k or 1))
     if k:
@@ -127,12 +114,12 @@ def _could_repay_tree(asked: Searching) -> bool:
     return len(asked.points) * gain > 2 * costs.making_tree(count, dims)
 
 
-def _close_sum(snapshot: Snapshot) -> float:
-    metric, sample = snapshot.metric, sample_rows(snapshot.pieces[0].points, SAMPLE_SIZE)
-    with np.errstate(all="ignore"):
-        deviations = sample.std(axis=0, dtype=np.float64)
-        deviations *= 1 if metric.weights is None else metric.weights
-        widest = np.sort(deviations)[-SPLIT_AXES:]
-        radius = CLOSE_DEVIATIONS * widest[len(widest) // 2]
-        close = float(radius if metric.p == math.inf else radius**metric.p)
-    return close if close < math.inf else 0.0
+def _nearest_and_close_sums(asked: Searching) -> tuple[np.ndarray, float]:
+    """The least sums of a few queries, and a sum within which a tree is quick around them."""
+    metric = asked.snapshot.metric
+    distances = _try_some(asked, math.inf, min(SPACING_RANK, asked.snapshot.count))
+    sums = metric.limits(distances[:, [0, -1]])
+    # The largest of many differences is about twice the typical one.
+    share = CLOSE_SHARE / 2 if metric.p == math.inf else CLOSE_SHARE**metric.p / metric.dims
+    spacing = float(sums[:, 1].min())
+    return sums[:, 0], share * spacing if spacing < math.inf else 0.0

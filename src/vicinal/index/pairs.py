@@ -37,11 +37,9 @@ class Pairs(NamedTuple):
 
     def within(self, limit: float, radius: float, allowed: NDArray[np.bool_] | None) -> Integers:
         """Sorted rows (i, j) with i < j."""
-        joins = (
-            not self.snapshot.kind.is_exhaustive or self.snapshot.metric.dims <= MOST_JOINED_DIMS
-        )
-        kind = TreePiece if joins else self.snapshot.kind
-        own, ids = self.snapshot.renumbered(kind, allowed, self.workers)
+        kind, dims = self.snapshot.kind, self.snapshot.metric.dims
+        joins = dims <= MOST_JOINED_DIMS or not kind.is_exhaustive
+        own, ids = self.snapshot.renumbered(TreePiece if joins else kind, allowed, self.workers)
         if own.count < 2:
             return allocate_pairs(0)
         likely = self._estimate(own, limit, radius)
