@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Run the tests of the indexes, or those named as arguments, at each SIMD level under
+# Run the tests that reach compiled code, or those named as arguments, at each SIMD level under
 # AddressSanitizer and UndefinedBehaviorSanitizer, then fuzz `load`. Needs GCC on Linux.
 source "$(dirname "$0")/common.sh"
 
@@ -12,17 +12,20 @@ CC=gcc install_package \
 
 # Python itself is not instrumented. libstdc++ must be there at the start for C++ extensions.
 export LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so.6)"
+unset PYTHONPATH  # It could put a build without the sanitizers first.
 export PYTHONMALLOC=malloc
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=0
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 
-index_tests=("${core_tests[@]}"
+compiled_tests=("${core_tests[@]}"
     tests/test_{queries,pairs,detours,properties,lifecycle,storage,load_fuzz}.py
-    tests/test_{hard_inputs,bad_input,spatial}.py)
+    tests/test_{hard_inputs,bad_input,spatial}.py
+    tests/test_{category_boxes,feature_weighting,prototypes,samplers}.py
+    tests/learn/test_nearest_neighbors.py)
 # These measure memory or time, which the sanitizers change.
 unsuited="leak_no_memory or lack_of_memory or ctrl_c"
 for level in $(python -c "from vicinal._core import cpu; print(*cpu.supported_levels())"); do
     echo "== $level"
-    VICINAL_SIMD=$level pytest -q --capture=sys -k "not ($unsuited)" "${@:-${index_tests[@]}}"
+    VICINAL_SIMD=$level pytest -q --capture=sys -k "not ($unsuited)" "${@:-${compiled_tests[@]}}"
 done
 VICINAL_TEST_EFFORT=10 pytest -q --capture=sys tests/test_load_fuzz.py

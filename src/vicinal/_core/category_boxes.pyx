@@ -337,7 +337,7 @@ cdef class Learn(BoxJob):
         for axis in range(self.dims):
             lower[axis], lower[self.dims + axis] = INFINITY, -INFINITY
         self.codes[box] = code
-        self.state.count += 1
+        self.state.count = box + 1
         return box
 
     cdef inline void stretch(self, Py_ssize_t box, const double* row) noexcept nogil:
@@ -372,17 +372,18 @@ cdef class Learn(BoxJob):
                 self.set_levels(box)
 
     cdef inline void observe(self, const double* row) noexcept nogil:
+        cdef State* state = self.state
         cdef double* first = self.origin
         cdef double distance = 0
         cdef Py_ssize_t axis
         for axis in range(self.dims):
-            if not self.state.count:
+            if not state.count:
                 first[axis] = first[self.dims + axis] = first[2 * self.dims + axis] = row[axis]
             distance += fabs(row[axis] - first[axis])
-        self.state.span = enclose(first + self.dims, row, self.dims)
+        state.span = enclose(first + self.dims, row, self.dims)
         if distance > 0:
-            self.state.distances += 1
-            self.state.log_sum += log(distance)
+            state.distances += 1
+            state.log_sum += log(distance)
 
     cdef inline double extent(self) noexcept nogil:
         """The size of the box around the rows observed, capped so that outliers barely count."""

@@ -188,12 +188,11 @@ cdef class Shortlist:
             self.reach[i] = distance
 
     cdef inline void hold(self, Py_ssize_t i) noexcept nogil:
-        cdef Py_ssize_t axis, slot, first = self.count % TILE
-        cdef double* tile = self.tiles + (self.count - first) * (1 + self.points.dims)
+        cdef Py_ssize_t axis, slot, count = self.count, first = count % TILE
+        cdef double* tile = self.tiles + (count - first) * (1 + self.points.dims)
         cdef double entry
         for axis in range(-1, self.points.dims):
             entry = self.codes[i] if axis < 0 else value(&self.points, i, axis)
             for slot in range(first, TILE):
                 tile[(1 + axis) * TILE + slot] = entry
-        self.rows[self.count] = i
-        self.count += 1
+        self.rows[count], self.count = i, count + 1
