@@ -78,6 +78,13 @@ def test_standardize_far_from_the_origin(shape, dtype):
     assert_allclose(FeatureWeighter("standardize").fit(X).weights_, 1 / deviations, rtol=1e-10)
 
 
+@pytest.mark.parametrize("odd_row", [0, -1])
+def test_a_long_column_that_is_constant_but_for_rounding(odd_row):
+    X = np.full((1_000_000, 1), 0.3)
+    X[odd_row] = 0.1 + 0.2
+    assert_allclose(FeatureWeighter("standardize").fit(X).weights_, 1 / (X - 0.3).std())
+
+
 @pytest.mark.parametrize("arrange", [np.array, np.asfortranarray, lambda X: X.repeat(2, 1)[:, ::2]])
 @pytest.mark.parametrize("value", [np.nan, -np.inf])
 def test_values_that_are_not_finite_are_refused_in_any_layout(arrange, value):

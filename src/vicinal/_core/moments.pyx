@@ -6,13 +6,14 @@ those of the points, rounded up to whole vectors; the spare lanes hold junk. The
     least | greatest | mean | 1 / range | sum of z**2 | sum of z | the same, a row a class
 
 where z = (x - mean) / range, which is within 1 so that its square neither overflows nor vanishes.
+The mean is summed as an offset from the first row: else its rounding could dwarf a narrow range.
 """
 
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
-from vicinal._core.arrays cimport Points, address, view_points
+from vicinal._core.arrays cimport Points, address, value, view_points
 from vicinal._core.job cimport Job
 from vicinal._core.lanes cimport (
     LANES,
@@ -60,13 +61,14 @@ cdef inline void add_ranges(
     Points points, const coordinate* data, Py_ssize_t start, Py_ssize_t stop, double* table
 ) noexcept nogil:
     cdef Py_ssize_t i, part, width = round_up(points.dims, MOST_LANES)
-    cdef lanes x, least, greatest, mean, share = splat(1.0 / points.count)
+    cdef lanes x, first, least, greatest, mean, share = splat(1.0 / points.count)
     for part in range(vectors_in(points.dims)):
         least, greatest = load(table + LEAST * width), load(table + GREATEST * width)
-        mean = load(table + MEAN * width)
+        mean, first = load(table + MEAN * width), read_axes(&points, data, 0, part * LANES)
         for i in range(start, stop):
             x = read_axes(&points, data, i, part * LANES)
-            least, greatest, mean = minimum(least, x), maximum(greatest, x), mean + x * share
+            least, greatest = minimum(least, x), maximum(greatest, x)
+            mean = mean + (x - first) * share
         store(table + LEAST * width, least)
         store(table + GREATEST * width, greatest)
         store(table + MEAN * width, mean)
@@ -126,7 +128,7 @@ cdef class Summarise(Job):
             return
         start, stop = start - self.pass_length, stop - self.pass_length
         if start == 0:
-            self.set_scales()
+            self.finish_first_pass()
         if points.single:
             add_sums(points, <float*>points.data, start, stop, self.table, self.codes)
         else:
@@ -137,9 +139,11 @@ cdef class Summarise(Job):
         table = self.owners[2][:, : self.points.dims]
         return table[MEAN], table[SCALE], table[SQUARES], table[SUMS], table[CLASS_SUMS:]
 
-    cdef inline void set_scales(self) noexcept nogil:
+    cdef inline void finish_first_pass(self) noexcept nogil:
         cdef Py_ssize_t axis, width = round_up(self.points.dims, MOST_LANES)
+        cdef double* means = self.table + MEAN * width
         cdef double size
         for axis in range(self.points.dims):
+            means[axis] += value(&self.points, 0, axis)
             size = self.table[GREATEST * width + axis] - self.table[LEAST * width + axis]
             self.table[SCALE * width + axis] = 1 / size if size >= DBL_MIN else 0
