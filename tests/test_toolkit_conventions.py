@@ -82,3 +82,13 @@ def test_leaves_its_arguments_alone_and_owns_its_data(estimator):
     assert_array_equal(np.c_[X, y], np.c_[table()])
     X[:], y[:] = 0, 0
     assert_array_equal(output(model, table()[0]), before)
+
+
+def test_a_failed_fit_does_not_pair_new_columns_with_the_old_model(estimator):
+    X, y = table()
+    model, wider = clone(estimator).fit(X, y), np.hstack([X, X])
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(wider * np.nan, y)
+    with pytest.raises(AttributeError, match=r"not fitted|sample_indices_"):
+        output(model, wider)
+    assert_array_equal(output(model.fit(X, y), X), output(clone(estimator).fit(X, y), X))

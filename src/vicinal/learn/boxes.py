@@ -7,10 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
 
 from vicinal.index.progress import progress_bar
 from vicinal.learn.box_set import BoxSet, check_sizes
-from vicinal.learn.dense import check_labels, check_points, check_queries, workers_for
+from vicinal.learn.dense import (
+    check_labels,
+    check_points,
+    check_queries,
+    unfitted_on_failure,
+    workers_for,
+)
 from vicinal.learn.labels import Labels
 
 
@@ -71,6 +78,7 @@ class CategoryBoxClassifier(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.progress = progress
 
+    @unfitted_on_failure
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Forget all boxes, then learn the rows in order.
 
@@ -108,7 +116,7 @@ class CategoryBoxClassifier(ClassifierMixin, BaseEstimator):
         self
         """
         self._validate_params()
-        is_first = not hasattr(self, "classes_")
+        is_first = not self.__sklearn_is_fitted__()
         points = check_sizes(check_points(self, X, reset=is_first))
         labels, codes = check_labels(y, len(points))
         declared = labels if classes is None else check_labels(classes, np.size(classes))[0]
@@ -137,11 +145,15 @@ class CategoryBoxClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def boxes_(self) -> NDArray[np.float64]:
+        check_is_fitted(self)
         return self._boxes.corners.copy()
 
     @property
     def box_labels_(self) -> NDArray:
         return self.classes_[self._boxes.codes]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classes_")
 
     def _learn(self, X: NDArray, codes: NDArray) -> Self:
         with progress_bar(len(X), self.progress) as bar:

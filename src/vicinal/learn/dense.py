@@ -1,6 +1,8 @@
 """Input checks for the estimators that take dense rows and one label a row."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 from joblib import effective_n_jobs
 from numpy.typing import NDArray
@@ -11,6 +13,23 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from vicinal.index.validation import as_points
 from vicinal.learn.inputs import check_samples, check_targets
 from vicinal.learn.labels import encode_labels
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
+
+
+def unfitted_on_failure(fit: Fit) -> Fit:
+    """Else the new X's number of columns would stand guard over the old model's arrays."""
+
+    @functools.wraps(fit)
+    def guarded(estimator: BaseEstimator, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return fit(estimator, *args, **kwargs)
+        except BaseException:
+            for name in [name for name in vars(estimator) if name.endswith("_")]:
+                delattr(estimator, name)
+            raise
+
+    return cast(Fit, guarded)
 
 
 def check_points(estimator: BaseEstimator, X: Any, *, reset: bool = True) -> NDArray:

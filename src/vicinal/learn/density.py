@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from vicinal.index import build_index
-from vicinal.learn.dense import check_points, check_queries, workers_for
+from vicinal.learn.dense import check_points, check_queries, unfitted_on_failure, workers_for
 from vicinal.learn.rules import choose_k
 from vicinal.learn.search import CHUNK_ENTRIES, row_slices
 from vicinal.learn.volume import log_ball_volume
@@ -73,6 +73,7 @@ class KNeighborsDensity(DensityMixin, BaseEstimator):
         self.feature_weights = feature_weights
         self.n_jobs = n_jobs
 
+    @unfitted_on_failure
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Index the training rows.
 

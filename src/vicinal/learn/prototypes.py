@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from vicinal.index import build_index
 from vicinal.index.validation import as_points
 from vicinal.learn.centres import class_centres, nearest_centres
-from vicinal.learn.dense import check_labels, check_points, workers_for
+from vicinal.learn.dense import check_labels, check_points, unfitted_on_failure, workers_for
 from vicinal.learn.strided import check_strided
 
 # Up to this many Euclidean prototypes, measuring them all is faster than any index.
@@ -81,6 +81,7 @@ class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @unfitted_on_failure
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Find the prototypes of each class, or check those that were given.
 

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from vicinal.index import Index, build_index
 from vicinal.index.metrics import NATIVE_METRICS
-from vicinal.learn.dense import check_labels, check_points, workers_for
+from vicinal.learn.dense import check_labels, check_points, unfitted_on_failure, workers_for
 
 
 class Sampler(OneToOneFeatureMixin, BaseEstimator, metaclass=ABCMeta):
@@ -37,6 +37,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, metaclass=ABCMeta):
     def _select(self, X: NDArray, codes: NDArray) -> NDArray:
         """Return the rows to keep, ascending. `codes` numbers the classes from 0."""
 
+    @unfitted_on_failure
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Choose the rows to keep and store their positions in `sample_indices_`.
 
