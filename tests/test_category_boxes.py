@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import joblib
 import numpy as np
 import pytest
@@ -133,6 +135,15 @@ def test_partial_fit_equals_fit(n_calls):
     assert_array_equal(model.boxes_, whole.boxes_)
     assert_array_equal(model.box_labels_, whole.box_labels_)
     assert_array_equal(model.predict(X + 0.5), whole.predict(X + 0.5))
+
+
+def test_threads_take_turns_to_learn():
+    X, y = R(0).random((16, 1000, 10)), R(1).integers(3, size=(16, 1000))
+    model = CategoryBoxClassifier(1).fit(X[0], y[0])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(model.partial_fit, X[1:], y[1:]))
+    assert len(model.boxes_) == y.size
+    assert_array_equal(model.predict(X.reshape(-1, 10)), y.ravel())
 
 
 def test_partial_fit_lists_declared_classes_and_refuses_another_type():

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,12 +40,17 @@ class BoxSet:
     def __init__(self, n_features: int) -> None:
         self._state = np.zeros(category_boxes.state_values(n_features))
         self._arrays = _Arrays.allocate(0, n_features)
+        # Two threads that learned at once would write past the room that each had made.
+        self._changing = threading.Lock()
 
     def __len__(self) -> int:
         return category_boxes.count_boxes(self._state)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_arrays": self._used()}
+        return {"_state": self._state, "_arrays": self._used()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _changing=threading.Lock())
 
     @property
     def corners(self) -> NDArray:
@@ -55,15 +61,17 @@ class BoxSet:
         return self._arrays.codes[: len(self)]
 
     def recode(self, new_codes: NDArray) -> None:
-        self._make_room(0)
-        self.codes[:] = new_codes[self.codes]
+        with self._changing:
+            self._make_room(0)
+            self.codes[:] = new_codes[self.codes]
 
     def learn(self, X: NDArray, codes: NDArray, vigilance: float, bar: Bar) -> None:
         codes = codes.astype(np.int32)
-        for rows in row_slices(len(X), _ROWS_PER_BATCH):
-            self._make_room(rows.stop - rows.start)
-            job = category_boxes.Learn(self._state, self._arrays, X[rows], codes[rows], vigilance)
-            run(job, 1, bar)
+        with self._changing:
+            for rows in row_slices(len(X), _ROWS_PER_BATCH):
+                self._make_room(rows.stop - rows.start)
+                boxes = self._state, self._arrays
+                run(category_boxes.Learn(*boxes, X[rows], codes[rows], vigilance), 1, bar)
 
     def classify(self, X: NDArray, workers: int | None) -> NDArray:
         """Return the class code of the winning box for each row."""
