@@ -1,10 +1,13 @@
 """`NearestNeighbors` through every kind of search."""
 
+import signal
+import time
+
 import numpy as np
 import pytest
 from neighbor_definitions import distance_table, nearest, shrink_chunks, tied_table
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import csr_array, csr_matrix, dok_matrix
+from scipy.sparse import csr_array, csr_matrix, dok_matrix, eye_array
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.exceptions import DataConversionWarning
@@ -343,3 +346,26 @@ def test_bad_fits(options, rows, error, message):
 def test_bad_queries(method, arguments, error, message):
     with pytest.raises(error, match=message):
         getattr(NearestNeighbors().fit(X), method)(*arguments)
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f8"])
+def test_dense_queries_of_a_type_that_sparse_matrices_lack(dtype):
+    search = NearestNeighbors(n_neighbors=2).fit(csr_array([[0, 0], [3, 4]]))
+    assert_array_equal(search.kneighbors(np.array([[3, 0]], dtype)), ([[3, 4]], [[0, 1]]))
+
+
+@pytest.mark.parametrize("method", ["kneighbors", "radius_neighbors"])
+def test_ctrl_c_stops_one_long_query_that_ties_with_every_row(method):
+    rows, query = eye_array(20_000, 200_000, format="csr"), csr_array(np.ones((1, 200_000)))
+    search = NearestNeighbors(radius=np.inf).fit(rows)
+    before = signal.signal(signal.SIGPROF, signal.default_int_handler)
+    try:
+        started = time.thread_time()
+        signal.setitimer(signal.ITIMER_PROF, 0.1)
+        with pytest.raises(KeyboardInterrupt):
+            getattr(search, method)(query)
+        assert time.thread_time() - started < 1
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, before)
+    assert_array_equal(search.kneighbors(rows[[7]], 2)[1], [[7, 0]])

@@ -12,7 +12,7 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
 from vicinal._core.arrays cimport address
-from vicinal._core.job cimport Job, carve, fetch_and_add
+from vicinal._core.job cimport Job, Watch, carve, fetch_and_add, should_stop
 from vicinal._core.lanes cimport (
     LANES,
     SLACK,
@@ -58,6 +58,7 @@ cdef struct Scratch:
     double* ids
     double* spare
     uint8_t* masks
+    Watch watch
 
 
 cdef class Comparison(Job):
@@ -111,7 +112,10 @@ cdef class Comparison(Job):
         s.ids = <double*>carve(&memory, size)
         s.spare = <double*>carve(&memory, 2 * size)
         s.masks = <uint8_t*>memory
+        s.watch = Watch(<void*>self, 0, 0, False)
         for query in range(start, stop):
+            if should_stop(&s.watch, self.count * self.n_terms):
+                return
             if self.goal == NEAREST:
                 self.find_nearest(query, &s)
             elif self.goal == COUNT:
@@ -122,6 +126,8 @@ cdef class Comparison(Job):
     cdef void find_nearest(self, Py_ssize_t query, Scratch* s) noexcept nogil:
         self.estimate(query, s.estimates)
         cdef Py_ssize_t found = self.collect(query, self.bound_kth(query, s), s)
+        if s.watch.stopped:
+            return
         order_ranks(s.sums, s.ids, found, 0, self.k, s.spare, s.masks)
         self.write(query * self.k, self.k, s)
 
@@ -142,7 +148,7 @@ cdef class Comparison(Job):
             memcpy(s.sums, &self.stash[0, start], found * sizeof(double))
             memcpy(s.ids, &self.stash[1, start], found * sizeof(double))
         else:
-            self.collect_within(query, s)
+            found = min(self.collect_within(query, s), found)  # fewer after Ctrl-C
         if self.by_distance:
             order_ranks(s.sums, s.ids, found, 0, found, s.spare, s.masks)
         self.write(self.places[query], found, s)
@@ -198,6 +204,8 @@ cdef class Comparison(Job):
                 id = start + lowest_bit(wanted)
                 wanted &= wanted - 1
                 if id < count and id != own_id:
+                    if should_stop(&s.watch, self.n_terms):
+                        return 0
                     sum = self.measure(query, id, s.estimates[id])
                     s.sums[found] = INFINITY if isnan(sum) else sum
                     s.ids[found] = id + (FIRST_UNDEFINED_ID if isnan(sum) else FIRST_ID)

@@ -93,7 +93,7 @@ def as_points_with_gaps(X: Samples) -> NDArray:
 
 def as_sparse_points(X: Samples, *, canonical: bool = True) -> Samples:
     """Return a finite float64 CSR copy of X; if `canonical`, with sorted, distinct columns."""
-    X = csr_array(X, copy=True)
+    X = csr_array(X if issparse(X) else as_floats(X, "X"), copy=True)
     X.check_format()  # compiled code trusts the indices
     X.data = as_floats(X.data, "X").astype(np.float64, copy=False)
     if canonical:
