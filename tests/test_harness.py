@@ -206,9 +206,9 @@ def test_the_advice_passes_over_wrong_answers_and_marks_samples():
     lines = [" ".join(line.split()) for line in str(report).splitlines()]
     assert report.best.name == "vicinal.EliasGrid"
     assert lines[3:] == [
-        "faiss 0 us 100 ms 100 ms 0.0 MB 75.0%",
-        "vicinal.EliasGrid 1 s 1 s 2 s 0.0 MB 100.0%",
-        "vicinal.KDTree 2 s 500 ms 2.5 s 0.0 MB 100.0%",
+        "faiss 0 us 100 ms 100 ms < 1 MB 75.0%",
+        "vicinal.EliasGrid 1 s 1 s 2 s < 1 MB 100.0%",
+        "vicinal.KDTree 2 s 500 ms 2.5 s < 1 MB 100.0%",
         "SciPy 1 s ~5 s ~6 s 2.5 MB 100.0%",
         "~ estimated from a sample of the queries",
         "broken failed: crashed",

@@ -158,3 +158,11 @@ def test_eps_bounds_the_error_of_each_sum(structure, p):
     points, queries = np.split(np.random.default_rng(0).random((9000, 7)), [8000])
     index = structure(points, p=p).with_sums()
     assert (index.query(queries, 5, eps=0.5)[0] <= 1.5 * index.query(queries, 5)[0]).all()
+
+
+def test_the_graph_of_the_stored_points_is_by_id_after_removals(structure):
+    index = structure([[0], [1], [3], [9], [4]])
+    index.remove({0, 4})
+    graph = index.query_radius(None, 2).tocsr()
+    assert graph.shape == (5, 5)
+    assert dict(graph.todok().items()) == {(1, 2): 2, (2, 1): 2}

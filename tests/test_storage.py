@@ -433,3 +433,8 @@ def test_a_cache_too_deep_for_the_stack_is_rebuilt(path):
     index = vicinal.load(path)
     assert index.nbytes < chain.nbytes
     assert_same(index.query(Q, 3), oracle.query(X, Q, 3))
+
+
+def test_a_save_to_a_missing_folder_names_the_path(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"absent/points'$"):
+        vicinal.KDTree([[0]]).save(tmp_path / "absent" / "points")

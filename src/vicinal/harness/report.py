@@ -26,7 +26,7 @@ class Report:
     results : list of Result
         By build plus query time, fastest first; any that failed come last.
     setting : dict
-        The shape and dtype of the data, k, p, the thread count and the SIMD level.
+        The shape and stored dtype of the data, k, p, the thread count and the SIMD level.
     """
 
     def __init__(self, job: Job, threads: int, results: list[Result]) -> None:
@@ -107,6 +107,6 @@ def _cells(result: Result) -> tuple[str, ...]:
         format_seconds(result.build),
         mark + format_seconds(result.query),
         mark + format_seconds(result.total),
-        f"{result.memory / 1e6:,.1f} MB",
+        f"{result.memory / 1e6:,.1f} MB" if result.memory >= 1e6 else "< 1 MB",
         f"{result.agreement:.1%}",
     )

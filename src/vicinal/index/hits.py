@@ -24,6 +24,8 @@ class Hits:
     distances : ndarray of float64
     n_ids : int
         One past the largest id that the index has given.
+    own_ids : ndarray of int64, or None
+        If the queries are the stored points and some have been removed, the id of each row.
 
     Examples
     --------
@@ -39,6 +41,7 @@ class Hits:
     ids: NDArray[np.int64]
     distances: NDArray[np.float64]
     n_ids: int
+    own_ids: NDArray[np.int64] | None = None
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -53,12 +56,21 @@ class Hits:
         return f"<Hits: {len(self.ids):,} for {len(self):,} queries>"
 
     def tocsr(self) -> "csr_array":
-        """The distances as a sparse array of queries by ids, in which zeros are stored."""
+        """The distances as a sparse array of queries by ids, in which zeros are stored.
+
+        If the queries are the stored points it is square: ids by ids, with empty rows for any
+        that were removed.
+        """
         from scipy.sparse import csr_array
 
+        offsets = self.offsets
+        if self.own_ids is not None:
+            counts = np.zeros(self.n_ids, np.int64)
+            counts[self.own_ids] = np.diff(offsets)
+            offsets = offsets_of(counts)
         # SciPy sorts rows in place, so it gets a copy.
-        arrays = self.distances, self.ids, self.offsets
-        return csr_array(arrays, shape=(len(self), self.n_ids), copy=True)
+        arrays = self.distances, self.ids, offsets
+        return csr_array(arrays, shape=(len(offsets) - 1, self.n_ids), copy=True)
 
 
 def join_hits(*parts: Hits) -> Hits:

@@ -75,7 +75,10 @@ def hits(asked: Searching, limits: Limits, in_id_order: bool = False) -> Hits:
         searching.run(job)
         if job.left_range:
             _check_range(asked, distances, ids, offsets[:-1])
-    return Hits(offsets, ids, distances, asked.snapshot.next_id)
+    found = Hits(offsets, ids, distances, asked.snapshot.next_id)
+    if asked.own_ids is not None and len(counts) < found.n_ids:
+        found.own_ids = asked.own_ids.astype(np.int64)
+    return found
 
 
 def recheck_counts(asked: Searching, limits: Limits, radii: ArrayLike) -> None:

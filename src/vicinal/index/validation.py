@@ -3,6 +3,7 @@
 import math
 import operator
 import sys
+from collections.abc import Set
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -140,7 +141,8 @@ def as_table(values: ArrayLike, name: str) -> Floats:
     """`as_points`, but for the check of each value."""
     points = as_floats(values, name)
     if points.ndim != 2:
-        advice = "; for one feature use reshape(-1, 1)" if points.ndim == 1 else ""
+        advice = "; use reshape(1, -1) for one point, or reshape(-1, 1) for one feature"
+        advice = advice if points.ndim == 1 else ""
         raise ValueError(f"{name} must be 2-D, of shape (n, d); got shape {points.shape}{advice}")
     if points.shape[1] == 0:
         raise ValueError(f"{name} must have at least one column; got shape {points.shape}")
@@ -235,7 +237,7 @@ def as_mask(mask: ArrayLike | None, id_count: int) -> NDArray[np.bool_] | None:
 
 
 def as_ids(ids: ArrayLike) -> NDArray[np.integer[Any]]:
-    array = as_array(ids, "ids").ravel()
+    array = as_array(list(ids) if isinstance(ids, Set) else ids, "ids").ravel()
     if not array.size:
         return array.astype(np.int64)
     if array.dtype.kind not in "iu":

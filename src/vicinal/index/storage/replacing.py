@@ -26,6 +26,10 @@ def replacing(path: str) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         os.replace(partial, target)
+    except OSError as error:
+        if error.filename == partial:
+            error.filename = path
+        raise
     finally:
         with suppress(FileNotFoundError):
             os.unlink(partial)
