@@ -27,16 +27,12 @@ from vicinal._core.lanes cimport (
     splat,
     store,
 )
-from vicinal._core.ratios cimport STRIP, fill_ratios
+from vicinal._core.ratios cimport RATIO_STRIP, fill_ratios
 from vicinal._core.selection cimport order_ranks
 from vicinal._core.sparse_sums cimport Columns, Compressed, Sum, add_shared_terms, merged_sum
+from vicinal._core.structure cimport COUNT, LIST, NEAREST, Goal
 
-STRIP_ROWS = STRIP
-
-cdef enum Goal:
-    NEAREST
-    COUNT
-    LIST
+STRIP_ROWS = RATIO_STRIP
 
 cdef enum:
     # With this many groups of rows for each neighbour, the k nearest seldom share one.
@@ -82,7 +78,7 @@ cdef class Comparison(Job):
     cdef void set_shape(self, Py_ssize_t n_queries, Py_ssize_t count) noexcept:
         self.total, self.count, self.first_own_id = n_queries, count, -1
         self.grain = STEP_PAIRS // count + 1
-        self.room = round_up(count, STRIP) + SLACK
+        self.room = round_up(count, RATIO_STRIP) + SLACK
         self.scratch_bytes = 6 * self.room * sizeof(double)
 
     cdef void estimate(self, Py_ssize_t query, double* estimates) noexcept nogil:
@@ -316,7 +312,7 @@ cdef class Ratios(Comparison):
         for strip in range(self.strips.shape[0]):
             fill_ratios(
                 &self.queries[query, 0], &self.strips[strip, 0, 0], self.strips.shape[1],
-                self.canberra, estimates + strip * STRIP,
+                self.canberra, estimates + strip * RATIO_STRIP,
             )
 
 

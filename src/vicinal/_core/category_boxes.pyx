@@ -31,7 +31,7 @@ from vicinal._core.lanes cimport LANES, lowest_bit, round_up
 cdef enum:
     TILE = 64
     TILE_WORDS = 8  # that hold a byte for each box
-    STRIP = 8 * LANES  # two vectors of levels
+    BOX_STRIP = 8 * LANES  # two vectors of levels
     # Rows that are bounded together, so that each level is loaded once for all of them.
     BUNCH = 4
     ANY_CLASS = -1
@@ -113,18 +113,18 @@ cdef inline void bound_strip(
     const int16_t* ends, Py_ssize_t dims, const Row* rows, Py_ssize_t first_box
 ) noexcept nogil:
     """On an axis the gap is max(lower, above) - min(upper, below) - (above - below)."""
-    cdef uint16_t sums[BUNCH][STRIP]
+    cdef uint16_t sums[BUNCH][BOX_STRIP]
     cdef uint16_t rounding
     cdef int16_t above, below
     cdef Py_ssize_t i, axis, lane
     for i in range(BUNCH):
         rounding = rows[i].levels[2 * dims]
-        for lane in range(STRIP):
+        for lane in range(BOX_STRIP):
             sums[i][lane] = -rounding
     for axis in range(dims):
         for i in range(BUNCH):
             above, below = rows[i].levels[2 * axis], rows[i].levels[2 * axis + 1]
-            for lane in range(STRIP):
+            for lane in range(BOX_STRIP):
                 sums[i][lane] += max(ends[lane], above) - min(ends[TILE + lane], below)
         ends += 2 * TILE
     for i in range(BUNCH):
@@ -198,8 +198,8 @@ cdef class BoxJob(Job):
                 levels[2 * axis], levels[2 * axis + 1] = -round_down(-level), round_down(level)
                 rounding += levels[2 * axis] - levels[2 * axis + 1]
             levels[2 * self.dims] = rounding
-        for strip in range(round_up(self.state.count, STRIP) // STRIP):
-            bound_strip(self.levels_of(strip * STRIP), self.dims, rows, strip * STRIP)
+        for strip in range(round_up(self.state.count, BOX_STRIP) // BOX_STRIP):
+            bound_strip(self.levels_of(strip * BOX_STRIP), self.dims, rows, strip * BOX_STRIP)
 
     cdef inline double gap(self, const Row* row, Py_ssize_t box) noexcept nogil:
         cdef const double* lower = self.corners + 2 * box * self.dims

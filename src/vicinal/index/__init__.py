@@ -1,7 +1,8 @@
 """The indexes: validation, metrics, building, updates and storage, above the compiled core."""
 
+from vicinal.index.base import Index
 from vicinal.index.chooser import build_index
 from vicinal.index.hits import Hits
-from vicinal.index.indexes import BruteForce, EliasGrid, Index, KDTree, load
+from vicinal.index.indexes import BruteForce, EliasGrid, KDTree, load
 
 __all__ = ["BruteForce", "EliasGrid", "Hits", "Index", "KDTree", "build_index", "load"]

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from vicinal.index import costs, grid
 from vicinal.index.bare import nearest_rows
+from vicinal.index.base import Index
 from vicinal.index.brute import can_screen
-from vicinal.index.indexes import BruteForce, EliasGrid, Index, KDTree
+from vicinal.index.indexes import BruteForce, EliasGrid, KDTree
 from vicinal.index.metrics import Metric, Vector, make_metric
 from vicinal.index.piece import sample_rows
 from vicinal.index.validation import Floats, as_table, check_workers

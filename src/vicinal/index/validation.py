@@ -17,7 +17,7 @@ from vicinal.index.blocks import blocks_of
 Floats = NDArray[np.floating[Any]]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-EXACT_INTEGERS = 2**53
+EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
 _KINDS = {"c": "complex numbers", "S": "text", "U": "text", "T": "text", "M": "dates", "m": "times"}
 
 

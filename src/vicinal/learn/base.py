@@ -19,9 +19,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from vicinal.index import Hits
 from vicinal.index.validation import as_sizes
-from vicinal.learn.dense import workers_for
-from vicinal.learn.inputs import Samples, check_samples
-from vicinal.learn.metrics import ALGORITHMS, METRIC_NAMES, Metric, effective_metric
+from vicinal.learn.inputs import Samples, check_samples, workers_for
+from vicinal.learn.metrics import ALGORITHMS, METRIC_NAMES, MetricSpec, effective_metric
 from vicinal.learn.precomputed import check_graph_format
 from vicinal.learn.search import Order, Search, split_rows
 
@@ -124,7 +123,7 @@ class NeighborsBase(BaseEstimator):
 
     def _fit_search(self, X: Samples) -> None:
         name, params = effective_metric(self.metric, self.p, self.metric_params)
-        self._metric = Metric.resolve(name, params, self.feature_weights, X.shape[1])
+        self._metric = MetricSpec.resolve(name, params, self.feature_weights, X.shape[1])
         self._search = self._metric.search(X, self.algorithm, self._workers)
         self.effective_metric_, self.effective_metric_params_ = name, params
 

@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal.index import Index, build_index
 from vicinal.index.validation import as_points
-from vicinal.learn.dense import check_labels, workers_for
+from vicinal.learn.dense import check_labels
+from vicinal.learn.inputs import workers_for
 
 
 def bayes_error_bounds(

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._core import category_boxes
+from vicinal.index.blocks import row_slices
 from vicinal.index.piece import aligned_empty
 from vicinal.index.progress import Bar
 from vicinal.index.threads import run
-from vicinal.learn.search import row_slices
 
 _TILE = category_boxes.TILE_BOXES
 # Room is made for this many rows at a time, as if each would become a box.

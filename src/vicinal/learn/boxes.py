@@ -16,8 +16,8 @@ from vicinal.learn.dense import (
     check_points,
     check_queries,
     unfitted_on_failure,
-    workers_for,
 )
+from vicinal.learn.inputs import workers_for
 from vicinal.learn.labels import Labels
 
 

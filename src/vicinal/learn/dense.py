@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from joblib import effective_n_jobs
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
@@ -48,8 +47,3 @@ def check_labels(y: Any, n_samples: int) -> tuple[NDArray, NDArray]:
     """Return the sorted classes of y, and each row's place among them."""
     labels = check_targets(y, n_samples)
     return encode_labels(labels if labels.ndim == 1 else column_or_1d(labels, warn=True))
-
-
-def workers_for(n_jobs: int | None) -> int | None:
-    """Return scikit-learn's `n_jobs` as an index's `workers`, which has no values below -1."""
-    return n_jobs if n_jobs in (None, -1) else effective_n_jobs(n_jobs)

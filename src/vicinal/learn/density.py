@@ -11,9 +11,11 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from vicinal.index import build_index
-from vicinal.learn.dense import check_points, check_queries, unfitted_on_failure, workers_for
+from vicinal.index.blocks import row_slices
+from vicinal.learn.dense import check_points, check_queries, unfitted_on_failure
+from vicinal.learn.inputs import workers_for
 from vicinal.learn.rules import choose_k
-from vicinal.learn.search import CHUNK_ENTRIES, row_slices
+from vicinal.learn.search import CHUNK_ENTRIES
 from vicinal.learn.volume import log_ball_volume
 
 

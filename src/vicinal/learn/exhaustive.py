@@ -12,11 +12,12 @@ from scipy.sparse import issparse, vstack
 
 from vicinal._core import all_pairs
 from vicinal.index import Hits
+from vicinal.index.blocks import row_slices
 from vicinal.index.hits import join_hits
 from vicinal.index.results import allocate, offsets_of
 from vicinal.index.threads import count_workers, run
 from vicinal.learn.inputs import Samples, as_dense_points
-from vicinal.learn.search import Nearest, Order, Search, join_nearest, radii_of, row_slices
+from vicinal.learn.search import Nearest, Order, Search, join_nearest, radii_of
 
 # A table of distances holds this many (2 MB), but at least this many rows of them, since making
 # one reads all the training rows.

@@ -1,21 +1,21 @@
-"""Checking an estimator's X and y."""
+"""Checking an estimator's X, y and n_jobs."""
 
 import sys
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from vicinal.index.validation import as_floats, as_points, refuse_masked
+from vicinal.index.validation import EXACT_INTEGERS, as_floats, as_points, refuse_masked
 
 # A two-dimensional array or a CSR matrix. SciPy's sparse types carry no annotations.
 Samples = Any
 
 REAL_KINDS = "biuf"
-EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
 
 
 def check_samples(estimator: BaseEstimator, X: Any, *, reset: bool) -> Samples:
@@ -144,3 +144,8 @@ def _is_missing(value: Any) -> bool:
     # NaN and NaT differ from themselves; pandas' NA compares as NA.
     equals_itself = value == value
     return value is None or not (isinstance(equals_itself, bool | np.bool_) and equals_itself)
+
+
+def workers_for(n_jobs: int | None) -> int | None:
+    """Return scikit-learn's `n_jobs` as an index's `workers`, which has no values below -1."""
+    return n_jobs if n_jobs in (None, -1) else effective_n_jobs(n_jobs)

@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 from sklearn.neighbors import VALID_METRICS
 
 from vicinal.index import BruteForce, EliasGrid, Index, KDTree, build_index
-from vicinal.index.metrics import NATIVE_METRICS
+from vicinal.index.metrics import NATIVE_METRICS, factors_of
 from vicinal.index.validation import as_sizes
 from vicinal.learn.boolean import BOOLEAN_RATIOS, BooleanSearch
 from vicinal.learn.inputs import Samples
@@ -71,7 +71,7 @@ def effective_metric(metric: Any, p: float | None, params: dict | None) -> tuple
 
 
 @dataclass(frozen=True)
-class Metric:
+class MetricSpec:
     """A distance. The Minkowski family has one name, and its own `p`, `w` and weights."""
 
     name: Any
@@ -109,7 +109,7 @@ class Metric:
         w = self.params.get("w")
         if w is None:
             return self.feature_weights
-        scales = (w > 0) * w ** (1 / self.p)
+        scales = factors_of(w, self.p)
         return scales if self.feature_weights is None else scales * self.feature_weights
 
     def search(self, X: Samples, algorithm: str, workers: int | None) -> Search:

@@ -11,10 +11,11 @@ from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
+from vicinal.index.blocks import row_slices
 from vicinal.learn.base import POSITIVE_INTEGER, KNeighborsMixin
 from vicinal.learn.docstrings import document
 from vicinal.learn.inputs import Samples
-from vicinal.learn.search import CACHED_ENTRIES, row_slices
+from vicinal.learn.search import CACHED_ENTRIES
 
 # These three are scikit-learn's values, so that scores and labels agree with it.
 AUTO_OFFSET = -1.5

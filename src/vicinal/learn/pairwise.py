@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.metrics import DistanceMetric, pairwise_distances
 
 from vicinal._core import all_pairs
+from vicinal.index.blocks import row_slices
 from vicinal.learn.exhaustive import ExhaustiveSearch, TableSearch
 from vicinal.learn.inputs import (
     Samples,
@@ -17,7 +18,7 @@ from vicinal.learn.inputs import (
     as_sparse_points,
     holds_bits,
 )
-from vicinal.learn.search import CACHED_ENTRIES, row_slices
+from vicinal.learn.search import CACHED_ENTRIES
 
 
 class PairwiseSearch(TableSearch):

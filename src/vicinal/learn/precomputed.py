@@ -10,10 +10,11 @@ from sklearn.utils.validation import check_non_negative
 
 from vicinal._core import all_pairs
 from vicinal.index import Hits
+from vicinal.index.blocks import row_slices
 from vicinal.index.validation import as_points, as_table
 from vicinal.learn.exhaustive import ExhaustiveSearch, map_in_threads
 from vicinal.learn.inputs import Samples, as_sparse_points
-from vicinal.learn.search import Nearest, Order, row_slices, without_self
+from vicinal.learn.search import Nearest, Order, without_self
 
 FORMATS_THAT_KEEP_ZEROS = ("csr", "csc", "coo", "lil")
 # Entries that a thread copies and checks at once.

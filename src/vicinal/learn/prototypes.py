@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from vicinal.index import build_index
 from vicinal.index.validation import as_points
 from vicinal.learn.centres import class_centres, nearest_centres
-from vicinal.learn.dense import check_labels, check_points, unfitted_on_failure, workers_for
+from vicinal.learn.dense import check_labels, check_points, unfitted_on_failure
+from vicinal.learn.inputs import workers_for
 from vicinal.learn.strided import check_strided
 
 # Up to this many Euclidean prototypes, measuring them all is faster than any index.

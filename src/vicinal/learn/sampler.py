@@ -13,7 +13,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from vicinal.index import Index, build_index
 from vicinal.index.metrics import NATIVE_METRICS
-from vicinal.learn.dense import check_labels, check_points, unfitted_on_failure, workers_for
+from vicinal.learn.dense import check_labels, check_points, unfitted_on_failure
+from vicinal.learn.inputs import workers_for
 
 
 class Sampler(OneToOneFeatureMixin, BaseEstimator, metaclass=ABCMeta):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from vicinal.index import Hits, Index
+from vicinal.index.blocks import row_slices
 from vicinal.index.hits import join_hits
 from vicinal.index.validation import as_points
 from vicinal.learn.growing import GrowingArray
@@ -25,11 +26,6 @@ REBUILD_GROWTH = 8
 
 Nearest = tuple[NDArray[np.float64], NDArray[np.int64]]
 Order = Literal["distance", "id"]
-
-
-def row_slices(n_rows: int, step: int) -> Iterator[slice]:
-    step = max(1, step)
-    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
 def join_nearest(parts: list[Nearest]) -> Nearest:

@@ -10,6 +10,7 @@ from sklearn.base import MultiOutputMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
+from vicinal.index.blocks import row_slices
 from vicinal.learn.base import (
     POSITIVE_INTEGER,
     KNeighborsMixin,
@@ -17,7 +18,7 @@ from vicinal.learn.base import (
 )
 from vicinal.learn.inputs import Samples, check_targets
 from vicinal.learn.rules import choose_k
-from vicinal.learn.search import CACHED_ENTRIES, Nearest, row_slices
+from vicinal.learn.search import CACHED_ENTRIES, Nearest
 from vicinal.learn.voting import Weights, weigh
 
 

@@ -10,7 +10,8 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from vicinal.learn.dense import check_labels, unfitted_on_failure, workers_for
+from vicinal.learn.dense import check_labels, unfitted_on_failure
+from vicinal.learn.inputs import workers_for
 from vicinal.learn.relevance import Moments, keep_largest, mutual_information
 from vicinal.learn.strided import check_strided, refuse_infinite
 from vicinal.learn.weight_search import WeightSearch
