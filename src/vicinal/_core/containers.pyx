@@ -24,8 +24,6 @@ cdef extern from "Python.h":
 
 cdef enum:
     BETWEEN_SIGNAL_CHECKS = 1 << 16
-    # Any more shared ints would be slower to fetch than to make.
-    MOST_SHARED = 1 << 16
     # Pairs that wait for their places in a set to reach the cache.
     WAITING_PAIRS = 16
 
@@ -33,9 +31,9 @@ cdef enum:
 @cython.final
 @cython.internal
 cdef class Maker:
-    """Makes ints and pairs for ids below a bound. Where few ids repeat often, they share ints.
+    """Makes ints and pairs for ids below a bound. Where ids repeat, they share ints.
 
-    Use it in a `with` block, which keeps the cycle collector from scanning the growing result
+    Make pairs in a `with` block, which keeps the cycle collector from scanning the growing result
     again and again.
     """
 
@@ -46,7 +44,7 @@ cdef class Maker:
     cdef bint collects
 
     def __init__(self, Py_ssize_t bound, Py_ssize_t uses):
-        self.numbers = list(range(bound)) if bound <= min(uses, <Py_ssize_t>MOST_SHARED) else []
+        self.numbers = list(range(bound)) if bound <= uses else []
         self.first_id = -1
 
     def __enter__(self):
@@ -79,16 +77,18 @@ def id_lists(offsets, ids, Py_ssize_t n_ids):
     cdef const int64_t* ends = <int64_t*>address(offsets)
     cdef const int64_t* flat = <int64_t*>address(ids)
     cdef Maker maker = Maker(n_ids, len(ids))
-    cdef list row, rows = []
     cdef Py_ssize_t i, at
-    with maker:
-        for i in range(<Py_ssize_t>len(offsets) - 1):
-            row = PyList_New(ends[i + 1] - ends[i])
-            for at in range(ends[i], ends[i + 1]):
-                number = maker.number(flat[at])
-                Py_INCREF(number)
-                PyList_SET_ITEM(row, at - ends[i], number)
-            rows.append(row)
+    cdef list row
+    # Making lists sets off the cycle collector, which has nothing to scan while they are empty.
+    cdef list rows = [[] for _ in range(<Py_ssize_t>len(offsets) - 1)]
+    PyErr_CheckSignals()  # From Python 3.12, a collection that is due runs here.
+    for i in range(len(rows)):
+        row = PyList_New(ends[i + 1] - ends[i])
+        for at in range(ends[i], ends[i + 1]):
+            number = maker.number(flat[at])
+            Py_INCREF(number)
+            PyList_SET_ITEM(row, at - ends[i], number)
+        (<list>rows[i]).extend(row)
     return rows
 
 

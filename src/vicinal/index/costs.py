@@ -17,6 +17,8 @@ SCREEN_SLOWNESS = {
 }[simd_level()]
 # Each dimension that the data fills multiplies the points that a tree scans by this.
 GROWTH_A_DIMENSION = 1.8
+# A tree this small stays in the second cache, and takes this share of the time a point.
+CACHED_VALUES, CACHED_SHARE = 1 << 18, 0.75
 # A pass through the Python layer.
 CALL = 10e-6
 # What a grid loses to a tree on a query that lies outside it.
@@ -50,7 +52,8 @@ def tree_query(count: int, dims: int, filled: float) -> float:
     """``filled`` is the data's own dimension."""
     leaves = GROWTH_A_DIMENSION ** (min(filled, 40) - 0.5)
     scanned = 1 / (1 / count + 1 / (max(60, 8 * dims) * leaves))
-    return scanned * (0.3 + 0.1 * dims) * NANOSECOND
+    cached = CACHED_SHARE if count * dims < CACHED_VALUES else 1
+    return cached * scanned * (0.3 + 0.1 * dims) * NANOSECOND
 
 
 def a_point_in_a_tree(dims: int) -> float:
