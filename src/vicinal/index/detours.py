@@ -37,13 +37,15 @@ def quickest(asked: Searching, limits: Limits, k: int) -> Searching:
     return asked._replace(snapshot=snapshot, mask=None if asked.own_ids is None else asked.mask)
 
 
-def look_up_limit(asked: Searching, limits: Limits) -> float | None:
-    """A sum so small that `quickest` takes a tree, if most queries have a point within it."""
+def look_up(asked: Searching, limits: Limits) -> tuple[Searching, float] | None:
+    """The queries on a tree, and a sum within which it is quick, if most have a point there."""
     is_plain = asked.mask is asked.own_ids is None and isinstance(limits, float)
     if not (is_plain and _could_repay_tree(asked)):
         return None
     nearest, close = _nearest_and_close_sums(asked)
-    return close if np.mean(nearest <= close) > 0.5 and close < limits else None
+    if not (np.mean(nearest <= close) > 0.5 and close < limits):
+        return None
+    return asked._replace(snapshot=asked.snapshot.rebuilt(TreePiece, None, asked.workers)), close
 
 
 def _lie_outside_grid(asked: Searching) -> bool:

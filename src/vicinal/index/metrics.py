@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from vicinal._core import kernels
 from vicinal._core.measure import Measure
 from vicinal._core.structure import MOST_LANES
 from vicinal.index import spaces
+from vicinal.index.spaces import Vector
 from vicinal.index.validation import (
     Floats,
     as_floats,
@@ -23,8 +24,6 @@ from vicinal.index.validation import (
     as_weights,
     check_range,
 )
-
-Vector = NDArray[np.float64]
 
 
 class Family(NamedTuple):

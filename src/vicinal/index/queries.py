@@ -45,9 +45,10 @@ def asking(
 def nearest(
     asked: Searching, k: int, limits: Limits, shape: tuple[int, ...]
 ) -> tuple[Vector, Integers]:
-    close = detours.look_up_limit(asked, limits) if k == 1 else None
-    distances, ids, left_range = _nearest(asked, k, limits if close is None else close, shape)
-    if close is not None:
+    look_up = detours.look_up(asked, limits) if k == 1 else None
+    first, first_limits = look_up or (asked, limits)
+    distances, ids, left_range = _nearest(first, k, first_limits, shape)
+    if look_up:
         rest = np.flatnonzero(ids == asked.snapshot.next_id)
         others = asked._replace(points=asked.points[rest])
         distances.flat[rest], ids.flat[rest], left_again = _nearest(others, 1, limits, rest.shape)
@@ -86,20 +87,25 @@ def recheck_counts(asked: Searching, limits: Limits, radii: ArrayLike) -> None:
 
     It is right if it equals a count that no rounding can sway. If not, a listing names the fault.
     """
-    limits = limits * np.ones(len(asked.points))
-    metric, finite = asked.snapshot.metric, as_sizes(radii, "r").ravel() < np.inf
-    signs = None if metric.weights is None else np.sign(metric.weights)
-    equality = replace(asked.snapshot, metric=metric.replace(p=np.inf, weights=signs))
-    for doubtful, sure, sure_limit in (
-        (limits < sys.float_info.min, asked._replace(snapshot=equality), 0.0),
-        (np.isinf(limits) & finite, asked, sys.float_info.max),
-    ):
-        if not doubtful.any():
-            continue
-        counts, _ = _count(asked, np.where(doubtful, limits, -1.0))
-        swayed = counts != _count(sure, np.where(doubtful, sure_limit, -1.0))[0]
-        if swayed.any():
-            hits(asked, np.where(np.arange(len(limits)) == swayed.argmax(), limits, -1.0))
+    too_small = np.asarray(limits) < sys.float_info.min
+    too_large = np.isinf(limits) & (as_sizes(radii, "r") < np.inf).ravel()
+    if too_small.any():
+        metric = asked.snapshot.metric
+        signs = None if metric.weights is None else np.sign(metric.weights)
+        equality = replace(asked.snapshot, metric=metric.replace(p=np.inf, weights=signs))
+        _compare_counts(asked, limits, too_small, asked._replace(snapshot=equality), 0.0)
+    if too_large.any():
+        _compare_counts(asked, limits, too_large, asked, sys.float_info.max)
+
+
+def _compare_counts(
+    asked: Searching, limits: Limits, doubtful: ArrayLike, sure: Searching, sure_limit: float
+) -> None:
+    rows = np.broadcast_to(doubtful, len(asked.points))
+    counts, _ = _count(asked, np.where(rows, limits, -1.0))
+    swayed = counts != _count(sure, np.where(rows, sure_limit, -1.0))[0]
+    if swayed.any():
+        hits(asked, np.where(np.arange(len(rows)) == swayed.argmax(), limits, -1.0))
 
 
 def _nearest(

@@ -39,8 +39,9 @@ class Searching(NamedTuple):
         structures = [
             piece.structure_for(metric, points, k, self.workers) for piece in snapshot.pieces
         ]
-        # A piece may now have a better structure for small queries.
-        snapshot.shortcut = None
+        if snapshot.kind.is_exhaustive:
+            # It may now have a better screen for small queries.
+            snapshot.shortcut = None
         job = search.Search(tuple(structures), metric.measure, points, limits)
         if self.own_ids is not None:
             job.skip_own(self.own_ids, self.by_id)

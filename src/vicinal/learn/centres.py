@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from vicinal._core import kmeans
+from vicinal.index.results import offsets_of
 from vicinal.index.threads import run
 
 # Up to 2 to this power, and down to its inverse, sums of squares neither overflow nor vanish.
@@ -24,7 +25,7 @@ def class_centres(
 ) -> tuple[NDArray, NDArray]:
     """Return the centres, class by class, and how many each has: k, or all its distinct rows."""
     sizes = np.bincount(codes)
-    rows, starts = np.argsort(codes, kind="stable"), np.concatenate([[0], sizes.cumsum()])
+    rows, starts = np.argsort(codes, kind="stable"), offsets_of(sizes)
     if k == 1:
         classes = (X.take(own, axis=0) for own in np.split(rows, starts[1:-1]))
         means = [own.mean(axis=0, dtype=np.float64) for own in classes]
