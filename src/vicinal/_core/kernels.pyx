@@ -5,6 +5,7 @@ branches on a distance. Each works in two loops, one that compares and stores ma
 acts on them. Integer work that waits for a comparison clogs the scheduler, and runs half as fast.
 """
 
+from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint32_t
 
@@ -49,6 +50,8 @@ from vicinal._core.metric cimport (
     Weighted,
     column_sums,
     dims_of,
+    exact_sum,
+    is_rough,
     made_exact,
     row_sum,
     sum_above,
@@ -85,6 +88,8 @@ cdef enum:
     BRANCH_VECTORS = FANOUT // LANES
     # Strips or branches that pass through each loop together.
     TRAY = 64
+    # Rough bounds that differ by less than this many times their error prune little.
+    BLURRED_SLACKS = 4
 
 
 cdef inline inlined measure_strips(
@@ -302,10 +307,35 @@ cdef inline inlined store_bounds(
         store(bounds + part * LANES, sums[part])
 
 
+cdef void sharpen(
+    const Metric* metric, const double* query, const double* boxes, double* bounds
+) noexcept nogil:
+    """Use `pow` on a branch so small for its distance that rough bounds cannot tell it apart."""
+    cdef Py_ssize_t child, axis, to_upper = metric.dims * FANOUT
+    cdef double least = INFINITY, most = 0, margin
+    cdef const double* lower
+    for child in range(FANOUT):
+        least = min(least, bounds[child])
+        most = max(most, bounds[child] if bounds[child] < INFINITY else 0)
+    if not most - least < least * BLURRED_SLACKS * (metric.slack - 1):
+        return
+    for child in range(FANOUT):
+        if bounds[child] < INFINITY:
+            # pow may fall by a rounding as a gap grows. Equal points need no margin, and so tie.
+            lower, margin = boxes + FANOUT + child, 0
+            for axis in range(metric.dims):
+                if lower[axis * FANOUT] != lower[axis * FANOUT + to_upper]:
+                    margin = 4 * metric.dims * DBL_EPSILON
+            bounds[child] = min(exact_sum(metric, query, lower, FANOUT, to_upper), DBL_MAX)
+            bounds[child] *= 1 - margin
+
+
 cdef void bound_below(
     Kind* kind, const Metric* metric, const double* query, const double* boxes, double* bounds
 ) noexcept nogil:
     store_bounds(kind, metric, query, boxes, NEAREST_CORNER, bounds)
+    if is_rough(kind, metric):
+        sharpen(metric, query, boxes, bounds)
 
 
 cdef void bound_above(

@@ -254,7 +254,7 @@ cdef inline double row_sum(
         if axis >= dims or result > limit:
             break
     if is_rough(kind, metric) and result <= limit:
-        return exact_sum(metric, query, row, 1)
+        return exact_sum(metric, query, row, 1, 0)
     return result
 
 
@@ -273,19 +273,19 @@ cdef inline lanes row_terms(
 
 
 cdef inline double exact_sum(
-    const Metric* metric, const double* query, const coordinate* point, Py_ssize_t axis_step
+    const Metric* metric, const double* query, const coordinate* lower, Py_ssize_t axis_step,
+    Py_ssize_t to_upper,
 ) noexcept nogil:
-    """The sum to one point, with `pow`."""
+    """The sum, with `pow`, to the nearest point of one box. A point is both its ends."""
     cdef Py_ssize_t first, axis
     cdef double strand, sum = 0
-    cdef lanes end
     for first in range(min(metric.dims, <Py_ssize_t>STRANDS)):
         strand, axis = 0, first
         while axis < metric.dims:
-            end = splat(point[axis * axis_step])
-            strand += pow(fabs(lowest(
-                axis_gap(<General*>NULL, metric, axis, splat(query[axis]), end, end, POINT)
-            )), metric.p)
+            strand += pow(fabs(lowest(axis_gap(
+                <General*>NULL, metric, axis, splat(query[axis]), splat(lower[axis * axis_step]),
+                splat(lower[axis * axis_step + to_upper]), NEAREST_CORNER,
+            ))), metric.p)
             axis += STRANDS
         sum += strand
     return sum
@@ -306,7 +306,7 @@ cdef inline lanes made_exact(
     while doubtful:
         lane = lowest_bit(doubtful)
         doubtful &= doubtful - 1
-        values[lane] = exact_sum(metric, query, points + lane, axis_step)
+        values[lane] = exact_sum(metric, query, points + lane, axis_step, 0)
     return load(values)
 
 
