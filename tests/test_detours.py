@@ -55,12 +55,6 @@ def test_a_sparse_mask_over_many_equal_points_is_not_quadratic():
     assert (index.count_radius(X, 1, mask=mask) == 10).all()
 
 
-def test_queries_outside_a_grid_get_a_tree(detours):
-    X, Q = R(0).random((3000, 3)), R(1).normal(size=(300, 3)) * 3
-    assert_same(vicinal.EliasGrid(X).query(Q, 3), oracle.query(X, Q, 3))
-    assert detours == [3000]
-
-
 @pytest.mark.parametrize(
     "metric", [{}, {"p": 1}, {"p": np.inf}, {"feature_weights": np.arange(10)}], ids=str
 )

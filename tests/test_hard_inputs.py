@@ -53,6 +53,24 @@ def test_a_distance_used_as_a_radius_finds_its_point(structure, p):
     assert index.query(Q[0], max_distance=distances[0])[1] == 0
 
 
+@pytest.mark.parametrize(
+    "metric", [{}, {"p": 1}, {"p": 3}, {"p": 1.5}, {"feature_weights": [0.01, 9, 0, 1]}], ids=str
+)
+@pytest.mark.parametrize("d", [1, 2, 3, 4])
+@pytest.mark.parametrize("steps", [12, 2**40])
+def test_queries_at_any_distance_outside_the_points(metric, d, steps):
+    X = R(d).integers(0, steps, (1500, d)) / steps
+    beyond = R(0).choice([-1, 0, 1], (40, d)) * np.logspace(-3, 17, 40)[:, None]
+    metric = {name: np.resize(value, d) if name != "p" else value for name, value in metric.items()}
+    check(Scenario(X, np.where(beyond, beyond + (beyond > 0), X[:40]), 3, metric))
+
+
+def test_a_real_power_prunes_for_far_queries_and_among_equal_points():
+    X, Q = R(0).random((500_000, 2)), R(1).normal(size=(20_000, 2)) * 1e4
+    for points in (X, X.round()):
+        check_nearest(points, Q, 2, (vicinal.KDTree, vicinal.EliasGrid), n_checked=1, p=1.5)
+
+
 @contextlib.contextmanager
 def right_or_out_of_range():
     try:

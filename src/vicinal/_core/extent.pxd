@@ -23,6 +23,14 @@ cdef inline double radius_of(const Metric* metric, double sum) noexcept nogil:
     return pow(sum + 1e-307, 1 / metric.p) * (1 + 1e-12)
 
 
+cdef inline double sum_at(const Metric* metric, double radius) noexcept nogil:
+    if metric.norm == EUCLIDEAN:
+        return radius * radius
+    if metric.norm == CHEBYSHEV or metric.norm == MANHATTAN:
+        return radius
+    return pow(radius, metric.p) if metric.p else INFINITY
+
+
 cdef inline bint find_extent(const Batch* batch, Extent* extent) noexcept nogil:
     """Bound the queries, unless they are too few to share work or have too many axes."""
     cdef Py_ssize_t part, slot

@@ -8,13 +8,22 @@ from libc.math cimport INFINITY, fabs, pow, sqrt
 from libc.stdint cimport int32_t
 
 from vicinal._core.arrays cimport Points, address, view_points
+from vicinal._core.caps cimport Cap, bound_all, cap_radius, find_cap, has_caps
 from vicinal._core.cells cimport GRID_AXES, GridAxis, cells_on, number_cells
 from vicinal._core.collector cimport confirm_guess
-from vicinal._core.extent cimport axis_reach, radius_of
-from vicinal._core.lanes cimport LANES, MOST_LANES, lanes, load, splat, store_int32, vectors_in
+from vicinal._core.extent cimport Extent, axis_reach, radius_of, sum_at
+from vicinal._core.lanes cimport (
+    LANES,
+    MOST_LANES,
+    lanes,
+    load,
+    splat,
+    store,
+    store_int32,
+    vectors_in,
+)
 from vicinal._core.structure cimport (
     CHEBYSHEV,
-    EUCLIDEAN,
     LONGEST_SPAN,
     MANHATTAN,
     NEAREST,
@@ -39,30 +48,25 @@ cdef enum:
     CHANCE_POINTS = 32
     # Each round's ball holds about three times the points of the one before.
     ROUNDS = 3
+    # Each axis on which a query is outside cuts its ball's volume by about this factor.
+    CAPS_A_BALL = 3
 
 
 cdef struct Balls:
     # The queries of one round. Arrays by axis hold the cells that each ball's bounding box meets.
     Py_ssize_t count
     int32_t slots[BATCH_SIZE]
-    double radii[BATCH_SIZE + MOST_LANES]
+    double radii[GRID_AXES][BATCH_SIZE + MOST_LANES]
     int32_t first[GRID_AXES][BATCH_SIZE + MOST_LANES]
     int32_t last[GRID_AXES][BATCH_SIZE + MOST_LANES]
     int32_t most_rows[BATCH_SIZE + MOST_LANES]  # in one slab, wherever the ball lay
-
-
-cdef inline double sum_at(const Metric* metric, double radius) noexcept nogil:
-    if metric.norm == EUCLIDEAN:
-        return radius * radius
-    if metric.norm == CHEBYSHEV or metric.norm == MANHATTAN:
-        return radius
-    return pow(radius, metric.p) if metric.p else INFINITY
 
 
 cdef class Grid(Structure):
     cdef GridAxis axes[GRID_AXES]
     cdef const int32_t* starts
     cdef Branches branches
+    cdef Extent box
     cdef Py_ssize_t used_axes
     cdef double spacing, points_a_cell
 
@@ -76,6 +80,7 @@ cdef class Grid(Structure):
         self.used_axes = max(self.used_axes, 1)
         self.starts = <int32_t*>address(starts)
         self.branches = view_branches(boxes, children)
+        bound_all(&self.branches, self.points.dims, &self.box)
         self.spacing = spacing
         self.points_a_cell = self.points.count / (len(starts) - 1.0)
         self.batch_size = BATCH_SIZE
@@ -101,21 +106,37 @@ cdef class Grid(Structure):
             volume = 1.33 if metric.norm == MANHATTAN else 8 if metric.norm == CHEBYSHEV else 4.19
         return self.spacing * pow(points / volume, 1.0 / self.used_axes)
 
+    cdef inline double likely_sum(
+        self, const Metric* metric, const Cap* cap, double radius
+    ) noexcept nogil:
+        """The sum within which a cap is about as large as a whole ball of this radius."""
+        # As the sum passes the least, the cap deepens in proportion on the axes with a gap, and
+        # widens by the p-th root on the others.
+        cdef Py_ssize_t j
+        cdef double gap, whole = sum_at(metric, radius), shortfall = 1, growth = 0
+        for j in range(GRID_AXES - self.used_axes, GRID_AXES):
+            gap = cap.gaps[self.axes[j].axis]
+            if gap:
+                shortfall *= CAPS_A_BALL * (sum_at(metric, gap + radius) - sum_at(metric, gap))
+                shortfall /= whole
+            growth += 1 if gap else 1 / metric.p
+        return cap.least_sum + whole * pow(shortfall, 1 / growth)
+
     cdef inline void find_cells(self, const Batch* batch, Balls* balls) noexcept nogil:
         cdef double centres[BATCH_SIZE + MOST_LANES]
         cdef Py_ssize_t i, j, part
         cdef GridAxis axis
         cdef lanes reach, unit_reach, across
-        for i in range(MOST_LANES):
-            centres[balls.count + i] = balls.radii[balls.count + i] = 0
         for j in range(GRID_AXES):
             axis = self.axes[j]
+            store(centres + balls.count, splat(0))
+            store(balls.radii[j] + balls.count, splat(0))
             for i in range(balls.count):
                 centres[i] = batch.queries[balls.slots[i] * batch.width + axis.axis]
             unit_reach = splat(axis_reach(batch.metric, 1, axis.axis) if axis.cells > 1 else 1)
             for part in range(vectors_in(balls.count)):
                 i = part * LANES
-                reach = load(balls.radii + i) * unit_reach
+                reach = load(balls.radii[j] + i) * unit_reach
                 store_int32(balls.first[j] + i, cells_on(&axis, load(centres + i) - reach))
                 store_int32(balls.last[j] + i, cells_on(&axis, load(centres + i) + reach))
                 if j == 1:
@@ -148,10 +169,10 @@ cdef class Grid(Structure):
         cdef Py_ssize_t i, j, length, count = 0, points = 0, slot = balls.slots[ball]
         cdef const int32_t* corner = self.starts + first_slab * slab_step + first_row * row_step
         cdef const int32_t* row
-        if slabs * rows > MOST_ROWS or balls.radii[ball] == INFINITY:
+        if slabs * rows > MOST_ROWS or balls.radii[0][ball] == INFINITY:
             return -1
         # Looping over the most rows that such a ball can meet makes the loop's end predictable.
-        cdef Py_ssize_t most_rows = max(rows, min(balls.most_rows[ball], self.axes[1].cells))
+        cdef Py_ssize_t most_rows = max(rows, min(balls.most_rows[ball], self.axes[1].cells, rows + 1))
         for i in range(slabs):
             for j in range(most_rows):
                 row = corner + i * slab_step + min(j, rows - 1) * row_step + first_cell
@@ -167,9 +188,8 @@ cdef class Grid(Structure):
     cdef void search(self, Batch* batch) noexcept nogil:
         cdef Balls balls
         cdef double limits[BATCH_SIZE]
-        cdef Collector* collector
         cdef Py_ssize_t i, slot, count
-        cdef double radius = INFINITY, guess, guess_radius
+        cdef double radius = INFINITY
         if batch.collectors.rules.goal == NEAREST and self.spacing:
             radius = self.likely_radius(batch.metric, batch.collectors.k)
         balls.count = batch.count
@@ -178,15 +198,7 @@ cdef class Grid(Structure):
             limits[slot] = batch.collectors[slot].limit
 
         for _ in range(ROUNDS):
-            guess = sum_at(batch.metric, radius)
-            guess_radius = radius_of(batch.metric, guess)
-            for i in range(balls.count):
-                collector = batch.collectors + balls.slots[i]
-                if collector.count == 0 and guess < collector.limit:
-                    collector.limit = guess
-                    balls.radii[i] = guess_radius
-                else:
-                    balls.radii[i] = radius_of(batch.metric, collector.limit)
+            self.size_balls(batch, &balls, radius)
             self.scan_balls(batch, &balls, limits)
             count = 0
             for i in range(balls.count):
@@ -201,6 +213,28 @@ cdef class Grid(Structure):
         for i in range(balls.count):
             descend(batch, &self.points, &self.branches, balls.slots[i])
 
+    cdef inline void size_balls(self, Batch* batch, Balls* balls, double radius) noexcept nogil:
+        """Give each empty collector the limit of a ball of this radius, or of a cap as large."""
+        cdef const Metric* metric = batch.metric
+        cdef Collector* collector
+        cdef Cap cap
+        cdef Py_ssize_t i, j
+        cdef bint is_cap, may_be_cap = has_caps(batch, &self.box)
+        cdef double guess, usual = sum_at(metric, radius), usual_radius = radius_of(metric, usual)
+        for i in range(balls.count):
+            collector = batch.collectors + balls.slots[i]
+            is_cap = may_be_cap and find_cap(batch, balls.slots[i], &self.box, &cap)
+            guess = self.likely_sum(metric, &cap, radius) if is_cap and usual < INFINITY else usual
+            if collector.count == 0 and guess < collector.limit:
+                collector.limit = guess
+            if is_cap and collector.limit < INFINITY:
+                for j in range(GRID_AXES):
+                    balls.radii[j][i] = cap_radius(metric, &cap, collector.limit, self.axes[j].axis)
+            else:
+                balls.radii[0][i] = balls.radii[1][i] = balls.radii[2][i] = (
+                    usual_radius if collector.limit == usual else radius_of(metric, collector.limit)
+                )
+
     cdef inline void scan_balls(
         self, Batch* batch, Balls* balls, const double* limits
     ) noexcept nogil:
@@ -211,7 +245,7 @@ cdef class Grid(Structure):
         for i in range(balls.count):
             slot = balls.slots[i]
             rows = self.list_rows(balls, i, spans + count)
-            if rows < 0 or (is_periodic and self.wraps(batch, slot, balls.radii[i])):
+            if rows < 0 or (is_periodic and self.wraps(batch, slot, balls.radii[0][i])):
                 batch.collectors[slot].limit = limits[slot]
                 descend(batch, &self.points, &self.branches, slot)
             else:

@@ -21,8 +21,6 @@ GROWTH_A_DIMENSION = 1.8
 CACHED_VALUES, CACHED_SHARE = 1 << 18, 0.75
 # A pass through the Python layer.
 CALL = 10e-6
-# What a grid loses to a tree on a query that lies outside it.
-OUTSIDER = 300 * NANOSECOND
 # Brute force, for each coordinate of each pair: in a small batch, with no screen, and what each
 # finer screen adds.
 BATCHED_VALUE = NANOSECOND / 100

@@ -7,7 +7,6 @@ import numpy as np
 
 from vicinal.index import costs
 from vicinal.index.brute import BrutePiece
-from vicinal.index.grid import GridPiece
 from vicinal.index.piece import Piece, sample_rows
 from vicinal.index.results import allocate
 from vicinal.index.searching import Limits, Searching
@@ -16,7 +15,6 @@ from vicinal.index.tree import TreePiece
 # Fewer queries than this repay no trial of some of them.
 FEWEST_QUERIES = 64
 TRIAL_QUERIES = 6
-SAMPLE_SIZE = 32
 # A ball meets few leaves, in any number of dimensions, if its radius is this share of the
 # difference on one axis between a query and a neighbour of this rank.
 CLOSE_SHARE, SPACING_RANK = 0.35, 16
@@ -29,7 +27,7 @@ def quickest(asked: Searching, limits: Limits, k: int) -> Searching:
     if asked.mask is not None:
         kind = _kind_for_mask(asked, limits, k)
     else:
-        kind = TreePiece if _lie_outside_grid(asked) or _are_close(asked, limits) else None
+        kind = TreePiece if _are_close(asked, limits) else None
     if kind is None:
         return asked
     snapshot = asked.snapshot.rebuilt(kind, asked.mask, asked.workers)
@@ -46,16 +44,6 @@ def look_up(asked: Searching, limits: Limits) -> tuple[Searching, float] | None:
     if not (np.mean(nearest <= close) > 0.5 and close < limits):
         return None
     return asked._replace(snapshot=asked.snapshot.rebuilt(TreePiece, None, asked.workers)), close
-
-
-def _lie_outside_grid(asked: Searching) -> bool:
-    """Whether enough of the queries do to repay a tree."""
-    snapshot, piece = asked.snapshot, asked.snapshot.pieces[0]
-    if not isinstance(piece, GridPiece):
-        return False
-    making = costs.making_tree(snapshot.count, snapshot.metric.dims)
-    share = making / (len(asked.points) * costs.OUTSIDER)
-    return share < 1 and piece.share_outside(sample_rows(asked.points, SAMPLE_SIZE)) > share
 
 
 def _are_close(asked: Searching, limits: Limits) -> bool:

@@ -21,6 +21,8 @@ CELL_SIDES = {1: (2.0,), 2: (3.0, 0.7), 3: (2.0, 2.0, 0.5)}
 MOST_AXES = len(CELL_SIDES)
 LEAF_SIZE = 128
 SAMPLE_SIZE = 512
+# The sample may miss this share of an axis at either end, whose points would crowd one cell.
+SPARE_CELLS = 0.015
 
 
 def plan_cells(sample: Floats, count: int, metric: Metric) -> tuple[NDArray[Any], float]:
@@ -47,7 +49,8 @@ def plan_cells(sample: Floats, count: int, metric: Metric) -> tuple[NDArray[Any]
             for place, (axis, side) in enumerate(zip(chosen, sides, strict=True), -len(chosen)):
                 cells = round(math.exp(logs[axis] - spacing) / side)
                 origin = lower[axis] - margin * (upper[axis] - lower[axis])
-                axes[place] = axis, cells, origin, cells / widths[axis]
+                density, spare = cells / widths[axis], int(cells * SPARE_CELLS)
+                axes[place] = axis, cells + 2 * spare, origin - spare / density, density
             return np.array(axes, AXIS), math.exp(min(spacing, 700))
         del chosen[0]
     return np.array(axes, AXIS), 0.0
@@ -96,13 +99,6 @@ class GridPiece(Piece):
         nodes = split_nodes(points, arrays["ids"], metric, LEAF_SIZE, workers, (axes, starts))
         arrays |= {"axes": axes, "starts": starts[:-1], "spacing": np.array([spacing])}
         return cls(arrays | bound_nodes(points, arrays["ids"], nodes, workers), dims)
-
-    def share_outside(self, rows: Floats) -> float:
-        """The share of some rows that lie more than two cells beyond the grid."""
-        axes = self.arrays["axes"]
-        with np.errstate(all="ignore"):
-            cells = (rows[:, axes["axis"]] - axes["origin"]) * axes["density"]
-        return float(((cells < -2) | (cells > axes["cells"] + 2)).any(axis=1).mean())
 
     def cells(self) -> tuple[Vector, Vector]:
         lower = self.points.min(axis=0, keepdims=True).astype(np.float64)
