@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import vicinal
+
 # A module built for each level is named NAME_LEVEL, and its stub NAME.
 STUBTEST = """
 import sys
@@ -19,9 +21,11 @@ sys.exit(main())
 
 
 def test_stubs_match_the_compiled_modules(tmp_path):
-    sources = Path(__file__).parents[1].glob("src/vicinal/_core/*.pyx")
-    modules = [f"vicinal._core.{source.stem}" for source in sources]
-    (tmp_path / "mypy.ini").write_text("[mypy]\nfollow_imports = silent\n")
+    src = Path(__file__).resolve().parents[1] / "src"
+    modules = [f"vicinal._core.{source.stem}" for source in src.glob("vicinal/_core/*.pyx")]
+    # mypy cannot follow the import hook of an editable install.
+    path = f"mypy_path = {src}" if Path(vicinal.__file__).is_relative_to(src) else ""
+    (tmp_path / "mypy.ini").write_text(f"[mypy]\nfollow_imports = silent\n{path}\n")
     (tmp_path / "allowed").write_text(r".*\.__test__")  # Cython adds this to every module.
     options = ["--mypy-config-file=mypy.ini", "--allowlist=allowed", "--ignore-disjoint-bases"]
     command = [sys.executable, "-c", STUBTEST, "--concise", *options, *modules]
