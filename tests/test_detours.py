@@ -3,9 +3,10 @@
 import numpy as np
 import oracle
 import pytest
-from driver import Oracle, Scenario, ask, assert_same, each_structure
+from driver import EFFORT, Oracle, Scenario, ask, assert_same, each_structure, random_scenario
 
 import vicinal
+from vicinal.index import hashing
 from vicinal.index.snapshot import Snapshot
 
 R = np.random.default_rng
@@ -23,6 +24,20 @@ def detours(monkeypatch):
     monkeypatch.setattr(Snapshot, "rebuilt", listed)
     monkeypatch.setattr("vicinal.index.costs.making_tree", lambda *_: -1.0)
     monkeypatch.setattr("vicinal.index.costs.picking_rows", lambda *_: -1e9)
+    return sizes
+
+
+@pytest.fixture
+def hashed(monkeypatch):
+    """Make hashed cells free to fill, and list the sizes of those that are filled."""
+    sizes, hash_cells = [], hashing.hash_cells
+
+    def listed(piece, plan):
+        sizes.append(piece.count)
+        return hash_cells(piece, plan)
+
+    monkeypatch.setattr(hashing, "hash_cells", listed)
+    monkeypatch.setattr("vicinal.index.costs.making_hashed_cells", lambda *_: 0)
     return sizes
 
 
@@ -55,38 +70,73 @@ def test_a_sparse_mask_over_many_equal_points_is_not_quadratic():
     assert (index.count_radius(X, 1, mask=mask) == 10).all()
 
 
+@pytest.mark.parametrize("seed", range(150 * EFFORT))
+def test_hashed_cells_of_any_size_give_right_answers(seed, monkeypatch):
+    scenario, (radius, spacing) = random_scenario(seed), R(seed).choice([0, 1e-3, 0.2, 1, 5], 2)
+
+    def hashed(asked, *_):
+        pieces, unit = asked.snapshot.pieces, float(np.ptp(scenario.X.astype(float)))
+        plan = hashing.plan_cells(pieces[0], asked.snapshot.metric, radius * unit, spacing * unit)
+        return asked._replace(structures=tuple(hashing.hash_cells(p, plan) for p in pieces))
+
+    monkeypatch.setattr("vicinal.index.detours.quickest", hashed)
+    monkeypatch.setattr(Snapshot, "open_shortcut", lambda _: None)
+    index = vicinal.BruteForce(scenario.X, **scenario.metric)
+    expected = ask(Oracle(scenario.X, **scenario.metric), scenario)
+    for question, answer in ask(index, scenario).items():
+        assert_same(answer, expected[question], question)
+
+
 @pytest.mark.parametrize(
-    "metric", [{}, {"p": 1}, {"p": np.inf}, {"feature_weights": np.arange(10)}], ids=str
+    "metric",
+    [{}, {"p": 1}, {"p": np.inf}, {"feature_weights": np.arange(10)}, {"boxsize": [0, 9] * 5}],
+    ids=str,
 )
 @pytest.mark.parametrize("max_distance", [np.inf, 2.0, 1e-9])
-def test_looking_up_rows_in_brute_force_gets_a_tree(metric, max_distance, detours):
+@pytest.mark.parametrize("noise", [0, 1e-6, 0.02])
+def test_looking_up_rows_in_brute_force_is_hashed(metric, max_distance, noise, hashed):
     X = R(0).normal(size=(2000, 10))
-    Q = X[:300] + R(1).normal(size=(300, 10)) * np.where(np.arange(300) < 40, 1, 1e-6)[:, None]
-    found = vicinal.BruteForce(X, **metric).query(Q.reshape(3, 100, 10), max_distance=max_distance)
+    Q = X[:600] + R(1).normal(size=(600, 10)) * np.where(np.arange(600) < 80, 1, noise)[:, None]
+    found = vicinal.BruteForce(X, **metric).query(Q.reshape(3, 200, 10), max_distance=max_distance)
     expected = oracle.query(X, Q, 1, max_distance=max_distance, **metric)
-    assert_same(found, tuple(array.reshape(3, 100, 1) for array in expected))
-    assert detours == [2000]
+    assert_same(found, tuple(array.reshape(3, 200, 1) for array in expected))
+    assert hashed == [2000]
 
 
-def test_neighbours_in_tight_clusters_are_no_look_up(detours):
+def test_a_look_up_among_added_removed_and_equal_rows(hashed):
+    X, live = np.tile(R(0).normal(size=(1000, 40)), (3, 1)), np.arange(3000) % 60 > 0
+    index = vicinal.BruteForce(X[:2900])
+    index.add(X[2900:])
+    index.remove(np.flatnonzero(~live))
+    assert_same(index.query(X[:600]), oracle.query(X, X[:600], 1, mask=live))
+    assert sum(hashed) >= live.sum()
+
+
+def test_neighbours_in_tight_clusters_are_no_look_up(hashed):
     rows = R(0).normal(size=(4, 30)).repeat(600, axis=0) + R(1).normal(size=(2400, 30)) / 1e4
     index = vicinal.BruteForce(rows[::2])
     index.query(rows[1::2]), index.count_radius(rows[1::2], 5e-4)
-    assert detours == []
+    assert hashed == []
 
 
-def test_a_look_up_names_the_row_that_is_out_of_range(detours):
+def test_rows_that_would_crowd_one_cell_are_not_hashed(hashed):
+    X = R(0).normal(size=(4000, 20)) * (np.arange(4000) < 1000)[:, None]
+    assert_same(vicinal.BruteForce(X).query(X[:1000])[1], np.arange(1000)[:, None])
+    assert hashed == []
+
+
+def test_a_look_up_names_the_row_that_is_out_of_range(hashed):
     X = R(0).normal(size=(2000, 10))
     with pytest.raises(ValueError, match="row 277 "):
-        vicinal.BruteForce(X).query(np.where(np.arange(300)[:, None] == 277, 1e200, X[:300]))
-    assert detours == [2000]
+        vicinal.BruteForce(X).query(np.where(np.arange(600)[:, None] == 277, 1e200, X[:600]))
+    assert hashed == [2000]
 
 
-def test_small_radii_in_brute_force_get_a_tree(detours):
+def test_small_radii_in_brute_force_are_hashed(hashed):
     X = R(0).normal(size=(700, 10)).repeat(2, axis=0) + R(1).normal(size=(1400, 10)) / 60
     index = vicinal.BruteForce(X)
     assert_same(index.query_radius(None, 0.1), oracle.query_radius(X, None, 0.1))
-    assert detours == [1400]
+    assert hashed == [1400]
 
 
 @pytest.mark.parametrize("metric", [{"p": 0}, {"p": 1}, {"metric": "hamming"}], ids=str)

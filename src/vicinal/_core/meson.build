@@ -33,6 +33,7 @@ for_each_level = [
   'encoding',
   'gathering',
   'grid',
+  'hashing',
   'kdtree',
   'kernels',
   'kmeans',

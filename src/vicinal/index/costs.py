@@ -19,6 +19,8 @@ SCREEN_SLOWNESS = {
 GROWTH_A_DIMENSION = 1.8
 # A tree this small stays in the second cache, and takes this share of the time a point.
 CACHED_VALUES, CACHED_SHARE = 1 << 18, 0.75
+# Beyond this, a look at a random row waits for memory.
+LAST_CACHE_VALUES = 1 << 22
 # A pass through the Python layer.
 CALL = 10e-6
 # Brute force, for each coordinate of each pair: in a small batch, with no screen, and what each
@@ -60,6 +62,16 @@ def a_point_in_a_tree(dims: int) -> float:
 
 def making_tree(count: int, dims: int) -> float:
     return 10 * CALL + count * a_point_in_a_tree(dims)
+
+
+def making_hashed_cells(count: int, dims: int) -> float:
+    return 30 * CALL + (300 * dims + count * (10 + min(dims, 128) / 2)) * NANOSECOND
+
+
+def hashed_query(count: int, dims: int, cells: float, share: float) -> float:
+    """A ball meets so many ``cells``, each with that ``share`` of the points."""
+    look = (10 if count * dims < LAST_CACHE_VALUES else 120) * NANOSECOND
+    return cells * (look + count * share * (look + survivor(dims)))
 
 
 def picking_rows(count: int, picked: int, dims: int) -> float:

@@ -5,29 +5,32 @@ from time import perf_counter
 
 import numpy as np
 
-from vicinal.index import costs
+from vicinal.index import costs, hashing
 from vicinal.index.brute import BrutePiece
 from vicinal.index.piece import Piece, sample_rows
 from vicinal.index.results import allocate
 from vicinal.index.searching import Limits, Searching
 from vicinal.index.tree import TreePiece
 
-# Fewer queries than this repay no trial of some of them.
-FEWEST_QUERIES = 64
+# Fewer queries than this repay no trial of some of them. In brute force a trial reads every point.
+FEWEST_QUERIES, FEWEST_BRUTE_QUERIES = 64, 512
 TRIAL_QUERIES = 6
-# A ball meets few leaves, in any number of dimensions, if its radius is this share of the
-# difference on one axis between a query and a neighbour of this rank.
-CLOSE_SHARE, SPACING_RANK = 0.35, 16
+# A ball is tiny, in any number of dimensions, if its radius is under this share of the difference
+# on one axis between a query and a neighbour of this rank.
+CLOSE_SHARE, SPACING_RANK = 0.7, 16
+# A look-up reaches this many times the greatest tiny sum in its trial, or failing that fewer.
+LOOK_UP_MARGINS = 4, 1.25
+# Hashing is tried if brute force takes this many times as long as filling the cells.
+REPAID = 4
 
 
 def quickest(asked: Searching, limits: Limits, k: int) -> Searching:
     """`asked`, or the same queries on a new structure. k is as for `Searching.job`."""
     if asked.is_empty:
         return asked
-    if asked.mask is not None:
-        kind = _kind_for_mask(asked, limits, k)
-    else:
-        kind = TreePiece if _are_close(asked, limits) else None
+    if asked.mask is None:
+        return _hashed_if_close(asked, limits, k) or asked
+    kind = _kind_for_mask(asked, limits, k)
     if kind is None:
         return asked
     snapshot = asked.snapshot.rebuilt(kind, asked.mask, asked.workers)
@@ -36,22 +39,35 @@ def quickest(asked: Searching, limits: Limits, k: int) -> Searching:
 
 
 def look_up(asked: Searching, limits: Limits) -> tuple[Searching, float] | None:
-    """The queries on a tree, and a sum within which it is quick, if most have a point there."""
+    """The queries on hashed cells, and a tiny sum, if most have a point within it."""
     is_plain = asked.mask is asked.own_ids is None and isinstance(limits, float)
-    if not (is_plain and _could_repay_tree(asked)):
+    if not (is_plain and _could_repay_hashing(asked)):
         return None
-    nearest, close = _nearest_and_close_sums(asked)
+    nearest, close = _nearest_and_close_sums(asked, limits, 1)
     if not (np.mean(nearest <= close) > 0.5 and close < limits):
         return None
-    return asked._replace(snapshot=asked.snapshot.rebuilt(TreePiece, None, asked.workers)), close
+    for margin in LOOK_UP_MARGINS:
+        limit = min(margin * float(nearest[nearest <= close].max()), close)
+        if hashed := _hashed(asked, limit, close):
+            return hashed, limit
+    return None
 
 
-def _are_close(asked: Searching, limits: Limits) -> bool:
-    """Whether the limits are so small that a new tree beats brute force."""
-    if not _could_repay_tree(asked):
-        return False
-    widest = np.max(limits)
-    return bool(widest < math.inf and widest <= _nearest_and_close_sums(asked)[1])
+def _hashed_if_close(asked: Searching, limits: Limits, k: int) -> Searching | None:
+    if not _could_repay_hashing(asked) or (widest := float(np.max(limits))) == math.inf:
+        return None
+    close = _nearest_and_close_sums(asked, limits, k)[1]
+    return _hashed(asked, max(widest, 0), close) if widest <= close else None
+
+
+def _hashed(asked: Searching, limit: float, close: float) -> Searching | None:
+    """The queries on hashed cells, unless the points crowd those."""
+    metric, pieces = asked.snapshot.metric, asked.snapshot.pieces
+    root = 1 if metric.p == math.inf else 1 / metric.p
+    plan = hashing.plan_cells(pieces[0], metric, limit**root, close**root / CLOSE_SHARE)
+    if plan.query_seconds > costs.screened_query(pieces[0].count, metric.dims):
+        return None
+    return asked._replace(structures=tuple(hashing.hash_cells(piece, plan) for piece in pieces))
 
 
 def _kind_for_mask(asked: Searching, limits: Limits, k: int) -> type[Piece] | None:
@@ -95,17 +111,21 @@ def _time_a_query(asked: Searching, limits: Limits, k: int) -> float:
     return (perf_counter() - started) / TRIAL_QUERIES
 
 
-def _could_repay_tree(asked: Searching) -> bool:
+def _could_repay_hashing(asked: Searching) -> bool:
     snapshot = asked.snapshot
-    if not snapshot.kind.is_exhaustive or snapshot.metric.p == 0 or asked.is_empty:
+    if len(asked.points) < FEWEST_BRUTE_QUERIES or asked.structures or not snapshot.count:
+        return False
+    if not snapshot.kind.is_exhaustive or snapshot.metric.p == 0:
         return False
     count, dims = snapshot.count, snapshot.metric.dims
-    gain = costs.screened_query(count, dims) - costs.tree_query(count, dims, filled=1)
-    return len(asked.points) * gain > 2 * costs.making_tree(count, dims)
+    brute = len(asked.points) * costs.screened_query(count, dims)
+    return brute > REPAID * costs.making_hashed_cells(count, dims)
 
 
-def _nearest_and_close_sums(asked: Searching) -> tuple[np.ndarray, float]:
-    """The least sums of a few queries, and a sum within which a tree is quick around them."""
+def _nearest_and_close_sums(asked: Searching, limits: Limits, k: int) -> tuple[np.ndarray, float]:
+    """The least sums of a few queries, and a sum within which their balls are tiny."""
+    # The whole call's job makes the screen, which the trial alone would not repay.
+    asked.job(limits, k)
     metric = asked.snapshot.metric
     distances = _try_some(asked, math.inf, min(SPACING_RANK, asked.snapshot.count))
     sums = metric.limits(distances[:, [0, -1]])

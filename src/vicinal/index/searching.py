@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._core import search
+from vicinal._core.structure import Structure
 from vicinal.index.metrics import Metric, Vector
 from vicinal.index.progress import progress_bar
 from vicinal.index.snapshot import Snapshot
@@ -28,6 +29,7 @@ class Searching(NamedTuple):
     eps: float = 0
     workers: int | None = 1
     progress: bool = False
+    structures: tuple[Structure, ...] = ()  # if not the pieces' own
 
     @property
     def is_empty(self) -> bool:
@@ -36,13 +38,13 @@ class Searching(NamedTuple):
     def job(self, limits: Limits, k: int) -> search.Search:
         """A search for the k nearest points within the limits, or with k=0 for all."""
         snapshot, points, metric = self.snapshot, self.points, self._fastest_metric()
-        structures = [
+        structures = self.structures or tuple(
             piece.structure_for(metric, points, k, self.workers) for piece in snapshot.pieces
-        ]
+        )
         if snapshot.kind.is_exhaustive:
             # It may now have a better screen for small queries.
             snapshot.shortcut = None
-        job = search.Search(tuple(structures), metric.measure, points, limits)
+        job = search.Search(structures, metric.measure, points, limits)
         if self.own_ids is not None:
             job.skip_own(self.own_ids, self.by_id)
         if self.mask is not None or snapshot.removed is not None:
