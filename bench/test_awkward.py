@@ -32,7 +32,7 @@ def test_queries_around_a_cube(contest, record, side, n_queries, k):
 
 
 @pytest.mark.parametrize("noise", [0, 0.02], ids="noise {}".format)
-@pytest.mark.parametrize("d", [10, 32], ids="{}-D".format)
+@pytest.mark.parametrize("d", [10, 32, 96], ids="{}-D".format)
 def test_looking_up_stored_rows(contest, record, d, noise):
     points = gaussian(50_000, d).astype(np.float64)
     queries = np.random.default_rng(1).normal(points[::2], noise)

@@ -1,4 +1,4 @@
-"""Calls that get a structure or a metric of their own give the usual answers."""
+"""Calls that get a structure of their own give the usual answers."""
 
 import numpy as np
 import oracle
@@ -137,15 +137,3 @@ def test_small_radii_in_brute_force_are_hashed(hashed):
     index = vicinal.BruteForce(X)
     assert_same(index.query_radius(None, 0.1), oracle.query_radius(X, None, 0.1))
     assert hashed == [1400]
-
-
-@pytest.mark.parametrize("metric", [{"p": 0}, {"p": 1}, {"metric": "hamming"}], ids=str)
-def test_zeros_and_ones_go_through_the_screen(metric):
-    X, Q = np.split(R(0).random((3200, 70)) < 0.3, [3000])
-    index, p = vicinal.BruteForce(X, **metric), metric.get("p", 0)
-    for queries in (Q, Q * 2.0):
-        distances, ids = oracle.query(X, queries, 6, p=p)
-        distances /= 70 if "metric" in metric else 1
-        assert_same(index.query(queries, 6), (distances, ids))
-        assert (index.count_radius(queries, np.nextafter(distances[:, 0], 0)) == 0).all()
-    assert index.survival < 0.1

@@ -31,6 +31,8 @@ def scenarios():
     for kind, make in KINDS.items():
         rows = make(rng, (4500, 13))
         yield f"screened {kind}", Scenario(rows[:4200], rows[4200:], 4)
+    rows = rng.random((1100, 150)) < 0.4
+    yield "bits", Scenario(rows[:1001], rows[1001:], 4, {"p": 0})
     for metric, d in (("cosine", 3), ("cosine", 50), ("haversine", 2), ("mahalanobis", 11)):
         rows = rng.uniform(-1.5, 1.5, (900, d))
         params = {"V": np.eye(d) + 0.5} if metric == "mahalanobis" else None

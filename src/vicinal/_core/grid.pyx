@@ -172,7 +172,8 @@ cdef class Grid(Structure):
         if slabs * rows > MOST_ROWS or balls.radii[0][ball] == INFINITY:
             return -1
         # Looping over the most rows that such a ball can meet makes the loop's end predictable.
-        cdef Py_ssize_t most_rows = max(rows, min(balls.most_rows[ball], self.axes[1].cells, rows + 1))
+        cdef Py_ssize_t most_rows = min(balls.most_rows[ball], self.axes[1].cells)
+        most_rows = rows + (most_rows > rows)
         for i in range(slabs):
             for j in range(most_rows):
                 row = corner + i * slab_step + min(j, rows - 1) * row_step + first_cell

@@ -192,6 +192,25 @@ PRIMITIVE floats multiply_add(floats a, floats b, floats c) { return X86(fmadd_p
 PRIMITIVE floats multiply_add(floats a, floats b, floats c) { return a * b + c; }
 #endif
 
+#if LANES > 2 || defined(__aarch64__)
+#define HAS_BYTE_LOOK_UP 1
+#else
+#define HAS_BYTE_LOOK_UP 0
+#endif
+PRIMITIVE words look_up_bytes(const uint8_t *table, words places) {
+#if LANES == 8
+    __m512i tables = _mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table));
+    return (words)_mm512_shuffle_epi8(tables, (__m512i)places);
+#elif LANES == 4
+    __m256i tables = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table));
+    return (words)_mm256_shuffle_epi8(tables, (__m256i)places);
+#elif defined(__aarch64__)
+    return (words)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)places);
+#else
+    __builtin_trap();
+#endif
+}
+
 #ifdef __aarch64__
 #define BYTE_OFFSET 0
 #else

@@ -3,7 +3,7 @@
 Cython takes the vector types for scalars, so +, -, *, /, & and | apply lane by lane.
 """
 
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t
 
 cdef enum:
     MOST_LANES = 8
@@ -18,6 +18,7 @@ cdef extern from "lanes.h" nogil:
     enum:
         LANES
         HAS_BYTE_DOT
+        HAS_BYTE_LOOK_UP
         BYTE_OFFSET  # 128 where the instruction takes one side unsigned
 
     # As a return type: void, and always inlined, so that constant arguments fold away.
@@ -86,6 +87,8 @@ cdef extern from "lanes.h" nogil:
     floats to_floats(words v)
     floats multiply_add(floats a, floats b, floats c)
     unsigned at_least_bits(floats a, floats b)
+    # Each byte is a place from 0 to 15.
+    words look_up_bytes(const uint8_t* table, words places)  # only if HAS_BYTE_LOOK_UP
     # Each word of the sum gains the dot product of the values packed in that word of a and b.
     # The words of b are all equal. The bytes of a have gained BYTE_OFFSET.
     words add_byte_dots(words sum, words a, words b)  # only if HAS_BYTE_DOT

@@ -38,6 +38,7 @@ for_each_level = [
   'kernels',
   'kmeans',
   'moments',
+  'packing',
   'pairing',
   'screen',
   'search',

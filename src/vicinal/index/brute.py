@@ -1,4 +1,4 @@
-"""Brute force as a piece, and which screen to put in front of it."""
+"""Brute force as a piece, and which screen or packed copy to put in front of it."""
 
 import math
 import sys
@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from vicinal._core import brute, screen, search
+from vicinal._core import brute, packing, screen, search
 from vicinal._core.structure import Structure
 from vicinal.index import costs
 from vicinal.index.bare import nearest
 from vicinal.index.metrics import Metric
-from vicinal.index.piece import FEW_SLOW_QUERIES, Arrays, Ids, Piece, sample_rows
+from vicinal.index.piece import FEW_SLOW_QUERIES, Arrays, Ids, Piece, aligned_empty, sample_rows
 from vicinal.index.screening import Screening, screen_groups, screen_whole
-from vicinal.index.threads import THREAD_SECONDS, count_workers
+from vicinal.index.threads import THREAD_SECONDS, count_workers, run
 from vicinal.index.validation import Floats
 
 FEWEST_SCREENED_POINTS = 512
@@ -39,6 +39,16 @@ def can_screen(count: int, metric: Metric) -> bool:
         and metric.p == 2
         and metric.periods is None
         and metric.dims <= MOST_SCREENED_DIMS
+    )
+
+
+def _counts_bits(count: int, metric: Metric) -> bool:
+    """Whether points that are all zeros and ones should be packed. For p = 2 there is a screen."""
+    return (
+        count >= FEWEST_SCREENED_POINTS
+        and metric.p not in (2, math.inf)
+        and metric.weights is metric.periods is None
+        and metric.dims <= packing.MOST_DIMS
     )
 
 
@@ -68,6 +78,8 @@ class BrutePiece(Piece):
         super().__init__(arrays, dims)
         self.structure = brute.Slabs(self.points, self.ids)
         self.screening: Screening | None = None
+        self._packed: Structure | None = None  # once tried; `structure` itself if that failed
+        self._packed_bytes = 0
         self._precision = BYTES if screen.HAS_BYTES else SHORTS
         self._asked = self._calls = 0
 
@@ -89,6 +101,9 @@ class BrutePiece(Piece):
     def structure_for(
         self, metric: Metric, queries: Floats, k: int, workers: int | None
     ) -> Structure:
+        if _counts_bits(self.count, metric):
+            self._packed = self._packed or self._pack(workers)
+            return self._packed
         if self.count < FEWEST_POINTS_A_NEIGHBOUR * k or not can_screen(self.count, metric):
             return self.structure
         self._asked += len(queries)
@@ -137,8 +152,25 @@ class BrutePiece(Piece):
             return screen_groups(self.points, self.ids, metric, workers)
         return screen_whole(self.points, self.ids, metric, self._precision == BYTES, workers)
 
+    def _pack(self, workers: int | None) -> Structure:
+        count, dims = self.points.shape
+        shape = -(-count // packing.BLOCK_POINTS), 2 * -(-dims // 8), packing.BLOCK_POINTS
+        blocks = aligned_empty(math.prod(shape), np.uint8).reshape(shape)
+        blocks[-1] = 0
+        packed = packing.Bits(self.points, self.ids, blocks, self.structure)
+        run(job := packing.Pack(packed), workers)
+        if not job.is_binary:
+            return self.structure
+        self._packed_bytes = blocks.nbytes
+        return packed
+
     def for_small_queries(self, metric: Metric) -> tuple[Structure, int, int]:
         values = self.points.size
+        if _counts_bits(self.count, metric) and self._packed is not self.structure:
+            most = (
+                max(int(THREAD_SECONDS / (values * costs.PACKED_VALUE)), 1) if self._packed else 0
+            )
+            return self._packed or self.structure, min(most, FEW_SLOW_QUERIES), sys.maxsize
         if not can_screen(self.count, metric):
             most = int(THREAD_SECONDS / (values * costs.UNSCREENED_VALUE))
             return self.structure, min(most, FEW_SLOW_QUERIES), sys.maxsize
@@ -150,4 +182,6 @@ class BrutePiece(Piece):
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + (self.screening.nbytes if self.screening else 0)
+        return (
+            super().nbytes + self._packed_bytes + (self.screening.nbytes if self.screening else 0)
+        )

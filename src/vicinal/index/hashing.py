@@ -60,7 +60,7 @@ def plan_cells(piece: Piece, metric: Metric, radius: float, spacing: float) -> P
     lists = (values.tolist() for values in (axes[:used], origins, densities, reaches))
     chosen = list(zip(*lists, _FACTORS, strict=False))
     share = _share_in_one_cell(sample, chosen)
-    return Plan(chosen, costs.hashed_query(*piece.points.shape, cells_met[used], share))
+    return Plan(chosen, costs.hashed_query(piece.count, metric.dims, cells_met[used], share))
 
 
 def hash_cells(piece: Piece, plan: Plan) -> hashing.HashedCells:

@@ -12,7 +12,7 @@ from vicinal._core import gathering, search
 from vicinal._core.structure import SLACK, Structure
 from vicinal.index.metrics import Metric
 from vicinal.index.threads import run
-from vicinal.index.validation import Floats, check_range, is_binary
+from vicinal.index.validation import Floats, check_range
 
 Arrays = dict[str, NDArray[Any]]
 # The ids of some rows: one for each, or the first of a run.
@@ -68,7 +68,6 @@ class Piece(ABC):
         # Not cached_property: on Python 3.11 its lock could be held across a fork.
         self._id_range: range | None = None
         self._id_order: NDArray[np.intp] | None = None
-        self._is_binary: bool | None = None
 
     @classmethod
     @abstractmethod
@@ -150,12 +149,6 @@ class Piece(ABC):
         if self._id_range is None:
             self._id_range = range(int(self.ids.min()), int(self.ids.max()) + 1)
         return self._id_range
-
-    @property
-    def is_binary(self) -> bool:
-        if self._is_binary is None:
-            self._is_binary = is_binary(self.points)
-        return self._is_binary
 
     def holds(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
         span = self.id_range

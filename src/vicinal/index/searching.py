@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from vicinal._core import search
 from vicinal._core.structure import Structure
-from vicinal.index.metrics import Metric, Vector
+from vicinal.index.metrics import Vector
 from vicinal.index.progress import progress_bar
 from vicinal.index.snapshot import Snapshot
 from vicinal.index.threads import run
-from vicinal.index.validation import Floats, is_binary
+from vicinal.index.validation import Floats
 
 Limits = float | Vector
 
@@ -37,7 +37,7 @@ class Searching(NamedTuple):
 
     def job(self, limits: Limits, k: int) -> search.Search:
         """A search for the k nearest points within the limits, or with k=0 for all."""
-        snapshot, points, metric = self.snapshot, self.points, self._fastest_metric()
+        snapshot, points, metric = self.snapshot, self.points, self.snapshot.metric
         structures = self.structures or tuple(
             piece.structure_for(metric, points, k, self.workers) for piece in snapshot.pieces
         )
@@ -50,23 +50,10 @@ class Searching(NamedTuple):
         if self.mask is not None or snapshot.removed is not None:
             job.filter(self.mask, snapshot.removed, snapshot.first_removed)
         if self.eps:
-            job.approximate(snapshot.metric.shrinkage(self.eps))
+            job.approximate(metric.shrinkage(self.eps))
         return job
 
     def run(self, job: search.Search) -> None:
         seconds = self.snapshot.pieces[0].prepare(job, self.by_id, self.workers)
         with progress_bar(job.total, self.progress) as bar:
             run(job, self.workers, bar, seconds)
-
-    def _fastest_metric(self) -> Metric:
-        """Among zeros and ones, a sum for p = 0 or 1 is the sum of squares, which has a screen."""
-        snapshot, metric = self.snapshot, self.snapshot.metric
-        if (
-            snapshot.kind.is_exhaustive
-            and metric.p in (0, 1)
-            and metric.weights is metric.periods is None
-            and all(piece.is_binary for piece in snapshot.pieces)
-            and is_binary(self.points)
-        ):
-            return metric.replace(p=2.0, gives_sums=metric.root != "mean")
-        return metric

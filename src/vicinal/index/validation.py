@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._core import gathering
-from vicinal.index.blocks import blocks_of
 
 Floats = NDArray[np.floating[Any]]
 
@@ -129,12 +128,6 @@ def check_range(points: Floats, name: str) -> None:
         f"{name} has {shown}{first_place(faults)}; values must be finite, "
         f"in the range ±{gathering.LARGEST_COORDINATE:.1e}"
     )
-
-
-def is_binary(points: Floats) -> bool:
-    """Whether a 2-D array holds only zeros and ones."""
-    blocks = (points[rows] for rows in blocks_of(*points.shape))
-    return all(((block == 0) | (block == 1)).all() for block in blocks)
 
 
 def as_table(values: ArrayLike, name: str) -> Floats:
