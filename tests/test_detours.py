@@ -76,7 +76,9 @@ def test_hashed_cells_of_any_size_give_right_answers(seed, monkeypatch):
 
     def hashed(asked, *_):
         pieces, unit = asked.snapshot.pieces, float(np.ptp(scenario.X.astype(float)))
-        plan = hashing.plan_cells(pieces[0], asked.snapshot.metric, radius * unit, spacing * unit)
+        metric = asked.snapshot.metric
+        limit = metric.measure.limit(radius * unit)
+        plan = hashing.plan_cells(pieces[0], metric, limit, spacing * unit)
         return asked._replace(structures=tuple(hashing.hash_cells(p, plan) for p in pieces))
 
     monkeypatch.setattr("vicinal.index.detours.quickest", hashed)
@@ -123,6 +125,25 @@ def test_rows_that_would_crowd_one_cell_are_not_hashed(hashed):
     X = R(0).normal(size=(4000, 20)) * (np.arange(4000) < 1000)[:, None]
     assert_same(vicinal.BruteForce(X).query(X[:1000])[1], np.arange(1000)[:, None])
     assert hashed == []
+
+
+def test_added_rows_get_cells_of_their_own(monkeypatch, hashed):
+    X, plans, plan_cells = np.zeros((5000, 80)), [], hashing.plan_cells
+    X[:4000, :40], X[4000:, 40:] = np.split(R(0).normal(size=(5000, 40)), [4000])
+    monkeypatch.setattr(hashing, "plan_cells", lambda *a: plans.append(plan_cells(*a)) or plans[-1])
+    index = vicinal.BruteForce(X[:4000])
+    index.add(X[4000:])
+    assert_same(index.query(X[4000:4600])[1], np.arange(4000, 4600)[:, None])
+    assert hashed == [4000, 1000]
+    assert min(plans[1].axes)[0] >= 40
+
+
+@pytest.mark.parametrize("outliers", [[], [[1e4] * 3, [-1e4] * 3]])
+def test_queries_outside_a_grid_get_a_tree_if_outliers_lie_beyond(outliers, detours, monkeypatch):
+    monkeypatch.setattr("vicinal.index.costs.making_tree", lambda *_: 1e-9)
+    X, Q = np.vstack([R(0).random((3000, 3)), *outliers]), R(1).normal(size=(300, 3)) * 3
+    assert_same(vicinal.EliasGrid(X).query(Q, 3), oracle.query(X, Q, 3))
+    assert detours == [3002] * bool(outliers)
 
 
 def test_a_look_up_names_the_row_that_is_out_of_range(hashed):

@@ -269,6 +269,13 @@ def test_degenerate_shapes_are_searched_exactly_in_linear_memory(shape):
         assert structure(X).nbytes <= 1.5 * X.nbytes + 16 * len(X)
 
 
+@each_structure
+@pytest.mark.parametrize("p", [1, np.inf])
+def test_a_subnormal_distance_that_needs_no_product_is_answered(structure, p):
+    index = structure(np.arange(300.0)[:, None] * 1e-280, p=p)
+    np.testing.assert_equal(index.query([-1e-310], max_distance=2e-310), ([1e-310], [0]))
+
+
 def test_k_of_10_000():
     check(Scenario(R(0).random((35_000, 3)).round(2), R(1).random((3, 3)), 10_000))
 

@@ -171,7 +171,7 @@ cdef class Grid(Structure):
         cdef const int32_t* row
         if slabs * rows > MOST_ROWS or balls.radii[0][ball] == INFINITY:
             return -1
-        # Looping over the most rows that such a ball can meet makes the loop's end predictable.
+        # One more row, if such a ball could meet it, makes the loop's end predictable.
         cdef Py_ssize_t most_rows = min(balls.most_rows[ball], self.axes[1].cells)
         most_rows = rows + (most_rows > rows)
         for i in range(slabs):

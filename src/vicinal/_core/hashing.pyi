@@ -4,9 +4,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from vicinal._core.job import Job
+from vicinal._core.measure import Measure
 from vicinal._core.structure import Structure
 
 MOST_AXES: int
+
+def radius_within(measure: Measure, sum: float) -> float: ...
 
 class HashedCells(Structure):
     def __init__(

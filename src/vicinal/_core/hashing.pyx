@@ -22,6 +22,7 @@ from vicinal._core.lanes cimport (
     store_int32,
     vectors_in,
 )
+from vicinal._core.measure cimport Measure
 from vicinal._core.structure cimport Batch, Collector, Structure, is_stopped
 
 cdef enum:
@@ -42,6 +43,11 @@ cdef struct Plan:
     # A key is the sum of each cell number times its factor. Factor j is an odd multiple of 2**j,
     # so the cells that one ball meets all have different keys, and no row is offered twice.
     uint64_t factors[AXES]
+
+
+def radius_within(Measure measure, double sum):
+    """The radius that a search gives to a ball within this sum."""
+    return radius_of(&measure.metric, sum)
 
 
 cdef inline void pick_axes(
@@ -145,18 +151,19 @@ cdef class HashedCells(Structure):
         cdef int32_t first[AXES]
         cdef int32_t last[AXES]
         cdef uint64_t steps[AXES]  # of the key, to the other cell on an axis
-        cdef Py_ssize_t i, j, row, crossed = 0, widest = 0
+        cdef Py_ssize_t i, j, row, crossed = 0, spans = 0
         cdef double radius = radius_of(batch.metric, max(batch.collectors[slot].limit, 0))
         find_cells(&self.plan, centre, -radius, first)
         find_cells(&self.plan, centre, radius, last)
         for j in range(self.plan.count):
-            widest |= last[j] - first[j]
-        if widest == 0:
+            spans |= last[j] - first[j]
+        if spans == 0:
             return
         for j in range(self.plan.count):
-            steps[crossed] = <uint64_t>(first[j] + last[j] - 2 * own[j]) * self.plan.factors[j]
+            steps[crossed] = <uint64_t>(first[j] - own[j] + last[j] - own[j]) * self.plan.factors[j]
             crossed += first[j] != last[j]
-        if widest > 1 or self.points.count >> crossed == 0:
+        # A ball too large for the plan meets three cells on an axis, or more cells than rows.
+        if spans > 1 or self.points.count >> crossed == 0:
             for row in range(self.points.count):
                 if self.keys[row] != key and not is_stopped(batch, 1):
                     self.offer_row(batch, slot, row)

@@ -121,7 +121,7 @@ cdef inline uint64_t words_with_top_bits(words halves) noexcept nogil:
 
 
 cdef inline unsigned limit_for(const words* counts, Py_ssize_t k, unsigned most) noexcept nogil:
-    """A limit within which a full block has k points, or else `most`."""
+    """A limit within which k words of a full block have a point, or else `most`."""
     cdef Py_ssize_t part, found
     cdef unsigned middle, least = 0
     while least < most:

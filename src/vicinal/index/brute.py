@@ -78,8 +78,8 @@ class BrutePiece(Piece):
         super().__init__(arrays, dims)
         self.structure = brute.Slabs(self.points, self.ids)
         self.screening: Screening | None = None
-        self._packed: Structure | None = None  # once tried; `structure` itself if that failed
-        self._packed_bytes = 0
+        self._bits: packing.Bits | None = None
+        self._may_be_bits, self._packed_bytes = True, 0
         self._precision = BYTES if screen.HAS_BYTES else SHORTS
         self._asked = self._calls = 0
 
@@ -101,9 +101,8 @@ class BrutePiece(Piece):
     def structure_for(
         self, metric: Metric, queries: Floats, k: int, workers: int | None
     ) -> Structure:
-        if _counts_bits(self.count, metric):
-            self._packed = self._packed or self._pack(workers)
-            return self._packed
+        if self._may_be_bits and _counts_bits(self.count, metric):
+            return self._bits or self._pack(workers)
         if self.count < FEWEST_POINTS_A_NEIGHBOUR * k or not can_screen(self.count, metric):
             return self.structure
         self._asked += len(queries)
@@ -160,17 +159,18 @@ class BrutePiece(Piece):
         packed = packing.Bits(self.points, self.ids, blocks, self.structure)
         run(job := packing.Pack(packed), workers)
         if not job.is_binary:
+            self._may_be_bits = False
             return self.structure
-        self._packed_bytes = blocks.nbytes
+        self._bits, self._packed_bytes = packed, blocks.nbytes
         return packed
 
     def for_small_queries(self, metric: Metric) -> tuple[Structure, int, int]:
         values = self.points.size
-        if _counts_bits(self.count, metric) and self._packed is not self.structure:
-            most = (
-                max(int(THREAD_SECONDS / (values * costs.PACKED_VALUE)), 1) if self._packed else 0
-            )
-            return self._packed or self.structure, min(most, FEW_SLOW_QUERIES), sys.maxsize
+        if self._may_be_bits and _counts_bits(self.count, metric):
+            if self._bits is None:
+                return self.structure, 0, 0
+            most = max(int(THREAD_SECONDS / (values * costs.PACKED_VALUE)), 1)
+            return self._bits, min(most, FEW_SLOW_QUERIES), sys.maxsize
         if not can_screen(self.count, metric):
             most = int(THREAD_SECONDS / (values * costs.UNSCREENED_VALUE))
             return self.structure, min(most, FEW_SLOW_QUERIES), sys.maxsize

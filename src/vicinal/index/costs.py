@@ -23,6 +23,8 @@ CACHED_VALUES, CACHED_SHARE = 1 << 18, 0.75
 LAST_CACHE_VALUES = 1 << 22
 # A pass through the Python layer.
 CALL = 10e-6
+# What a grid loses to a tree on a query that lies among its outliers.
+OUTSIDER = 300 * NANOSECOND
 # Brute force, for each coordinate of each pair: in a small batch, with no screen, and what each
 # finer screen adds.
 BATCHED_VALUE = NANOSECOND / 100

@@ -7,6 +7,7 @@ import numpy as np
 
 from vicinal.index import costs, hashing
 from vicinal.index.brute import BrutePiece
+from vicinal.index.grid import GridPiece
 from vicinal.index.piece import Piece, sample_rows
 from vicinal.index.results import allocate
 from vicinal.index.searching import Limits, Searching
@@ -15,6 +16,7 @@ from vicinal.index.tree import TreePiece
 # Fewer queries than this repay no trial of some of them. In brute force a trial reads every point.
 FEWEST_QUERIES, FEWEST_BRUTE_QUERIES = 64, 512
 TRIAL_QUERIES = 6
+SAMPLE_SIZE = 32
 # A ball is tiny, in any number of dimensions, if its radius is under this share of the difference
 # on one axis between a query and a neighbour of this rank.
 CLOSE_SHARE, SPACING_RANK = 0.7, 16
@@ -28,9 +30,12 @@ def quickest(asked: Searching, limits: Limits, k: int) -> Searching:
     """`asked`, or the same queries on a new structure. k is as for `Searching.job`."""
     if asked.is_empty:
         return asked
-    if asked.mask is None:
+    if asked.mask is not None:
+        kind = _kind_for_mask(asked, limits, k)
+    elif _lie_among_outliers(asked):
+        kind = TreePiece
+    else:
         return _hashed_if_close(asked, limits, k) or asked
-    kind = _kind_for_mask(asked, limits, k)
     if kind is None:
         return asked
     snapshot = asked.snapshot.rebuilt(kind, asked.mask, asked.workers)
@@ -63,11 +68,22 @@ def _hashed_if_close(asked: Searching, limits: Limits, k: int) -> Searching | No
 def _hashed(asked: Searching, limit: float, close: float) -> Searching | None:
     """The queries on hashed cells, unless the points crowd those."""
     metric, pieces = asked.snapshot.metric, asked.snapshot.pieces
-    root = 1 if metric.p == math.inf else 1 / metric.p
-    plan = hashing.plan_cells(pieces[0], metric, limit**root, close**root / CLOSE_SHARE)
-    if plan.query_seconds > costs.screened_query(pieces[0].count, metric.dims):
+    spacing = (close if metric.p == math.inf else close ** (1 / metric.p)) / CLOSE_SHARE
+    plans = [hashing.plan_cells(piece, metric, limit, spacing) for piece in pieces]
+    brute = costs.screened_query(asked.snapshot.count, metric.dims)
+    if sum(plan.query_seconds for plan in plans) > brute:
         return None
-    return asked._replace(structures=tuple(hashing.hash_cells(piece, plan) for piece in pieces))
+    return asked._replace(structures=tuple(map(hashing.hash_cells, pieces, plans)))
+
+
+def _lie_among_outliers(asked: Searching) -> bool:
+    """Whether enough of a grid's queries do to repay a tree."""
+    snapshot, piece = asked.snapshot, asked.snapshot.pieces[0]
+    if not isinstance(piece, GridPiece):
+        return False
+    making = costs.making_tree(snapshot.count, snapshot.metric.dims)
+    share = making / (len(asked.points) * costs.OUTSIDER)
+    return share < 1 and piece.share_among_outliers(sample_rows(asked.points, SAMPLE_SIZE)) > share
 
 
 def _kind_for_mask(asked: Searching, limits: Limits, k: int) -> type[Piece] | None:

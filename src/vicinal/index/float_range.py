@@ -24,7 +24,9 @@ def check_answer(
     """The answer is flat. Without ``queries``, row i belongs to the stored point with id i."""
     metric = snapshot.metric
     found = ids < snapshot.next_id
-    tiny = distances < metric.distances(sys.float_info.min)
+    # Differences and their sums are exact when subnormal; products are not.
+    multiplies = metric.p not in (1, np.inf) or metric.weights is not None
+    tiny = distances < metric.distances(sys.float_info.min if multiplies else 0)
     places = np.flatnonzero(found & (np.isinf(distances) | tiny))
     if not len(places):
         return

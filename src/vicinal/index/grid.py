@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._core import cell_sort, grid
-from vicinal.index.hierarchy import bound_nodes, split_nodes
+from vicinal.index.hierarchy import bound_nodes, outer_corners, split_nodes
 from vicinal.index.metrics import Metric, Vector
 from vicinal.index.piece import Arrays, Ids, Piece, sample_rows
 from vicinal.index.threads import run
@@ -99,6 +99,14 @@ class GridPiece(Piece):
         nodes = split_nodes(points, arrays["ids"], metric, LEAF_SIZE, workers, (axes, starts))
         arrays |= {"axes": axes, "starts": starts[:-1], "spacing": np.array([spacing])}
         return cls(arrays | bound_nodes(points, arrays["ids"], nodes, workers), dims)
+
+    def share_among_outliers(self, rows: Floats) -> float:
+        """The share of rows that, once moved into the points' box, lie well beyond the cells."""
+        axes = self.arrays["axes"]
+        places = rows.clip(*outer_corners(self.arrays["boxes"], rows.shape[1]))[:, axes["axis"]]
+        with np.errstate(all="ignore"):
+            cells = (places - axes["origin"]) * axes["density"]
+        return float(((cells < -2) | (cells > axes["cells"] + 2)).any(axis=1).mean())
 
     def cells(self) -> tuple[Vector, Vector]:
         lower = self.points.min(axis=0, keepdims=True).astype(np.float64)

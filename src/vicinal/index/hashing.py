@@ -35,8 +35,9 @@ class Plan(NamedTuple):
     query_seconds: float
 
 
-def plan_cells(piece: Piece, metric: Metric, radius: float, spacing: float) -> Plan:
-    """Cells for balls of this radius, where neighbours differ by ``spacing`` on one axis."""
+def plan_cells(piece: Piece, metric: Metric, limit: float, spacing: float) -> Plan:
+    """Cells for balls within this sum, where neighbours differ by ``spacing`` on one axis."""
+    radius = hashing.radius_within(metric.measure, limit)
     sample = sample_rows(piece.points, max(2 * math.isqrt(piece.count), SMALLEST_SAMPLE))
     weights = np.ones(metric.dims) if metric.weights is None else metric.weights
     if metric.periods is not None:

@@ -73,6 +73,12 @@ def bound_nodes(
     return {"boxes": bound_children(points, ids, children, workers), "children": children}
 
 
+def outer_corners(boxes: Floats, dims: int) -> tuple[Floats, Floats]:
+    """Of the box that holds all the points."""
+    root = boxes[-bounding.values_a_branch(dims) :].reshape(-1, bounding.BRANCH_WIDTH)
+    return root[1 : 1 + dims].min(axis=1), root[1 + dims : -1].max(axis=1)
+
+
 def bound_children(
     points: Floats, ids: Floats, children: NDArray[np.int64], workers: int | None
 ) -> Floats:
