@@ -1,7 +1,7 @@
 """Brute force over points stored by rows: slabs that stay in cache, with partial distances."""
 
 from vicinal._core.arrays cimport Points, value, view_points
-from vicinal._core.collector cimport offer, tighten_if_due
+from vicinal._core.collector cimport offer_row, tighten_if_due
 from vicinal._core.job cimport carve
 from vicinal._core.lanes cimport MOST_LANES, SLACK, round_up
 from vicinal._core.seeding cimport SAMPLE_UNIT, seed_limits, seeding_bytes
@@ -9,7 +9,6 @@ from vicinal._core.structure cimport (
     NEAREST,
     STRIP,
     Batch,
-    Collector,
     Structure,
     is_stopped,
     make_span,
@@ -55,14 +54,9 @@ cdef class Slabs(Structure):
         self, Batch* batch, Py_ssize_t start, Py_ssize_t stop
     ) noexcept nogil:
         cdef Py_ssize_t slot, row
-        cdef Collector* collector
         for slot in range(batch.count):
-            collector = batch.collectors + slot
             for row in range(start, stop):
-                offer(collector, batch.metric.pair(
-                    NULL, batch.metric, batch.queries + slot * batch.width, &self.points, row,
-                    collector.limit,
-                ), self.points.ids[row])
+                offer_row(batch, slot, &self.points, row)
 
     cdef inline void scan_columns(
         self, Batch* batch, Py_ssize_t start, Py_ssize_t count

@@ -6,7 +6,6 @@ is at most the limit less the box's terms on the others, and a cap is far narrow
 
 from libc.math cimport INFINITY
 
-from vicinal._core.boxes cimport FANOUT, box_values
 from vicinal._core.extent cimport Extent, radius_of, sum_at
 from vicinal._core.lanes cimport (
     LANES,
@@ -19,24 +18,12 @@ from vicinal._core.lanes cimport (
     store,
     vectors_in,
 )
-from vicinal._core.structure cimport Batch, Branches, Metric
+from vicinal._core.structure cimport Batch, Metric
 
 
 cdef struct Cap:
     double gaps[MOST_LANES]  # from the query to the box, weighted
     double least_sum
-
-
-cdef inline void bound_all(const Branches* tree, Py_ssize_t dims, Extent* box) noexcept nogil:
-    """`box` starts as zeros."""
-    cdef const double* lower = tree.boxes + tree.root * box_values(dims) + FANOUT
-    cdef const double* upper = lower + dims * FANOUT
-    cdef Py_ssize_t axis, child
-    for axis in range(min(dims, <Py_ssize_t>MOST_LANES)):
-        box.lower[axis], box.upper[axis] = INFINITY, -INFINITY
-        for child in range(FANOUT):
-            box.lower[axis] = min(box.lower[axis], lower[axis * FANOUT + child])
-            box.upper[axis] = max(box.upper[axis], upper[axis * FANOUT + child])
 
 
 cdef inline lanes gaps_to(const Extent* box, const double* query, Py_ssize_t axis) noexcept nogil:

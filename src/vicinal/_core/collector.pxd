@@ -2,6 +2,7 @@
 
 from libc.math cimport INFINITY
 
+from vicinal._core.arrays cimport Points
 from vicinal._core.lanes cimport (
     SLACK,
     at_most,
@@ -16,7 +17,7 @@ from vicinal._core.lanes cimport (
     test,
 )
 from vicinal._core.selection cimport keep_best, order_ranks
-from vicinal._core.structure cimport COUNT, NEAREST, Collector, Rules
+from vicinal._core.structure cimport COUNT, NEAREST, Batch, Collector, Rules
 
 
 cdef inline Py_ssize_t capacity_for(Py_ssize_t k) noexcept nogil:
@@ -147,3 +148,13 @@ cdef inline bint offer(Collector* collector, double sum, double id) noexcept nog
     if collector.rules.skips and id == collector.own_id:
         collector.count -= sum <= collector.limit
     return tighten_if_due(collector)
+
+
+cdef inline void offer_row(
+    Batch* batch, Py_ssize_t slot, const Points* rows, Py_ssize_t row
+) noexcept nogil:
+    """Measure one point, stored as a row, and offer it to one query."""
+    cdef Collector* collector = batch.collectors + slot
+    cdef const double* query = batch.queries + slot * batch.width
+    cdef double sum = batch.metric.pair(NULL, batch.metric, query, rows, row, collector.limit)
+    offer(collector, sum, rows.ids[row])

@@ -13,5 +13,6 @@ class Grid(Structure):
         starts: NDArray[Any],
         boxes: NDArray[Any],
         children: NDArray[Any],
+        corners: tuple[NDArray[Any], NDArray[Any]],
         spacing: float,
     ) -> None: ...

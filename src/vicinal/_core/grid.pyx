@@ -8,7 +8,7 @@ from libc.math cimport INFINITY, fabs, pow, sqrt
 from libc.stdint cimport int32_t
 
 from vicinal._core.arrays cimport Points, address, view_points
-from vicinal._core.caps cimport Cap, bound_all, cap_radius, find_cap, has_caps
+from vicinal._core.caps cimport Cap, cap_radius, find_cap, has_caps
 from vicinal._core.cells cimport GRID_AXES, GridAxis, cells_on, number_cells
 from vicinal._core.collector cimport confirm_guess
 from vicinal._core.extent cimport Extent, axis_reach, radius_of, sum_at
@@ -70,8 +70,11 @@ cdef class Grid(Structure):
     cdef Py_ssize_t used_axes
     cdef double spacing, points_a_cell
 
-    def __init__(self, points, ids, axes, starts, boxes, children, double spacing):
-        """`spacing` is the side of a cube that holds one point, on the axes in use."""
+    def __init__(self, points, ids, axes, starts, boxes, children, corners, double spacing):
+        """`spacing` is the side of a cube that holds one point, on the axes in use.
+
+        `corners` are the lower and the upper of the box that holds all the points.
+        """
         self.arrays = points, ids, starts, boxes, children
         view_points(&self.points, points, ids)
         for i in range(GRID_AXES):
@@ -80,7 +83,8 @@ cdef class Grid(Structure):
         self.used_axes = max(self.used_axes, 1)
         self.starts = <int32_t*>address(starts)
         self.branches = view_branches(boxes, children)
-        bound_all(&self.branches, self.points.dims, &self.box)
+        for i in range(min(self.points.dims, <Py_ssize_t>MOST_LANES)):
+            self.box.lower[i], self.box.upper[i] = corners[0][i], corners[1][i]
         self.spacing = spacing
         self.points_a_cell = self.points.count / (len(starts) - 1.0)
         self.batch_size = BATCH_SIZE
@@ -191,6 +195,7 @@ cdef class Grid(Structure):
         cdef double limits[BATCH_SIZE]
         cdef Py_ssize_t i, slot, count
         cdef double radius = INFINITY
+        cdef bint may_be_cap = has_caps(batch, &self.box)
         if batch.collectors.rules.goal == NEAREST and self.spacing:
             radius = self.likely_radius(batch.metric, batch.collectors.k)
         balls.count = batch.count
@@ -199,7 +204,7 @@ cdef class Grid(Structure):
             limits[slot] = batch.collectors[slot].limit
 
         for _ in range(ROUNDS):
-            self.size_balls(batch, &balls, radius)
+            self.size_balls(batch, &balls, radius, may_be_cap)
             self.scan_balls(batch, &balls, limits)
             count = 0
             for i in range(balls.count):
@@ -214,13 +219,15 @@ cdef class Grid(Structure):
         for i in range(balls.count):
             descend(batch, &self.points, &self.branches, balls.slots[i])
 
-    cdef inline void size_balls(self, Batch* batch, Balls* balls, double radius) noexcept nogil:
+    cdef inline void size_balls(
+        self, Batch* batch, Balls* balls, double radius, bint may_be_cap
+    ) noexcept nogil:
         """Give each empty collector the limit of a ball of this radius, or of a cap as large."""
         cdef const Metric* metric = batch.metric
         cdef Collector* collector
         cdef Cap cap
         cdef Py_ssize_t i, j
-        cdef bint is_cap, may_be_cap = has_caps(batch, &self.box)
+        cdef bint is_cap
         cdef double guess, usual = sum_at(metric, radius), usual_radius = radius_of(metric, usual)
         for i in range(balls.count):
             collector = batch.collectors + balls.slots[i]

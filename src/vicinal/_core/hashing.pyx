@@ -7,7 +7,7 @@ The points stay where they are. Each slot of the table starts a chain of rows, w
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from vicinal._core.arrays cimport Points, address, element, value, view_points
-from vicinal._core.collector cimport offer
+from vicinal._core.collector cimport offer_row
 from vicinal._core.extent cimport radius_of
 from vicinal._core.job cimport Job
 from vicinal._core.lanes cimport (
@@ -23,7 +23,7 @@ from vicinal._core.lanes cimport (
     vectors_in,
 )
 from vicinal._core.measure cimport Measure
-from vicinal._core.structure cimport Batch, Collector, Structure, is_stopped
+from vicinal._core.structure cimport Batch, Structure, is_stopped
 
 cdef enum:
     AXES = 32
@@ -131,18 +131,11 @@ cdef class HashedCells(Structure):
         for slot in range(batch.count):
             self.scan_other_cells(batch, slot, centres[slot], cells[slot], keys[slot])
 
-    cdef inline void offer_row(self, Batch* batch, Py_ssize_t slot, Py_ssize_t row) noexcept nogil:
-        cdef Collector* collector = batch.collectors + slot
-        cdef const double* query = batch.queries + slot * batch.width
-        offer(collector, batch.metric.pair(
-            NULL, batch.metric, query, &self.points, row, collector.limit
-        ), self.points.ids[row])
-
     cdef inline void scan_cell(self, Batch* batch, Py_ssize_t slot, uint64_t key) noexcept nogil:
         cdef Py_ssize_t row = self.chain(key)[0]
         while row >= 0 and not is_stopped(batch, 1):
             if self.keys[row] == key:
-                self.offer_row(batch, slot, row)
+                offer_row(batch, slot, &self.points, row)
             row = self.next_rows[row]
 
     cdef inline void scan_other_cells(
@@ -166,7 +159,7 @@ cdef class HashedCells(Structure):
         if spans > 1 or self.points.count >> crossed == 0:
             for row in range(self.points.count):
                 if self.keys[row] != key and not is_stopped(batch, 1):
-                    self.offer_row(batch, slot, row)
+                    offer_row(batch, slot, &self.points, row)
             return
         # In Gray's order, each cell differs from the one before on one axis.
         for i in range(1, <Py_ssize_t>1 << crossed):

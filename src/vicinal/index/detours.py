@@ -51,8 +51,9 @@ def look_up(asked: Searching, limits: Limits) -> tuple[Searching, float] | None:
     nearest, close = _nearest_and_close_sums(asked, limits, 1)
     if not (np.mean(nearest <= close) > 0.5 and close < limits):
         return None
+    greatest = float(nearest[nearest <= close].max())
     for margin in LOOK_UP_MARGINS:
-        limit = min(margin * float(nearest[nearest <= close].max()), close)
+        limit = min(margin * greatest, close)
         if hashed := _hashed(asked, limit, close):
             return hashed, limit
     return None

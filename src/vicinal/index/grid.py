@@ -72,6 +72,7 @@ class GridPiece(Piece):
 
     def __init__(self, arrays: Arrays, dims: int) -> None:
         super().__init__(arrays, dims)
+        self.corners = outer_corners(arrays["boxes"], dims)
         self.structure = grid.Grid(
             self.points,
             self.ids,
@@ -79,6 +80,7 @@ class GridPiece(Piece):
             arrays["starts"],
             arrays["boxes"],
             arrays["children"],
+            self.corners,
             arrays["spacing"].item(),
         )
 
@@ -103,14 +105,13 @@ class GridPiece(Piece):
     def share_among_outliers(self, rows: Floats) -> float:
         """The share of rows that, once moved into the points' box, lie well beyond the cells."""
         axes = self.arrays["axes"]
-        places = rows.clip(*outer_corners(self.arrays["boxes"], rows.shape[1]))[:, axes["axis"]]
+        places = rows.clip(*self.corners)[:, axes["axis"]]
         with np.errstate(all="ignore"):
             cells = (places - axes["origin"]) * axes["density"]
         return float(((cells < -2) | (cells > axes["cells"] + 2)).any(axis=1).mean())
 
     def cells(self) -> tuple[Vector, Vector]:
-        lower = self.points.min(axis=0, keepdims=True).astype(np.float64)
-        upper = self.points.max(axis=0, keepdims=True).astype(np.float64)
+        lower, upper = np.atleast_2d(*self.corners)
         for axis, cells, origin, density in self.arrays["axes"].tolist():
             if cells > 1:
                 first, last = lower[0, axis], upper[0, axis]

@@ -1,6 +1,7 @@
 """Planning and filling hashed cells, which find the points in tiny balls in many dimensions."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from vicinal._core import hashing
 from vicinal.index import costs
-from vicinal.index.metrics import Metric
+from vicinal.index.metrics import Metric, Vector
 from vicinal.index.piece import Piece, sample_rows
 from vicinal.index.threads import run
 from vicinal.index.validation import Floats
@@ -24,10 +25,14 @@ MOST_CELLS_MET = 32
 FINEST_SHARE = 2.0**-16
 SLOTS_A_POINT = 4
 
-_random = np.random.default_rng(0)
-_FACTORS = (_random.integers(2**64, size=hashing.MOST_AXES, dtype=np.uint64) | 1).tolist()
-# A wall lies this share of a typical difference from the median, which may be a common value.
-_OFFSETS = _random.uniform(0.1, 0.3, hashing.MOST_AXES)
+
+@cache
+def _factors_and_offsets() -> tuple[list[int], Vector]:
+    """For each axis. They are drawn at first use, since numpy.random is slow to import."""
+    random = np.random.default_rng(0)
+    factors = random.integers(2**64, size=hashing.MOST_AXES, dtype=np.uint64) | 1
+    # A wall lies this share of a typical difference from the median, which may be a common value.
+    return factors.tolist(), random.uniform(0.1, 0.3, hashing.MOST_AXES)
 
 
 class Plan(NamedTuple):
@@ -37,6 +42,7 @@ class Plan(NamedTuple):
 
 def plan_cells(piece: Piece, metric: Metric, limit: float, spacing: float) -> Plan:
     """Cells for balls within this sum, where neighbours differ by ``spacing`` on one axis."""
+    factors, offsets = _factors_and_offsets()
     radius = hashing.radius_within(metric.measure, limit)
     sample = sample_rows(piece.points, max(2 * math.isqrt(piece.count), SMALLEST_SAMPLE))
     weights = np.ones(metric.dims) if metric.weights is None else metric.weights
@@ -53,13 +59,13 @@ def plan_cells(piece: Piece, metric: Metric, limit: float, spacing: float) -> Pl
         axes = np.argsort(-parting)[: min(np.count_nonzero(parting), hashing.MOST_AXES)]
         columns = np.sort(sample[:, axes].T)
         densities, reaches = weights[axes] / side, 1 / weights[axes]
-        origins = columns[:, len(sample) // 2] + _OFFSETS[: len(axes)] * parting[axes] * reaches
+        origins = columns[:, len(sample) // 2] + offsets[: len(axes)] * parting[axes] * reaches
         places = (columns - origins[:, None]) * densities[:, None]
         crossing = (np.abs(places - places.round()) * side <= radius).mean(axis=1)
     cells_met = np.cumprod(np.append(1, 1 + crossing))
     used = np.count_nonzero(cells_met[1:] <= MOST_CELLS_MET)
     lists = (values.tolist() for values in (axes[:used], origins, densities, reaches))
-    chosen = list(zip(*lists, _FACTORS, strict=False))
+    chosen = list(zip(*lists, factors, strict=False))
     share = _share_in_one_cell(sample, chosen)
     return Plan(chosen, costs.hashed_query(piece.count, metric.dims, cells_met[used], share))
 

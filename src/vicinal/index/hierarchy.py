@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from vicinal._core import bounding, splitting
 from vicinal._core.structure import SLACK
-from vicinal.index.metrics import Metric
+from vicinal.index.metrics import Metric, Vector
 from vicinal.index.piece import aligned_empty
 from vicinal.index.threads import count_workers, run
 from vicinal.index.validation import Floats
@@ -73,7 +73,7 @@ def bound_nodes(
     return {"boxes": bound_children(points, ids, children, workers), "children": children}
 
 
-def outer_corners(boxes: Floats, dims: int) -> tuple[Floats, Floats]:
+def outer_corners(boxes: Vector, dims: int) -> tuple[Vector, Vector]:
     """Of the box that holds all the points."""
     root = boxes[-bounding.values_a_branch(dims) :].reshape(-1, bounding.BRANCH_WIDTH)
     return root[1 : 1 + dims].min(axis=1), root[1 + dims : -1].max(axis=1)

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from vicinal._core import kdtree
-from vicinal.index.hierarchy import bound_nodes, split_nodes
+from vicinal.index.hierarchy import bound_nodes, outer_corners, split_nodes
 from vicinal.index.metrics import Metric, Vector
 from vicinal.index.piece import Arrays, Ids, Piece
 from vicinal.index.validation import Floats
@@ -41,8 +41,7 @@ class TreePiece(Piece):
     def cells(self) -> tuple[Vector, Vector]:
         nodes = self.arrays["nodes"]
         level = nodes[:1]
-        lower = self.points.min(axis=0, keepdims=True).astype(np.float64)
-        upper = self.points.max(axis=0, keepdims=True).astype(np.float64)
+        lower, upper = np.atleast_2d(*outer_corners(self.arrays["boxes"], self.points.shape[1]))
         lowers, uppers = [], []
         while len(level):
             # Equal points are divided by position, which makes no cell.
