@@ -21,7 +21,6 @@ strays = run_command(py, '-c', list_strays, check: true).stdout().splitlines()
 install_subdir(
   'src/vicinal',
   install_dir: py.get_install_dir(),
-  exclude_directories: ['_core'],
   exclude_files: strays,
 )
 subdir('src/vicinal/_core')

@@ -11,10 +11,10 @@ from outcome import Outcome
 from threadpoolctl import threadpool_limits
 
 import vicinal
+from vicinal._common.threads import count_workers
 from vicinal.harness.arena import Arena
 from vicinal.harness.clock import best_of, seconds_of, wait_until_idle
 from vicinal.harness.contestants import FAISS_SKYLAKE
-from vicinal.index.threads import count_workers
 
 # Seconds of repeats for each contestant of `race`.
 BUDGET = 0.6

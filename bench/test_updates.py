@@ -44,7 +44,7 @@ def test_queries_after_updates(race, cls, history, n_queries, k):
     fresh, queries = cls(updated(cls, history).points()), QUERIES[:n_queries]
 
     def query_updated():
-        # Enough queries make an index merge its pieces. An update keeps each round from
+        # Enough queries make an index merge its segments. An update keeps each round from
         # inheriting that work of the one before.
         index = copy.copy(updated(cls, history))
         index.add(POINTS[:1])

@@ -11,11 +11,12 @@ PACKAGE = Path(__file__).parents[1] / "src" / "vicinal"
 # A pattern rather than `ast`, which cannot read Cython.
 IMPORT = re.compile(r"^ *(?:from|c?import) +((?:vicinal|sklearn)\b|\.)(\.\w+)?", re.MULTILINE)
 
-BELOW = {"vicinal._core", "vicinal.index"}
+BELOW = {"vicinal._core", "vicinal._common", "vicinal.index"}
 # What each part may import besides itself. "vicinal" is the top level, which reaches every part.
 ALLOWED = {
     "_core": set(),
-    "index": {"vicinal._core"},
+    "_common": {"vicinal._core"},
+    "index": {"vicinal._core", "vicinal._common"},
     "spatial": BELOW,
     "dask": BELOW,
     "learn": BELOW | {"sklearn"},

@@ -6,29 +6,16 @@ from pathlib import Path
 
 import vicinal
 
-# A module built for each level is named NAME_LEVEL, and its stub NAME.
-STUBTEST = """
-import sys
-from mypy.stubtest import main
-from vicinal import _core
-
-for name in sys.argv:
-    if name.startswith("vicinal._core.") and hasattr(_core, name.split(".")[-1]):
-        sys.modules[name] = module = getattr(_core, name.split(".")[-1])
-        module.__name__ = name
-sys.exit(main())
-"""
-
 
 def test_stubs_match_the_compiled_modules(tmp_path):
     src = Path(__file__).resolve().parents[1] / "src"
-    modules = [f"vicinal._core.{source.stem}" for source in src.glob("vicinal/_core/*.pyx")]
+    modules = [f"vicinal._core.{pyx.parent.name}.{pyx.stem}" for pyx in src.rglob("*.pyx")]
     # mypy cannot follow the import hook of an editable install.
     path = f"mypy_path = {src}" if Path(vicinal.__file__).is_relative_to(src) else ""
     (tmp_path / "mypy.ini").write_text(f"[mypy]\nfollow_imports = silent\n{path}\n")
     (tmp_path / "allowed").write_text(r".*\.__test__")  # Cython adds this to every module.
     options = ["--mypy-config-file=mypy.ini", "--allowlist=allowed", "--ignore-disjoint-bases"]
-    command = [sys.executable, "-c", STUBTEST, "--concise", *options, *modules]
+    command = [sys.executable, "-m", "mypy.stubtest", "--concise", *options, *modules]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert modules
     assert run.returncode == 0, run.stdout + run.stderr

@@ -10,25 +10,25 @@ from vicinal._core import simd_level
 from vicinal.index import BruteForce, EliasGrid, Hits, Index, KDTree, build_index, load
 
 if TYPE_CHECKING:
-    from vicinal.learn.bayes import bayes_error_bounds
-    from vicinal.learn.boxes import CategoryBoxClassifier
-    from vicinal.learn.classification import KNeighborsClassifier
-    from vicinal.learn.condensing import HartCondenser, RitterCondenser
-    from vicinal.learn.density import KNeighborsDensity
-    from vicinal.learn.editing import InteriorPruner, WilsonEditor
-    from vicinal.learn.graphs import (
+    from vicinal.learn.neighbors.classification import KNeighborsClassifier
+    from vicinal.learn.neighbors.graphs import (
         KNeighborsTransformer,
         RadiusNeighborsTransformer,
         kneighbors_graph,
         radius_neighbors_graph,
     )
-    from vicinal.learn.outliers import LocalOutlierFactor
-    from vicinal.learn.prototypes import NearestPrototypeClassifier
-    from vicinal.learn.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
-    from vicinal.learn.regression import KNeighborsRegressor
-    from vicinal.learn.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
-    from vicinal.learn.unsupervised import NearestNeighbors
-    from vicinal.learn.weighting import FeatureWeighter
+    from vicinal.learn.neighbors.outliers import LocalOutlierFactor
+    from vicinal.learn.neighbors.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
+    from vicinal.learn.neighbors.regression import KNeighborsRegressor
+    from vicinal.learn.neighbors.selection import KNeighborsClassifierCV, KNeighborsRegressorCV
+    from vicinal.learn.neighbors.unsupervised import NearestNeighbors
+    from vicinal.learn.toolkit.bayes import bayes_error_bounds
+    from vicinal.learn.toolkit.boxes import CategoryBoxClassifier
+    from vicinal.learn.toolkit.condensing import HartCondenser, RitterCondenser
+    from vicinal.learn.toolkit.density import KNeighborsDensity
+    from vicinal.learn.toolkit.editing import InteriorPruner, WilsonEditor
+    from vicinal.learn.toolkit.prototypes import NearestPrototypeClassifier
+    from vicinal.learn.toolkit.weighting import FeatureWeighter
 
 __all__ = [
     "BruteForce",
@@ -64,25 +64,25 @@ __all__ = [
 
 _SUBMODULES = ("dask", "harness", "plot", "spatial")
 _LEARN_MODULES = {
-    "bayes": ("bayes_error_bounds",),
-    "boxes": ("CategoryBoxClassifier",),
-    "classification": ("KNeighborsClassifier",),
-    "condensing": ("HartCondenser", "RitterCondenser"),
-    "density": ("KNeighborsDensity",),
-    "editing": ("InteriorPruner", "WilsonEditor"),
-    "graphs": (
+    "toolkit.bayes": ("bayes_error_bounds",),
+    "toolkit.boxes": ("CategoryBoxClassifier",),
+    "neighbors.classification": ("KNeighborsClassifier",),
+    "toolkit.condensing": ("HartCondenser", "RitterCondenser"),
+    "toolkit.density": ("KNeighborsDensity",),
+    "toolkit.editing": ("InteriorPruner", "WilsonEditor"),
+    "neighbors.graphs": (
         "KNeighborsTransformer",
         "RadiusNeighborsTransformer",
         "kneighbors_graph",
         "radius_neighbors_graph",
     ),
-    "outliers": ("LocalOutlierFactor",),
-    "prototypes": ("NearestPrototypeClassifier",),
-    "radius": ("RadiusNeighborsClassifier", "RadiusNeighborsRegressor"),
-    "regression": ("KNeighborsRegressor",),
-    "selection": ("KNeighborsClassifierCV", "KNeighborsRegressorCV"),
-    "unsupervised": ("NearestNeighbors",),
-    "weighting": ("FeatureWeighter",),
+    "neighbors.outliers": ("LocalOutlierFactor",),
+    "toolkit.prototypes": ("NearestPrototypeClassifier",),
+    "neighbors.radius": ("RadiusNeighborsClassifier", "RadiusNeighborsRegressor"),
+    "neighbors.regression": ("KNeighborsRegressor",),
+    "neighbors.selection": ("KNeighborsClassifierCV", "KNeighborsRegressorCV"),
+    "neighbors.unsupervised": ("NearestNeighbors",),
+    "toolkit.weighting": ("FeatureWeighter",),
 }
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import Voronoi
 
+from vicinal._common.validation import as_points, refuse_masked
 from vicinal.index import EliasGrid, KDTree
-from vicinal.index.validation import as_points, refuse_masked
 
 try:
     import matplotlib.pyplot as plt

@@ -1,11 +1,11 @@
 """The compiled core, loaded at the highest SIMD level that the CPU and VICINAL_SIMD allow."""
 
 import os
-from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType
+import sys
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, spec_from_file_location
 
-from vicinal._core.cpu import supported_levels
+from vicinal._core.base.cpu import supported_levels
 
 # In rising order, each with the level at which all but the screen runs.
 LEVELS = {
@@ -20,7 +20,7 @@ LEVELS = {
 
 def available_levels() -> list[str]:
     """Those that this CPU can run and the compiler could build, in rising order."""
-    return [level for level in supported_levels() if find_spec(f"{__name__}.screen_{level}")]
+    return [name for name in supported_levels() if find_spec(f"{__name__}.brute.screen_{name}")]
 
 
 def _choose_level() -> str:
@@ -50,10 +50,15 @@ def simd_level() -> str:
     return _LEVEL
 
 
-def __getattr__(name: str) -> ModuleType:
-    """Make ``from vicinal._core import kdtree`` give the build of it for the level in use."""
-    level = _LEVEL if name == "screen" else LEVELS[_LEVEL]
-    build = f"{__name__}.{name}_{level}"
-    if find_spec(build) is None:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module(build)
+class _LevelFinder:
+    """Imports a vectorised module NAME from its build for the level in use, the file NAME_LEVEL."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if not name.startswith(f"{__name__}.") or name.rpartition("_")[2] in LEVELS:
+            return None
+        build = find_spec(f"{name}_{_LEVEL}") or find_spec(f"{name}_{LEVELS[_LEVEL]}")
+        return build and spec_from_file_location(name, build.origin)
+
+
+sys.meta_path.append(_LevelFinder)

@@ -1,11 +1,13 @@
 # Without contraction every level rounds alike. Never add -march=native or -ffast-math.
 c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing', '-fwrapv']
-cython_args = [
+cython = meson.get_compiler('cython').cmd_array() + [
+  '--depfile',
+  '--fast-fail',
   '-I' + meson.project_source_root() / 'src',
   '-Xauto_pickle=False,binding=False,cdivision=True,cpow=True',
   # So that stubtest can compare the arguments.
   '-Xembedsignature=True,embedsignature.format=clinic',
-]
+] + get_option('cython_args')
 
 # cpu.pyx checks for exactly these features.
 avx2 = ['-mavx2', '-mfma', '-mbmi', '-mbmi2']
@@ -20,60 +22,62 @@ elif host_machine.cpu_family() == 'aarch64'
   screen_levels = {'dotprod': ['-march=armv8.2-a+dotprod']}
 endif
 
-shared = ['containers', 'cpu', 'job', 'measure', 'structure']
-for_each_level = [
-  'all_pairs',
-  'binning',
-  'bounding',
-  'brute',
-  'category_boxes',
-  'cell_sort',
-  'clusters',
-  'condensing',
-  'encoding',
-  'gathering',
-  'grid',
-  'hashing',
-  'kdtree',
-  'kernels',
-  'kmeans',
-  'moments',
-  'packing',
-  'pairing',
-  'screen',
-  'search',
-  'splitting',
-  'transforms',
+# These hold no vector code, so one build serves every level.
+scalar = ['base/cpu', 'base/job', 'metric/compiled', 'pairs/containers', 'search/structure']
+vectorised = [
+  'base/gathering',
+  'brute/clusters',
+  'brute/encoding',
+  'brute/packing',
+  'brute/screen',
+  'brute/slabs',
+  'grid/cell_sort',
+  'grid/grid',
+  'learn/category_boxes',
+  'learn/condensing',
+  'learn/exhaustive',
+  'learn/kmeans',
+  'learn/moments',
+  'metric/transforms',
+  'pairs/counting',
+  'pairs/listing',
+  'search/kernels',
+  'search/search',
+  'tree/bounding',
+  'tree/kdtree',
+  'tree/splitting',
 ]
 
-modules = {}
-foreach name : shared
-  modules += {name: [name, []]}
-endforeach
-foreach name : for_each_level
-  foreach level, flags : levels
-    modules += {name + '_' + level: [name, flags]}
-  endforeach
-endforeach
-foreach level, flags : screen_levels
-  if meson.get_compiler('c').has_multi_arguments(flags)
-    modules += {'screen_' + level: ['screen', flags]}
-  endif
-endforeach
-
-foreach module, recipe : modules
-  py.extension_module(
-    module,
-    recipe[0] + '.pyx',
-    c_args: c_args + recipe[1],
-    cython_args: cython_args + ['--module-name', 'vicinal._core.' + module],
-    include_directories: '.',
-    install: true,
-    subdir: 'vicinal/_core',
+fs = import('fs')
+foreach path : scalar + vectorised
+  name = fs.name(path)
+  folder = 'vicinal/_core' / fs.parent(path)
+  # The C source is the same for every level, so Cython runs once.
+  source = custom_target(
+    input: path + '.pyx',
+    output: name + '.c',
+    depfile: name + '.c.dep',
+    command: cython + ['@INPUT@', '-o', '@OUTPUT@'],
   )
-endforeach
-
-py.install_sources('__init__.py', subdir: 'vicinal/_core')
-foreach name : shared + for_each_level
-  py.install_sources(name + '.pyi', subdir: 'vicinal/_core')
+  builds = {}
+  if path in scalar
+    builds = {name: []}
+  else
+    foreach level, flags : levels + (name == 'screen' ? screen_levels : {})
+      if level in levels or meson.get_compiler('c').has_multi_arguments(flags)
+        builds += {name + '_' + level: flags}
+      endif
+    endforeach
+  endif
+  foreach module, flags : builds
+    py.extension_module(
+      module,
+      source,
+      c_args: c_args + flags,
+      include_directories: 'base',
+      install: true,
+      subdir: folder,
+    )
+  endforeach
+  py.install_sources(path + '.pyi', subdir: folder)
 endforeach

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from vicinal._common.memory import allocate, offsets_of
 from vicinal.dask.routing import Plan
 from vicinal.index import Hits
 from vicinal.index.metrics import Metric
-from vicinal.index.results import allocate, offsets_of
 
 # Each shard that was asked, by number, with its answer.
 Answers = Iterable[tuple[int, Any]]

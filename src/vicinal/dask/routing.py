@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from vicinal._common.validation import as_sizes, as_table
 from vicinal.index.metrics import Metric
-from vicinal.index.validation import as_sizes, as_table
 
 # NumPy's powers and order of summation round differently from the core's, by far less than this.
 ROUNDING_MARGIN = 1e-9

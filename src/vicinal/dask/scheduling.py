@@ -13,7 +13,7 @@ from vicinal.dask.routing import Plan, Request
 from vicinal.dask.shard import Shard
 
 # Answers fetched at a time, which bounds the caller's memory when every shard is asked.
-ANSWERS_A_FETCH = 32
+ANSWERS_PER_FETCH = 32
 # NumPy queries travel inside task graphs, which Dask wants to be under 10 MB.
 GRAPH_BYTES = 8_000_000
 
@@ -65,8 +65,8 @@ class Now:
             yield from zip(numbers, dask.compute(*tasks), strict=True)
         elif numbers:
             futures = self._submit(self.client, plan, method)
-            for start in range(0, len(futures), ANSWERS_A_FETCH):
-                part = slice(start, start + ANSWERS_A_FETCH)
+            for start in range(0, len(futures), ANSWERS_PER_FETCH):
+                part = slice(start, start + ANSWERS_PER_FETCH)
                 yield from zip(numbers[part], self.client.gather(futures[part]), strict=True)
 
     def _submit(self, client: Client, plan: Plan, method: Method) -> list[Future]:

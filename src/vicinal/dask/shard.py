@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from vicinal._common.validation import as_table
 from vicinal.dask.routing import Request
 from vicinal.index import build_index
 from vicinal.index.metrics import Metric
-from vicinal.index.validation import as_table
 
 # NumPy reduces long rows many times faster than short ones.
 ROWS_FOLDED = 64

@@ -9,14 +9,14 @@ import dask.array as da
 import numpy as np
 from distributed import Client, futures_of
 
+from vicinal._common.sampling import centre_sample
+from vicinal._common.validation import as_floats, as_points, as_sizes, check_k
 from vicinal.dask import merging
 from vicinal.dask.routing import Router
 from vicinal.dask.scheduling import GRAPH_BYTES, Later, Now, box_of_shard, keep_searches_at_shards
 from vicinal.dask.shard import Shard
 from vicinal.index import build_index
 from vicinal.index.hits import join_hits
-from vicinal.index.metrics import centre_sample
-from vicinal.index.validation import as_floats, as_points, as_sizes, check_k
 
 
 class ShardedIndex:

@@ -5,12 +5,12 @@ from typing import Self
 
 from numpy.typing import NDArray
 
+from vicinal._common.progress import progress_bar
 from vicinal.harness.agreement import agreements
 from vicinal.harness.contestants import Contestant
 from vicinal.harness.job import Job
 from vicinal.harness.result import Lead, Result
 from vicinal.harness.worker import Worker, WorkerError
-from vicinal.index.progress import progress_bar
 
 
 class Arena:

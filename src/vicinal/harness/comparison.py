@@ -5,12 +5,12 @@ from numbers import Integral, Real
 
 from numpy.typing import ArrayLike
 
+from vicinal._common.threads import count_workers
+from vicinal._common.validation import as_points
 from vicinal.harness import contestants
 from vicinal.harness.arena import Arena
 from vicinal.harness.job import Job
 from vicinal.harness.report import Report
-from vicinal.index.threads import count_workers
-from vicinal.index.validation import as_points
 
 # Up to this many dimensions the trees are the likelier winners, and so run first.
 _FEW_DIMENSIONS = 12

@@ -6,29 +6,13 @@ import os
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._core import search
-from vicinal.index import queries
-from vicinal.index.hits import Hits
-from vicinal.index.metrics import Metric, Vector, check_p, make_metric
-from vicinal.index.pairs import Pairs
-from vicinal.index.piece import Piece
-from vicinal.index.results import Integers
-from vicinal.index.searching import Limits, Searching
-from vicinal.index.seedling import Seedling, is_tiny
-from vicinal.index.snapshot import Snapshot
-from vicinal.index.storage import (
-    FilePath,
-    Record,
-    from_record,
-    save_snapshot,
-    to_record,
-)
-from vicinal.index.validation import (
+from vicinal._common.memory import Integers
+from vicinal._common.validation import (
     Floats,
     as_edges,
     as_floats,
@@ -40,6 +24,21 @@ from vicinal.index.validation import (
     as_weights,
     check_k,
     check_workers,
+)
+from vicinal._core.search import search
+from vicinal.index.hits import Hits
+from vicinal.index.metrics import Metric, Vector, check_p, make_metric
+from vicinal.index.query import queries
+from vicinal.index.query.pairs import Pairs
+from vicinal.index.query.searching import Limits, Searching
+from vicinal.index.segments.segment import Segment
+from vicinal.index.segments.snapshot import Snapshot
+from vicinal.index.storage import (
+    FilePath,
+    Record,
+    from_record,
+    save_snapshot,
+    to_record,
 )
 
 
@@ -77,10 +76,9 @@ class Index:
     (array([[0., 5.]]), array([[0, 1]]))
     """
 
-    _kind: ClassVar[type[Piece]]
-    _class_of_kind: ClassVar[dict[type[Piece], type["Index"]]] = {}
+    _kind: ClassVar[type[Segment]]
+    _class_of_kind: ClassVar[dict[type[Segment], type["Index"]]] = {}
     _snapshot: Snapshot
-    _seedling: Seedling | None = None  # stands in for the snapshot until that is needed
     _workers: int | None
     _locks: dict[int, threading.Lock]
 
@@ -109,24 +107,10 @@ class Index:
         self._start(points, checked, workers)
 
     def _start(self, points: Floats, metric: Metric, workers: int | None) -> None:
-        if is_tiny(points, metric):
-            self._seedling, self._workers, self._locks = Seedling(points, metric), workers, {}
-        else:
-            self._hold(Snapshot(self._kind, metric).added(points, workers), workers)
+        self._hold(Snapshot(self._kind, metric).added(points, workers), workers)
 
     def _hold(self, snapshot: Snapshot, workers: int | None) -> None:
         self._snapshot, self._workers, self._locks = snapshot, workers, {}
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Snapshot:
-            """Build a seedling's snapshot when something first needs it."""
-            seedling = self._seedling
-            if name == "_snapshot" and seedling is not None:
-                built = Snapshot(self._kind, seedling.metric).added(seedling.rows, 1)
-                vars(self).setdefault(name, built)
-                self._seedling = None
-            return object.__getattribute__(self, name)
 
     @property
     def _updating(self) -> threading.Lock:
@@ -178,7 +162,7 @@ class Index:
     @property
     def nbytes(self) -> int:
         """The bytes that the points, ids, structure and any screen take."""
-        return sum(piece.nbytes for piece in self._snapshot.pieces)
+        return sum(segment.nbytes for segment in self._snapshot.segments)
 
     def ids(self) -> Integers:
         """The ids in use, ascending."""
@@ -425,14 +409,14 @@ class Index:
         with self._updating:
             snapshot = self._snapshot
             ids = np.arange(snapshot.next_id, snapshot.next_id + len(points), dtype=np.int64)
-            self._publish(snapshot.added(points, self._workers))
+            self._snapshot = snapshot.added(points, self._workers)
         return ids
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove points by id. If any id is not in the index, nothing is removed."""
         checked = as_ids(ids)
         with self._updating:
-            self._publish(self._snapshot.without(checked, self._workers))
+            self._snapshot = self._snapshot.without(checked, self._workers)
 
     def save(self, path: FilePath) -> None:
         """Write the index to a file, which `vicinal.load` reads; see there for an example.
@@ -440,11 +424,6 @@ class Index:
         An existing file is replaced all at once: if the save fails, it stays as it was.
         """
         save_snapshot(self._compacted(), path)
-
-    def _publish(self, updated: Snapshot) -> None:
-        # The thread that built the snapshot may not yet have dropped the seedling.
-        self._seedling = None
-        self._snapshot = updated
 
     def _check_width(self, points: Floats, name: str) -> None:
         if not points.ndim or points.shape[-1] != self.n_features:
@@ -457,7 +436,7 @@ class Index:
         return self._workers if workers is None else check_workers(workers)
 
     def _shortcut(self) -> search.Shortcut | None:
-        return (self._seedling or self._snapshot).shortcut or self._snapshot.open_shortcut()
+        return self._snapshot.shortcut or self._snapshot.open_shortcut()
 
     def _as_queries(
         self, snapshot: Snapshot, Q: ArrayLike, workers: int | None
@@ -514,7 +493,7 @@ class Index:
 
     def _limit(self, radius: float, name: str) -> float:
         self.metric.check_radii(radius, name)
-        return self.metric.measure.limit(radius)
+        return self.metric.compiled.limit(radius)
 
     def _limits(self, radii: ArrayLike, name: str, shape: tuple[int, ...]) -> Limits:
         if radii is math.inf:

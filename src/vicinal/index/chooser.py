@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal.index import costs, grid
-from vicinal.index.bare import nearest_rows
+from vicinal._common.sampling import sample_rows
+from vicinal._common.validation import Floats, as_table, check_workers
+from vicinal.index import costs
 from vicinal.index.base import Index
-from vicinal.index.brute import can_screen
 from vicinal.index.indexes import BruteForce, EliasGrid, KDTree
 from vicinal.index.metrics import Metric, Vector, make_metric
-from vicinal.index.piece import sample_rows
-from vicinal.index.validation import Floats, as_table, check_workers
+from vicinal.index.query.bare import nearest_rows
+from vicinal.index.segments import grid
+from vicinal.index.segments.brute import can_screen
 
-POINTS_A_QUERY = 10
+POINTS_PER_QUERY = 10
 FEWEST_GRID_POINTS = 5000
 MOST_CROWDING = 2.5
 # Fewer points than this are not worth a look. They get a tree, up to this many axes.
@@ -96,7 +97,7 @@ def _brute_cost(points: Floats, metric: Metric) -> float:
 
 def _tree_cost(count: int, dims: int, filled: float) -> float:
     """A query's time, with its share of the build."""
-    making = POINTS_A_QUERY * costs.a_point_in_a_tree(dims)
+    making = POINTS_PER_QUERY * costs.a_point_in_a_tree(dims)
     return costs.tree_query(count, dims, filled) + making
 
 

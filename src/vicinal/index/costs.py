@@ -16,11 +16,9 @@ SCREEN_SLOWNESS = {
     "baseline": 3.5,
 }[simd_level()]
 # Each dimension that the data fills multiplies the points that a tree scans by this.
-GROWTH_A_DIMENSION = 1.8
+GROWTH_PER_DIMENSION = 1.8
 # A tree this small stays in the second cache, and takes this share of the time a point.
 CACHED_VALUES, CACHED_SHARE = 1 << 18, 0.75
-# Beyond this, a look at a random row waits for memory.
-LAST_CACHE_VALUES = 1 << 22
 # A pass through the Python layer.
 CALL = 10e-6
 # What a grid loses to a tree on a query that lies among its outliers.
@@ -53,7 +51,7 @@ def making_screen(count: int, dims: int) -> float:
 
 def tree_query(count: int, dims: int, filled: float) -> float:
     """``filled`` is the data's own dimension."""
-    leaves = GROWTH_A_DIMENSION ** (min(filled, 40) - 0.5)
+    leaves = GROWTH_PER_DIMENSION ** (min(filled, 40) - 0.5)
     scanned = 1 / (1 / count + 1 / (max(60, 8 * dims) * leaves))
     cached = CACHED_SHARE if count * dims < CACHED_VALUES else 1
     return cached * scanned * (0.3 + 0.1 * dims) * NANOSECOND
@@ -65,16 +63,6 @@ def a_point_in_a_tree(dims: int) -> float:
 
 def making_tree(count: int, dims: int) -> float:
     return 10 * CALL + count * a_point_in_a_tree(dims)
-
-
-def making_hashed_cells(count: int, dims: int) -> float:
-    return 30 * CALL + (300 * dims + count * (10 + min(dims, 128) / 2)) * NANOSECOND
-
-
-def hashed_query(count: int, dims: int, cells: float, share: float) -> float:
-    """A ball meets so many ``cells``, each with that ``share`` of the points."""
-    look = (10 if count * dims < LAST_CACHE_VALUES else 120) * NANOSECOND
-    return cells * (look + count * share * (look + survivor(dims)))
 
 
 def picking_rows(count: int, picked: int, dims: int) -> float:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.index.results import allocate, offsets_of
+from vicinal._common.memory import allocate, offsets_of
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -4,28 +4,28 @@ import math
 
 import numpy as np
 
+from vicinal._common.validation import (
+    check_workers,
+)
 from vicinal.index.base import Index
-from vicinal.index.brute import BrutePiece
-from vicinal.index.grid import GridPiece
 from vicinal.index.metrics import Vector
+from vicinal.index.segments.brute import BruteSegment
+from vicinal.index.segments.grid import GridSegment
+from vicinal.index.segments.tree import TreeSegment
 from vicinal.index.storage import (
     FilePath,
     load_snapshot,
-)
-from vicinal.index.tree import TreePiece
-from vicinal.index.validation import (
-    check_workers,
 )
 
 
 class _Partition(Index):
     def cells(self) -> tuple[Vector, Vector]:
         """The cells that tile the points' box, as lower and upper corners of shape (cells, d)."""
-        pieces = self._compacted().pieces
-        if not pieces:
+        segments = self._compacted().segments
+        if not segments:
             return np.empty((0, self.metric.dims)), np.empty((0, self.metric.dims))
-        assert isinstance(pieces[0], TreePiece | GridPiece)
-        return pieces[0].cells()
+        assert isinstance(segments[0], TreeSegment | GridSegment)
+        return segments[0].cells()
 
 
 class KDTree(_Partition):
@@ -35,7 +35,7 @@ class KDTree(_Partition):
     it has.
     """
 
-    _kind = TreePiece
+    _kind = TreeSegment
 
 
 class EliasGrid(_Partition):
@@ -44,7 +44,7 @@ class EliasGrid(_Partition):
     It is the fastest structure for evenly spread data in up to three dimensions.
     """
 
-    _kind = GridPiece
+    _kind = GridSegment
 
 
 class BruteForce(Index):
@@ -54,13 +54,15 @@ class BruteForce(Index):
     points with integer arithmetic, by a bound that covers its own error.
     """
 
-    _kind = BrutePiece
+    _kind = BruteSegment
 
     @property
     def survival(self) -> float:
         """The share of pairs that the current screen has let through; NaN before it is used."""
-        pieces = [piece for piece in self._snapshot.pieces if isinstance(piece, BrutePiece)]
-        used = [piece.screening for piece in pieces if piece.screening]
+        segments = [
+            segment for segment in self._snapshot.segments if isinstance(segment, BruteSegment)
+        ]
+        used = [segment.screening for segment in segments if segment.screening]
         pairs = sum(screening.pairs for screening in used)
         return sum(screening.survivors for screening in used) / pairs if pairs else math.nan
 

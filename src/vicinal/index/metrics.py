@@ -10,12 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal._core import kernels
-from vicinal._core.measure import Measure
-from vicinal._core.structure import MOST_LANES
-from vicinal.index import spaces
-from vicinal.index.spaces import Vector
-from vicinal.index.validation import (
+from vicinal._common.sampling import centre_sample
+from vicinal._common.validation import (
     Floats,
     as_floats,
     as_points,
@@ -24,6 +20,11 @@ from vicinal.index.validation import (
     as_weights,
     check_range,
 )
+from vicinal._core.metric.compiled import CompiledMetric
+from vicinal._core.search import kernels
+from vicinal._core.search.structure import MOST_LANES
+from vicinal.index import spaces
+from vicinal.index.spaces import Vector
 
 
 class Family(NamedTuple):
@@ -31,7 +32,7 @@ class Family(NamedTuple):
 
     p: float | None = None  # None if the caller chooses it
     params: tuple[str, ...] = ()
-    root: str = "usual"  # as for `Measure`
+    root: str = "usual"  # as for `CompiledMetric`
     transform: Callable[["Metric", Floats, Floats, str, int | None], None] | None = None
     on_sphere: bool = False
     columns: tuple[str, ...] = ()  # if they have fixed meanings
@@ -86,11 +87,6 @@ def _as_periods(boxsize: ArrayLike, n_features: int) -> Vector:
     if sides.shape not in ((), (1,), (n_features,)):
         raise ValueError(f"boxsize must be one number or {n_features}; got shape {sides.shape}")
     return np.where(sides == 0, np.inf, sides) * np.ones(n_features)
-
-
-def centre_sample(rows: Any) -> Any:
-    """The rows, of a NumPy or Dask array, that set a Mahalanobis centre. A sample is its own."""
-    return rows[:: max(-(-len(rows) // 64), 1)]
 
 
 class Metric:
@@ -164,13 +160,13 @@ class Metric:
         weights, periods = (v if v is None else padded(v) for v in (self.weights, self.periods))
         if self.p == 0 and weights is not None:
             weights = np.sign(weights)  # A tiny weight could round a difference to 0.
-        self.measure = Measure(self.dims, self.p, weights, periods, self.root)
-        kernels.specialise(self.measure)
+        self.compiled = CompiledMetric(self.dims, self.p, weights, periods, self.root)
+        kernels.specialise(self.compiled)
         self.changes_space = self.family.transform is not None
         self.transforms = self.changes_space or self.periods is not None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "measure"}
+        return {key: value for key, value in vars(self).items() if key != "compiled"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -213,13 +209,13 @@ class Metric:
 
     def distances(self, sums: ArrayLike) -> Vector:
         values = np.array(sums, dtype=np.float64, order="C")
-        self.measure.sums_to_distances(values)
+        self.compiled.sums_to_distances(values)
         return values
 
     def limits(self, radii: ArrayLike) -> Vector:
         """The largest sum within each radius."""
         values = np.array(radii, dtype=np.float64, order="C")
-        self.measure.radii_to_limits(values)
+        self.compiled.radii_to_limits(values)
         return values
 
     def check_radii(self, radii: float | Vector, name: str) -> None:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._core import transforms
-from vicinal.index.threads import run
-from vicinal.index.validation import Floats, as_floats, as_points, check_range
+from vicinal._common.threads import run
+from vicinal._common.validation import Floats, as_floats, as_points, check_range
+from vicinal._core.metric import transforms
 
 if TYPE_CHECKING:
     from vicinal.index.metrics import Metric

@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from vicinal.index.validation import as_points
+from vicinal._common.validation import as_points
 from vicinal.learn.inputs import check_samples, check_targets
 from vicinal.learn.labels import encode_labels
 

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from vicinal.index.validation import EXACT_INTEGERS, as_floats, as_points, refuse_masked
+from vicinal._common.validation import EXACT_INTEGERS, as_floats, as_points, refuse_masked
 
 # A two-dimensional array or a CSR matrix. SciPy's sparse types carry no annotations.
 Samples = Any

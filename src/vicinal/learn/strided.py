@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 
-from vicinal._core import gathering
-from vicinal.index.validation import as_points
+from vicinal._common.validation import as_points
+from vicinal._core.base import gathering
 from vicinal.learn.dense import check_points
 from vicinal.learn.inputs import check_samples
 

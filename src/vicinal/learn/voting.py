@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.learn.search import split_rows
+from vicinal.learn.backends.search import split_rows
 
 Weights = str | Callable[[NDArray], NDArray] | None
 

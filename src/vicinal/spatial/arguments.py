@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.index.validation import as_floats, as_size, as_sizes, as_weights, check_range
+from vicinal._common.validation import as_floats, as_size, as_sizes, as_weights, check_range
 
 
 def exponent(p: Any) -> float:

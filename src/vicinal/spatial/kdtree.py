@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree as SciPyKDTree
 from scipy.spatial import cKDTree as SciPycKDTree
 
-from vicinal._core.containers import id_lists, pair_set
+from vicinal._common.validation import as_floats, as_points, as_size
+from vicinal._core.pairs.containers import id_lists, pair_set
 from vicinal.index import Index, build_index
-from vicinal.index.validation import as_floats, as_points, as_size
 from vicinal.spatial import arguments, matrices
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import coo_array, coo_matrix, dok_array, dok_matrix
 
-from vicinal._core.containers import entry_dict
+from vicinal._core.pairs.containers import entry_dict
 from vicinal.index import Hits
 
 MATRIX_TYPES = ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray")

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
-from vicinal.index.piece import aligned_empty
+from vicinal._common.memory import aligned_empty
 from vicinal.index.storage.replacing import replacing
 
 FilePath = str | os.PathLike[str]

@@ -11,39 +11,40 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._core import bounding, cell_sort
-from vicinal._core.structure import SLACK
-from vicinal.index.brute import BrutePiece
-from vicinal.index.grid import AXIS, MOST_AXES, GridPiece
-from vicinal.index.hierarchy import NODE, bound_children
-from vicinal.index.piece import Arrays, Piece
+from vicinal._common.threads import run
+from vicinal._common.validation import Floats
+from vicinal._core.grid import cell_sort
+from vicinal._core.search.structure import SLACK
+from vicinal._core.tree import bounding
+from vicinal.index.segments.brute import BruteSegment
+from vicinal.index.segments.grid import AXIS, MOST_AXES, GridSegment
+from vicinal.index.segments.hierarchy import NODE, bound_children
+from vicinal.index.segments.segment import Arrays, Segment
+from vicinal.index.segments.tree import TreeSegment, leaf_size
 from vicinal.index.storage.archive import Record
-from vicinal.index.threads import run
-from vicinal.index.tree import TreePiece, leaf_size
-from vicinal.index.validation import Floats
 
 # Raise this whenever the arrays below, or the store's padding, change in form or meaning.
 LAYOUT = 1
 
-SAVED: dict[type[Piece], dict[str, Any]] = {
-    TreePiece: {"children": np.int64, "nodes": NODE},
-    GridPiece: {"children": np.int64, "axes": AXIS, "spacing": np.float64},
-    BrutePiece: {},
+SAVED: dict[type[Segment], dict[str, Any]] = {
+    TreeSegment: {"children": np.int64, "nodes": NODE},
+    GridSegment: {"children": np.int64, "axes": AXIS, "spacing": np.float64},
+    BruteSegment: {},
 }
 # The core recurses through the branches. No build comes near a depth of 2 ** this.
 DEPTH_DOUBLINGS = 8
 # No plan of cells comes near this.
-MOST_CELLS_A_POINT = 64
+MOST_CELLS_PER_POINT = 64
 
 
-def arrays_of(piece: Piece) -> Arrays:
-    return {f"cache/{name}": piece.arrays[name] for name in SAVED[type(piece)]}
+def arrays_of(segment: Segment) -> Arrays:
+    return {f"cache/{name}": segment.arrays[name] for name in SAVED[type(segment)]}
 
 
 def restore(
-    kind: type[Piece], archive: Record, record: Arrays, points: Floats, workers: int | None
-) -> Piece | None:
-    """A piece over the record's own "store" and "ids", or None if it must be built afresh."""
+    kind: type[Segment], archive: Record, record: Arrays, points: Floats, workers: int | None
+) -> Segment | None:
+    """A segment over the record's own "store" and "ids", or None if it must be built afresh."""
     arrays = {name: archive.array(f"cache/{name}", dtype) for name, dtype in SAVED[kind].items()}
     count, dims = points.shape
     if not _is_laid_out(kind, record, points):
@@ -62,8 +63,8 @@ def restore(
     return kind(record | arrays, dims)
 
 
-def _is_laid_out(kind: type[Piece], record: Arrays, points: Floats) -> bool:
-    """Whether the points lie where this kind of piece looks for them, with slack after them."""
+def _is_laid_out(kind: type[Segment], record: Arrays, points: Floats) -> bool:
+    """Whether the points lie where this kind of segment expects, with slack after them."""
     (count, dims), store, ids = points.shape, record["store"], record["ids"]
     length, spare = divmod(len(store) - SLACK, dims)
     if spare or length < count or (length > count and not kind.by_axes):
@@ -86,7 +87,7 @@ def _is_binary_tree(nodes: NDArray[Any], dims: int) -> bool:
 
 
 def _reaches_each_point_once(children: NDArray[np.int64], count: int) -> bool:
-    """Whether the spans (see _core/structure.pxd) make one shallow tree over all the points."""
+    """Whether the spans (_core/search/structure.pxd) make one shallow tree of all points."""
     if children.shape[1:] != (bounding.BRANCH_WIDTH,) or not len(children):
         return False
     leaves = np.sort(children[children > 0])
@@ -119,7 +120,7 @@ def _cell_starts(
         if not (0 <= axis < dims and cells > 0 and math.isfinite(origin) and 0 <= density < np.inf):
             return None
     cell_count = math.prod(axes["cells"].tolist())
-    if cell_count > min(MOST_CELLS_A_POINT * count, np.iinfo(np.int32).max - 2):
+    if cell_count > min(MOST_CELLS_PER_POINT * count, np.iinfo(np.int32).max - 2):
         return None
     cell_of, starts = np.empty(count, np.int32), np.zeros(cell_count + 2, np.int32)
     job = cell_sort.CellSort(points, axes, cell_of, starts, None)

@@ -5,22 +5,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.index.blocks import blocks_of
-from vicinal.index.brute import BrutePiece
-from vicinal.index.grid import GridPiece
+from vicinal._common.blocks import blocks_of
+from vicinal._common.validation import Floats, check_range
 from vicinal.index.metrics import Metric
-from vicinal.index.piece import Arrays, Piece
-from vicinal.index.snapshot import MOST_POINTS, Snapshot
+from vicinal.index.segments.brute import BruteSegment
+from vicinal.index.segments.grid import GridSegment
+from vicinal.index.segments.segment import Arrays, Segment
+from vicinal.index.segments.snapshot import MOST_POINTS, Snapshot
+from vicinal.index.segments.tree import TreeSegment
 from vicinal.index.storage import cache
 from vicinal.index.storage.archive import FilePath, Record, Refusal, read_archive, write_archive
-from vicinal.index.tree import TreePiece
-from vicinal.index.validation import Floats, check_range
 
 FORMAT = "vicinal index"
 # Raise this only if an earlier vicinal would misread the record. Every version stays readable.
 VERSION = 1
 
-STRUCTURES: dict[str, type[Piece]] = {"kdtree": TreePiece, "grid": GridPiece, "brute": BrutePiece}
+STRUCTURES: dict[str, type[Segment]] = {
+    "kdtree": TreeSegment,
+    "grid": GridSegment,
+    "brute": BruteSegment,
+}
 METRIC_ARRAYS = ("weights", "periods", "whitening", "centre")
 # Ids are held in float64, and `add` needs room above the last.
 MOST_IDS = 2**52
@@ -47,11 +51,11 @@ def to_record(snapshot: Snapshot) -> tuple[dict[str, Any], Arrays]:
     }
     arrays = {name: getattr(metric, name) for name in METRIC_ARRAYS}
     if snapshot.count:
-        (piece,) = snapshot.pieces
-        header["steps"] = [stride // piece.points.itemsize for stride in piece.points.strides]
+        (segment,) = snapshot.segments
+        header["steps"] = [stride // segment.points.itemsize for stride in segment.points.strides]
         header["layout"] = cache.LAYOUT
-        arrays |= {"points": piece.arrays["store"], "ids": piece.arrays["ids"]}
-        arrays |= cache.arrays_of(piece)
+        arrays |= {"points": segment.arrays["store"], "ids": segment.arrays["ids"]}
+        arrays |= cache.arrays_of(segment)
     return header, {name: array for name, array in arrays.items() if array is not None}
 
 
@@ -78,12 +82,12 @@ def from_record(archive: Record, workers: int | None) -> Snapshot:
     store, ids = archive.array("points", np.float32, np.float64), archive.array("ids", float)
     points = _checked_points(store, count, header["steps"], metric)
     _check_ids(ids, count, next_id)
-    piece = None
+    segment = None
     if header["layout"] == cache.LAYOUT:
-        piece = cache.restore(kind, archive, {"store": store, "ids": ids}, points, workers)
-    if piece is None:
-        piece = kind.build(np.ascontiguousarray(points), ids[:count], metric, workers)
-    return Snapshot(kind, metric, (piece,), count, next_id, (0,))
+        segment = cache.restore(kind, archive, {"store": store, "ids": ids}, points, workers)
+    if segment is None:
+        segment = kind.build(np.ascontiguousarray(points), ids[:count], metric, workers)
+    return Snapshot(kind, metric, (segment,), count, next_id, (0,))
 
 
 def _require(holds: Any, fault: str) -> None:

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of indexes or estimators, and serve both."""

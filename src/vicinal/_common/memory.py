@@ -1,0 +1,57 @@
+"""Room for results. The system may promise more memory than it has, and kill the process later."""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Integers = NDArray[np.int64]
+
+# A distance and an id, or two ids.
+ENTRY_BYTES = 16
+# Smaller results are not worth comparing with the size of memory.
+LARGE_RESULT_BYTES = 1 << 28
+CACHE_LINE = 64
+
+
+def aligned_empty(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """An array that starts on a cache line, if it is large enough for that to matter."""
+    if count < 4096:
+        return np.empty(count, dtype)
+    memory = np.empty(count + CACHE_LINE, dtype)
+    start = -memory.ctypes.data % CACHE_LINE // memory.itemsize
+    return memory[start : start + count]
+
+
+def allocate(shape: tuple[int, ...]) -> tuple[NDArray[np.float64], Integers]:
+    """Room for distances and ids."""
+    entries = math.prod(shape)
+    return _empty(shape, np.float64, entries), _empty(shape, np.int64, entries)
+
+
+def allocate_pairs(count: int) -> Integers:
+    return _empty((count, 2), np.int64, count)
+
+
+def offsets_of(counts: Integers) -> Integers:
+    """Where each row of a flat result starts, and where the last ends."""
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=offsets[1:])
+    return offsets
+
+
+def _empty(shape: tuple[int, ...], dtype: DTypeLike, entries: int) -> np.ndarray:
+    size = entries * ENTRY_BYTES
+    try:
+        if size > LARGE_RESULT_BYTES and size > os.sysconf("SC_PAGE_SIZE") * os.sysconf(
+            "SC_PHYS_PAGES"
+        ):
+            raise MemoryError
+        return np.empty(shape, dtype)
+    except MemoryError:
+        raise MemoryError(
+            f"the result has {entries:,} neighbours and needs {size / 2**30:,.1f} GiB; "
+            "query fewer rows at a time, lower k or r, or use count_radius"
+        ) from None

@@ -1,0 +1,27 @@
+"""Samples of rows that are the same on every run."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@cache
+def _scatter(count: int) -> NDArray[np.int64]:
+    """One place in each of ``count`` equal stretches, in units of 2**-32."""
+    jitter = np.arange(count, dtype=np.int64) ** 3 % 2**31 * 0x9E3779B1 % 2**32
+    return ((np.arange(count, dtype=np.int64) << 32) + jitter) // count
+
+
+def sample_rows(rows: NDArray[Any], count: int) -> NDArray[Any]:
+    """Up to ``count`` rows, spread evenly but in step with no period of the data."""
+    if len(rows) <= count:
+        return rows
+    places = _scatter(count) * len(rows) >> 32
+    return rows.take(places, axis=0) if rows.flags.c_contiguous else rows[places]
+
+
+def centre_sample(rows: Any) -> Any:
+    """The rows, of a NumPy or Dask array, that set a Mahalanobis centre. A sample is its own."""
+    return rows[:: max(-(-len(rows) // 64), 1)]

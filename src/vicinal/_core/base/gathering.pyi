@@ -1,0 +1,22 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+from vicinal._core.base.job import Job
+
+LARGEST_COORDINATE: float
+
+def all_in_range(points: NDArray[Any]) -> bool: ...
+
+class Gather(Job):
+    def __init__(
+        self,
+        source: NDArray[Any],
+        source_ids: NDArray[Any] | None,
+        first_id: float,
+        order: NDArray[Any] | None,
+        target: NDArray[Any],
+        target_ids: NDArray[Any],
+    ) -> None: ...
+    @property
+    def out_of_range(self) -> bool: ...

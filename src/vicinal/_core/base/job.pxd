@@ -1,0 +1,44 @@
+cdef extern from * nogil:
+    Py_ssize_t fetch_and_add "__sync_fetch_and_add"(Py_ssize_t* counter, Py_ssize_t amount)
+
+
+cdef enum:
+    # Some tens of microseconds, beside which reading the clock costs nothing.
+    EFFORT_BETWEEN_LOOKS = 1 << 19
+
+
+cdef struct Watch:
+    # Lets a long step notice Ctrl-C. Each thread has its own.
+    void* job
+    Py_ssize_t effort  # coordinates read since the clock was
+    double next_look
+    bint stopped
+
+
+cdef class Job:
+    cdef readonly Py_ssize_t total
+    cdef public Py_ssize_t grain
+    # Some number overflowed or underflowed, though perhaps none that is in an answer.
+    cdef readonly bint range_error
+    cdef Py_ssize_t scratch_bytes
+    cdef Py_ssize_t cursor
+    cdef bint cancelled
+    cpdef Py_ssize_t work(self, double seconds) except -1
+    cdef void note_range_error(self) noexcept nogil
+    cdef void look(self, Watch* watch) noexcept nogil
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil
+
+
+cdef inline bint should_stop(Watch* watch, Py_ssize_t effort) noexcept nogil:
+    """Whether the job is cancelled. The step may then end at once, leaving any result."""
+    watch.effort += effort
+    if watch.effort > EFFORT_BETWEEN_LOOKS and not watch.stopped:
+        (<Job>watch.job).look(watch)
+    return watch.stopped
+
+
+cdef inline void* carve(char** scratch, Py_ssize_t size) noexcept nogil:
+    """Take whole cache lines off the front of a scratch area."""
+    cdef char* start = scratch[0]
+    scratch[0] = <char*>(<size_t>start + ((size + 63) & ~63))
+    return start

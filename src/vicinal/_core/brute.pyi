@@ -1,8 +1,0 @@
-from typing import Any
-
-from numpy.typing import NDArray
-
-from vicinal._core.structure import Structure
-
-class Slabs(Structure):
-    def __init__(self, points: NDArray[Any], ids: NDArray[Any]) -> None: ...

@@ -1,0 +1,1 @@
+"""Brute force, and the integer screen that rules out most pairs."""

@@ -1,0 +1,244 @@
+"""Brute force among zeros and ones, where any sum of powers counts the coordinates that differ.
+
+Four coordinates make a nibble, which has a byte to itself, so that one look-up in a table counts a
+vector of points' differences from the query's nibble. A block holds the first nibble of each of its
+points, then the second, and so on. Its size depends on the SIMD level.
+"""
+
+from libc.stdint cimport uint8_t, uint16_t, uint64_t
+
+from vicinal._core.base.arrays cimport address, element, view_points
+from vicinal._core.search.collector cimport offer
+from vicinal._core.base.job cimport Job
+from vicinal._core.base.lanes cimport (
+    HAS_BYTE_LOOK_UP,
+    LANES,
+    MOST_LANES,
+    at_least_bits,
+    bits,
+    coordinate,
+    equal,
+    first_bits,
+    inlined,
+    lanes,
+    load_words,
+    look_up_bytes,
+    lowest_bit,
+    population,
+    read,
+    splat,
+    splat_float,
+    splat_word,
+    to_floats,
+    words,
+)
+from vicinal._core.search.structure cimport NEAREST, Batch, Collector, Rules, Structure, is_stopped
+
+cdef enum:
+    WORDS = 2 * LANES
+    VECTOR_BYTES = 8 * LANES
+    VECTORS = 4
+    BLOCK = VECTORS * VECTOR_BYTES
+    COUNT_VECTORS = 2 * VECTORS
+    # As many as the registers allow share each load of the block.
+    QUERIES = LANES // 2
+    # The differences in this many nibbles fit in a byte.
+    RUN = 32
+    # Counts then go to 16 bits, and the top one stays free for comparing them.
+    LARGEST_COUNT = 0x7fff
+    BOTH_HALVES = 0x10001
+
+BLOCK_POINTS = BLOCK
+MOST_DIMS = LARGEST_COUNT
+
+cdef uint8_t DIFFERENCES[16][16]
+cdef int first, second
+for first in range(16):
+    for second in range(16):
+        DIFFERENCES[first][second] = population(first ^ second)
+
+
+cdef inline bint pack_row(
+    const coordinate* row, Py_ssize_t dims, uint8_t* nibbles, Py_ssize_t step
+) noexcept nogil:
+    """Write two nibbles for each eight coordinates, or return False if any is not 0 or 1."""
+    cdef Py_ssize_t byte, part, axis
+    cdef unsigned ones, own, are_ones, others = 0
+    cdef lanes values
+    for byte in range((dims + 7) >> 3):
+        ones = 0
+        for part in range(MOST_LANES // LANES):
+            axis = 8 * byte + part * LANES
+            values, own = read(row + axis), first_bits(dims - axis)
+            are_ones = bits(equal(values, splat(1))) & own
+            others |= own & ~(are_ones | bits(equal(values, splat(0))))
+            ones |= are_ones << part * LANES
+        nibbles[2 * byte * step], nibbles[(2 * byte + 1) * step] = ones & 15, ones >> 4
+    return others == 0
+
+
+cdef inline words differences(words nibbles, uint8_t query) noexcept nogil:
+    if HAS_BYTE_LOOK_UP:
+        return look_up_bytes(DIFFERENCES[query], nibbles)
+    cdef words differing = nibbles ^ splat_word(query * 0x01010101)
+    cdef words in_pairs = differing - (differing >> 1 & 0x05050505)
+    return (in_pairs & 0x03030303) + (in_pairs >> 2 & 0x03030303)
+
+
+cdef inline inlined count_block(
+    const uint8_t* block, const uint8_t* queries, Py_ssize_t query_count, Py_ssize_t nibbles,
+    words* counts,
+) noexcept nogil:
+    """For each query and vector of points, 16-bit counts for the even places, then for the odd."""
+    cdef words run[QUERIES * VECTORS]
+    cdef Py_ssize_t query, i, stop, nibble = 0
+    for i in range(query_count * COUNT_VECTORS):
+        counts[i] = splat_word(0)
+    while nibble < nibbles:
+        stop = min(nibble + RUN, nibbles)
+        for i in range(query_count * VECTORS):
+            run[i] = splat_word(0)
+        while nibble < stop:
+            for query in range(query_count):
+                for i in range(VECTORS):
+                    run[query * VECTORS + i] = run[query * VECTORS + i] + differences(
+                        load_words(block + i * VECTOR_BYTES), queries[query * nibbles + nibble]
+                    )
+            block += BLOCK
+            nibble += 1
+        for i in range(query_count * VECTORS):
+            counts[2 * i] = counts[2 * i] + (run[i] & 0xff00ff)
+            counts[2 * i + 1] = counts[2 * i + 1] + (run[i] >> 8 & 0xff00ff)
+
+
+cdef inline words within(words counts, unsigned limit) noexcept nogil:
+    """The top bit of each half says whether that count is within the limit."""
+    return splat_word((LARGEST_COUNT + 1 + limit) * BOTH_HALVES) - counts
+
+
+cdef inline uint64_t words_with_top_bits(words halves) noexcept nogil:
+    return at_least_bits(to_floats(halves >> 15 & BOTH_HALVES), splat_float(1))
+
+
+cdef inline unsigned limit_for(const words* counts, Py_ssize_t k, unsigned most) noexcept nogil:
+    """A limit within which k words of a full block have a point, or else `most`."""
+    cdef Py_ssize_t part, found
+    cdef unsigned middle, least = 0
+    while least < most:
+        middle, found = (least + most) >> 1, 0
+        for part in range(COUNT_VECTORS):
+            found += population(words_with_top_bits(within(counts[part], middle)))
+        most = middle if found >= k else most
+        least = least if found >= k else middle + 1
+    return most
+
+
+cdef class Bits(Structure):
+    """Run a `Pack` before searching it, under a finite p and with no weights or periods."""
+
+    cdef uint8_t* blocks
+    cdef Py_ssize_t nibbles
+    cdef Structure general
+
+    def __init__(self, points, ids, blocks, Structure general):
+        """`blocks` has shape (blocks, nibbles, BLOCK_POINTS). `general` takes other queries.
+
+        There must be enough points to fill the first block.
+        """
+        self.arrays = points, ids, blocks
+        view_points(&self.points, points, ids)
+        self.blocks = <uint8_t*>address(blocks)
+        self.nibbles = blocks.shape[1]
+        self.general = general
+        self.batch_size = general.batch_size
+
+    cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
+        return max(queries * self.nibbles, self.general.scratch_bytes(queries))
+
+    cdef void search(self, Batch* batch) noexcept nogil:
+        cdef uint8_t* queries = <uint8_t*>batch.scratch
+        cdef Py_ssize_t slot, start = 0, nibbles = self.nibbles
+        for slot in range(batch.count):
+            if not pack_row(
+                batch.queries + slot * batch.width, self.points.dims, queries + slot * nibbles, 1
+            ):
+                self.general.search(batch)
+                return
+        while start < self.points.count and not is_stopped(batch, batch.count):
+            self.search_block(batch, queries, start)
+            start += BLOCK
+
+    cdef inline void search_block(
+        self, Batch* batch, const uint8_t* queries, Py_ssize_t start
+    ) noexcept nogil:
+        cdef Py_ssize_t i, count, slot = 0, nibbles = self.nibbles
+        cdef const uint8_t* block = self.blocks + start * nibbles
+        cdef words counts[QUERIES * COUNT_VECTORS]
+        while slot < batch.count:
+            count = QUERIES if slot + QUERIES <= batch.count else 1
+            if count == 1:
+                count_block(block, queries + slot * nibbles, 1, nibbles, counts)
+            else:
+                count_block(block, queries + slot * nibbles, QUERIES, nibbles, counts)
+            for i in range(count):
+                self.collect(batch.collectors + slot + i, counts + i * COUNT_VECTORS, start)
+            slot += count
+
+    cdef inline void collect(
+        self, Collector* collector, const words* counts, Py_ssize_t start
+    ) noexcept nogil:
+        cdef Py_ssize_t part, group, word, half, row
+        cdef uint64_t wanted
+        cdef words some = splat_word(0)
+        cdef unsigned limit = <unsigned>min(max(collector.limit, 0), <double>self.points.dims)
+        cdef const Rules* rules = collector.rules
+        if collector.count == 0 == start and rules.goal == NEAREST and not rules.filters:
+            limit = limit_for(counts, collector.k + rules.skips, limit)
+        for part in range(COUNT_VECTORS):
+            some = some | within(counts[part], limit)
+        if not words_with_top_bits(some):
+            return
+        # The masks of four vectors share one loop, whose end is hard to predict.
+        for group in range(COUNT_VECTORS // 4):
+            wanted = 0
+            for part in range(4):
+                some = within(counts[4 * group + part], limit)
+                wanted |= words_with_top_bits(some) << part * WORDS
+            while wanted:
+                word = 4 * group * WORDS + lowest_bit(wanted)
+                wanted &= wanted - 1
+                part = <size_t>word // WORDS
+                row = start + (part >> 1) * VECTOR_BYTES + 4 * (word - part * WORDS) + (part & 1)
+                for half in range(2):
+                    if row + 2 * half < self.points.count:
+                        offer(
+                            collector, (<const uint16_t*>counts)[2 * word + half],
+                            self.points.ids[row + 2 * half],
+                        )
+
+
+cdef class Pack(Job):
+    """Fill in the blocks, or stop at a value that is not 0 or 1. The last starts as zeros."""
+
+    cdef Bits packed
+    cdef readonly bint is_binary
+
+    def __init__(self, Bits packed):
+        self.packed = packed
+        self.is_binary = True
+        self.total = packed.points.count
+        self.grain = BLOCK
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t row, dims = self.packed.points.dims
+        cdef uint8_t* block = self.packed.blocks + start * self.packed.nibbles
+        cdef void* values
+        for row in range(start, stop):
+            values = element(&self.packed.points, row, 0)
+            if not (
+                pack_row(<float*>values, dims, block + row - start, BLOCK)
+                if self.packed.points.single
+                else pack_row(<double*>values, dims, block + row - start, BLOCK)
+            ):
+                self.is_binary, self.cancelled = False, True
+                return

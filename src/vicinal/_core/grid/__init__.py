@@ -1,0 +1,1 @@
+"""Building and searching Elias's grid."""

@@ -1,3 +1,0 @@
-from vicinal._core.measure import Measure
-
-def specialise(measure: Measure) -> None: ...

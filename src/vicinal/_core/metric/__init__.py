@@ -1,0 +1,1 @@
+"""The one definition of distance, and the transforms that come before it."""

@@ -1,0 +1,16 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+class CompiledMetric:
+    def __init__(
+        self,
+        dims: int,
+        p: float,
+        weights: NDArray[Any] | None,
+        periods: NDArray[Any] | None,
+        root: str,
+    ) -> None: ...
+    def limit(self, radius: float) -> float: ...
+    def radii_to_limits(self, values: NDArray[Any]) -> None: ...
+    def sums_to_distances(self, values: NDArray[Any]) -> None: ...

@@ -1,0 +1,86 @@
+"""A metric's parameters, and the map between its sums and the distances that users see."""
+
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t
+
+from vicinal._core.base.arrays cimport address
+from vicinal._core.base.bitcast cimport from_bits, to_bits
+from vicinal._core.metric.powers cimport power_slack
+from vicinal._core.search.structure cimport (
+    CHEBYSHEV,
+    DIFFERING,
+    DIVIDED,
+    EUCLIDEAN,
+    MANHATTAN,
+    REAL_POWER,
+    WHOLE_POWER,
+)
+
+# Up to here repeated multiplication is many times faster than pow.
+cdef double HIGHEST_WHOLE_POWER = 16
+
+
+cdef class CompiledMetric:
+    def __init__(self, Py_ssize_t dims, double p, weights, periods, str root):
+        """The distance is the "usual" root, the "arc" of that chord, or a share of the sum."""
+        cdef Metric* metric = &self.metric
+        self.arrays = weights, periods
+        metric.dims = dims
+        metric.p = p
+        metric.slack = power_slack(p if p < INFINITY else 1)
+        metric.weights = <double*>address(weights)
+        metric.periods = <double*>address(periods)
+        metric.divisor = 2 if root == "half" else dims if root == "mean" else 1
+        metric.root = DIVIDED
+        if p == 2:
+            metric.norm = EUCLIDEAN
+            metric.root = SQUARE_ROOT
+        elif p == 1:
+            metric.norm = MANHATTAN
+        elif p == INFINITY:
+            metric.norm = CHEBYSHEV
+        elif p == 0:
+            metric.norm = DIFFERING
+        else:
+            metric.norm = WHOLE_POWER if p <= HIGHEST_WHOLE_POWER and p == <int>p else REAL_POWER
+            metric.root = POWER_ROOT
+        if root in ("sum", "half", "mean"):
+            metric.root = DIVIDED
+        elif root == "arc":
+            metric.root = ARC
+
+    cpdef double limit(self, double radius) noexcept:
+        """The largest sum whose distance is within the radius; inf if every finite sum is."""
+        cdef int64_t top = to_bits(INFINITY), step = 1, middle
+        if distance_of(&self.metric, from_bits(top - 1)) <= radius:
+            return INFINITY
+        cdef int64_t inside = min(to_bits(rough_sum_of(&self.metric, fabs(radius))), top - 1)
+        cdef int64_t outside = inside + 1
+        while inside > 0 and distance_of(&self.metric, from_bits(inside)) > radius:
+            outside = inside
+            inside = max(inside - step, 0)
+            step += min(step, top - step)
+        while outside < top and distance_of(&self.metric, from_bits(outside)) <= radius:
+            inside = outside
+            outside += min(step, top - outside)
+            step += min(step, top - step)
+        while outside - inside > 1:
+            middle = inside + (outside - inside) // 2
+            if distance_of(&self.metric, from_bits(middle)) <= radius:
+                inside = middle
+            else:
+                outside = middle
+        return from_bits(inside)
+
+    def radii_to_limits(self, values):
+        cdef double* numbers = <double*>address(values)
+        cdef Py_ssize_t i
+        for i in range(<Py_ssize_t>values.size):
+            numbers[i] = self.limit(numbers[i])
+
+    def sums_to_distances(self, values):
+        cdef double* numbers = <double*>address(values)
+        cdef Py_ssize_t i
+        for i in range(<Py_ssize_t>values.size):
+            if numbers[i] < INFINITY:
+                numbers[i] = distance_of(&self.metric, numbers[i])

@@ -1,0 +1,317 @@
+"""The one definition of distance, for every index.
+
+A metric is a one-axis term, a rule that combines terms, and a root. Term j goes to strand j % 8.
+Each strand combines its terms in rising j, and the strands are then combined in rising order,
+all in float64 without fused multiply-add. Up to 8 axes that is the plain left-to-right sum.
+
+Every step is monotonic, rounding included. So the same steps applied to the gaps between a query
+and a box give a sum that no point in the box can be under, and a partial sum never exceeds
+the whole: pruning needs no margin.
+
+A p that is not a small whole number needs `pow`, which is slow and need not be monotonic. Vectors
+then hold a cheap bound from below on each term, and `exact_sum` replaces sums within the limit.
+"""
+
+from libc.math cimport exp2, fabs, pow
+
+from vicinal._core.base.lanes cimport (
+    LANES,
+    MOST_LANES,
+    absolute,
+    at_most,
+    bits,
+    coordinate,
+    first_lanes,
+    inlined,
+    lanes,
+    less,
+    load,
+    lowest,
+    lowest_bit,
+    maximum,
+    minimum,
+    read,
+    splat,
+    store,
+    where,
+)
+from vicinal._core.metric.powers cimport least_exponent, power_below
+from vicinal._core.search.structure cimport (
+    CHEBYSHEV,
+    DIFFERING,
+    EUCLIDEAN,
+    REAL_POWER,
+    WHOLE_POWER,
+    Metric,
+)
+
+cdef enum:
+    STRANDS = 8
+    # Comparing a partial sum with the limit pays only with at least this many axes to skip.
+    AXES_BETWEEN_CHECKS = 128
+    MOST_VECTORS = 8
+
+cdef enum Shape:
+    POINT
+    NEAREST_CORNER   # of a box; strictly, its nearest point
+    FARTHEST_CORNER
+
+cdef struct Columns:
+    Py_ssize_t vectors
+    Py_ssize_t axis_step
+    Shape shape
+    Py_ssize_t to_upper  # from a box's lower end on an axis to its upper end
+
+# Tags that select a compiled specialisation. General serves every metric, a little more slowly.
+# To C they are all void, so the specialisations of a function share one pointer type.
+cdef extern from *:
+    """
+    typedef void Euclidean2, Euclidean3, Euclidean, Weighted, Manhattan, Chebyshev, General;
+    """
+    ctypedef struct Euclidean2:
+        pass
+    ctypedef struct Euclidean3:
+        pass
+    ctypedef struct Euclidean:
+        pass
+    ctypedef struct Weighted:  # Euclidean, with weights
+        pass
+    ctypedef struct Manhattan:
+        pass
+    ctypedef struct Chebyshev:
+        pass
+    ctypedef struct General:
+        pass
+
+ctypedef fused Kind:
+    Euclidean2
+    Euclidean3
+    Euclidean
+    Weighted
+    Manhattan
+    Chebyshev
+    General
+
+
+cdef inline Py_ssize_t dims_of(Kind* kind, const Metric* metric) noexcept nogil:
+    if Kind is Euclidean2:
+        return 2
+    elif Kind is Euclidean3:
+        return 3
+    else:
+        return metric.dims
+
+
+cdef inline Py_ssize_t width_of(Kind* kind, const Metric* metric) noexcept nogil:
+    """Batch.width, as a constant where it can be."""
+    return (dims_of(kind, metric) + MOST_LANES - 1) & -MOST_LANES
+
+
+cdef inline bint is_rough(Kind* kind, const Metric* metric) noexcept nogil:
+    """Whether `term` only bounds a term from below."""
+    return Kind is General and metric.norm == REAL_POWER
+
+
+cdef inline lanes whole_power(lanes size, double p) noexcept nogil:
+    cdef lanes product = size
+    for _ in range(<int>p - 1):
+        product = product * size
+    return product
+
+
+cdef inline lanes term(Kind* kind, const Metric* metric, lanes difference) noexcept nogil:
+    if Kind is Manhattan or Kind is Chebyshev:
+        return absolute(difference)
+    elif Kind is General:
+        if metric.norm == EUCLIDEAN:
+            return difference * difference
+        if metric.norm == DIFFERING:
+            return where(less(splat(0), absolute(difference)), splat(1), splat(0))
+        if metric.norm == WHOLE_POWER:
+            return whole_power(absolute(difference), metric.p)
+        if metric.norm == REAL_POWER:
+            return power_below(absolute(difference), metric.p)
+        return absolute(difference)
+    else:
+        return difference * difference
+
+
+cdef inline bint takes_largest(Kind* kind, const Metric* metric) noexcept nogil:
+    if Kind is General:
+        return metric.norm == CHEBYSHEV
+    else:
+        return Kind is Chebyshev
+
+
+cdef inline lanes combine(Kind* kind, const Metric* metric, lanes a, lanes b) noexcept nogil:
+    if takes_largest(kind, metric):
+        return maximum(a, b)
+    return a + b
+
+
+cdef inline lanes axis_gap(
+    Kind* kind, const Metric* metric, Py_ssize_t axis, lanes query, lanes lower, lanes upper,
+    Shape shape,
+) noexcept nogil:
+    """The least or greatest gap between the query and an interval. A point is both its ends."""
+    cdef lanes gap = query - lower
+    cdef lanes farthest = maximum(absolute(query - lower), absolute(query - upper))
+    if shape == NEAREST_CORNER:
+        gap = query - minimum(maximum(query, lower), upper)
+    elif shape == FARTHEST_CORNER:
+        gap = farthest
+    if Kind is General:
+        if metric.periods != NULL and shape != FARTHEST_CORNER:
+            gap = minimum(absolute(gap), splat(metric.periods[axis]) - farthest)
+        if metric.weights != NULL:
+            gap = gap * splat(metric.weights[axis])
+    elif Kind is Weighted:
+        gap = gap * splat(metric.weights[axis])
+    return gap
+
+
+cdef inline inlined column_terms(
+    Kind* kind, const Metric* metric, const double* query, const Columns* columns,
+    const coordinate* lower, Py_ssize_t axis, lanes* sums, bint starts,
+) noexcept nogil:
+    """Start the sums with one axis's terms, or combine those into them."""
+    cdef Py_ssize_t part
+    cdef lanes terms
+    lower += axis * columns.axis_step
+    for part in range(columns.vectors):
+        terms = term(kind, metric, axis_gap(
+            kind, metric, axis, splat(query[axis]), read(lower + part * LANES),
+            read(lower + columns.to_upper + part * LANES), columns.shape,
+        ))
+        sums[part] = terms if starts else combine(kind, metric, sums[part], terms)
+
+
+cdef inline inlined column_sums(
+    Kind* kind, const Metric* metric, const double* query, const Columns* columns,
+    const coordinate* lower, double limit, lanes* sums,
+) noexcept nogil:
+    """Sums to points or boxes stored axis by axis, abandoned once all are past the limit."""
+    cdef lanes strand[MOST_VECTORS]
+    cdef Py_ssize_t first, axis, part, dims = dims_of(kind, metric)
+    cdef unsigned within
+    if dims <= STRANDS:
+        column_terms(kind, metric, query, columns, lower, 0, sums, True)
+        for axis in range(1, STRANDS):
+            if axis >= dims:
+                break
+            column_terms(kind, metric, query, columns, lower, axis, sums, False)
+        return
+    for part in range(columns.vectors):
+        sums[part] = splat(0)
+    for first in range(STRANDS):
+        column_terms(kind, metric, query, columns, lower, first, strand, True)
+        axis = first + STRANDS
+        while axis < dims:
+            column_terms(kind, metric, query, columns, lower, axis, strand, False)
+            axis += STRANDS
+        for part in range(columns.vectors):
+            sums[part] = combine(kind, metric, sums[part], strand[part])
+        if dims >= AXES_BETWEEN_CHECKS:
+            within = 0
+            for part in range(columns.vectors):
+                within |= bits(at_most(sums[part], splat(limit)))
+            if not within:
+                return
+
+
+cdef inline double row_sum(
+    Kind* kind, const Metric* metric, const double* query, const coordinate* row, double limit
+) noexcept nogil:
+    """The sum to one point stored as a row, a strand to a lane. Abandoned past the limit."""
+    cdef lanes strands[STRANDS]
+    cdef double values[STRANDS]
+    cdef Py_ssize_t part, axis = 0, stop, dims = metric.dims, whole = dims - dims % STRANDS
+    cdef double result
+    for part in range(STRANDS // LANES):
+        strands[part] = splat(0)
+    while True:
+        stop = min(axis + AXES_BETWEEN_CHECKS, whole)
+        while axis < stop:
+            for part in range(STRANDS // LANES):
+                strands[part] = combine(
+                    kind, metric, strands[part], row_terms(kind, metric, query, row, axis)
+                )
+                axis += LANES
+        if axis == whole and whole < dims:
+            for part in range(STRANDS // LANES):
+                strands[part] = combine(kind, metric, strands[part], where(
+                    first_lanes(dims - axis), row_terms(kind, metric, query, row, axis), splat(0)
+                ))
+                axis += LANES
+        for part in range(STRANDS // LANES):
+            store(values + part * LANES, strands[part])
+        result = values[0]
+        for part in range(1, STRANDS):
+            if takes_largest(kind, metric):
+                result = max(result, values[part])
+            else:
+                result += values[part]
+        if axis >= dims or result > limit:
+            break
+    if is_rough(kind, metric) and result <= limit:
+        return exact_sum(metric, query, row, 1, 0)
+    return result
+
+
+cdef inline lanes row_terms(
+    Kind* kind, const Metric* metric, const double* query, const coordinate* row, Py_ssize_t axis
+) noexcept nogil:
+    cdef lanes gap = load(query + axis) - read(row + axis)
+    if Kind is General:
+        if metric.periods != NULL:
+            gap = minimum(absolute(gap), load(metric.periods + axis) - absolute(gap))
+        if metric.weights != NULL:
+            gap = gap * load(metric.weights + axis)
+    elif Kind is Weighted:
+        gap = gap * load(metric.weights + axis)
+    return term(kind, metric, gap)
+
+
+cdef inline double exact_sum(
+    const Metric* metric, const double* query, const coordinate* lower, Py_ssize_t axis_step,
+    Py_ssize_t to_upper,
+) noexcept nogil:
+    """The sum, with `pow`, to the nearest point of one box. A point is both its ends."""
+    cdef Py_ssize_t first, axis
+    cdef double strand, sum = 0
+    for first in range(min(metric.dims, <Py_ssize_t>STRANDS)):
+        strand, axis = 0, first
+        while axis < metric.dims:
+            strand += pow(fabs(lowest(axis_gap(
+                <General*>NULL, metric, axis, splat(query[axis]), splat(lower[axis * axis_step]),
+                splat(lower[axis * axis_step + to_upper]), NEAREST_CORNER,
+            ))), metric.p)
+            axis += STRANDS
+        sum += strand
+    return sum
+
+
+cdef inline lanes made_exact(
+    Kind* kind, const Metric* metric, const double* query, const coordinate* points,
+    Py_ssize_t axis_step, double limit, lanes sums,
+) noexcept nogil:
+    """A vector of `column_sums` to points, in which those within the limit are the true sums."""
+    cdef double values[MOST_LANES]
+    cdef Py_ssize_t lane
+    cdef unsigned doubtful
+    if not is_rough(kind, metric):
+        return sums
+    doubtful = bits(at_most(sums, splat(limit)))
+    store(values, sums)
+    while doubtful:
+        lane = lowest_bit(doubtful)
+        doubtful &= doubtful - 1
+        values[lane] = exact_sum(metric, query, points + lane, axis_step, 0)
+    return load(values)
+
+
+cdef inline lanes sum_above(Kind* kind, const Metric* metric, lanes sums) noexcept nogil:
+    """A vector of `column_sums`, raised so that none is below the true sum."""
+    if is_rough(kind, metric):
+        return (sums + splat(metric.dims * exp2(least_exponent()))) * splat(metric.slack)
+    return sums

@@ -1,0 +1,136 @@
+"""Coordinate transforms, row by row in one fixed order: BLAS and NumPy round by batch size."""
+
+from libc.math cimport cos, fabs, frexp, ldexp, sin, sqrt
+
+from vicinal._core.base.arrays cimport Points, address, value, view_points
+from vicinal._core.base.job cimport Job
+from vicinal._core.base.lanes cimport coordinate
+from vicinal._core.metric.sums cimport STRANDS
+
+cdef enum:
+    # A step stays in the first cache.
+    STEP_VALUES = 4096
+    MOST_ROWS = 1024
+
+
+cdef class Transform(Job):
+    cdef tuple owners
+    cdef Points source
+    cdef double* target
+
+    def __init__(self, source, target):
+        self.owners = source, target
+        view_points(&self.source, source, None)
+        self.target = <double*>address(target)
+        self.total = self.source.count
+        self.grain = max(min(STEP_VALUES // self.source.dims, <Py_ssize_t>MOST_ROWS), 1)
+
+
+cdef class ToUnitLength(Transform):
+    """A zero row gives NaN."""
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef double lengths[MOST_ROWS]
+        cdef Py_ssize_t row, axis, dims = self.source.dims, count = stop - start
+        cdef double* units = self.target + start * dims
+        # Separate loops keep each load well behind the store that it depends on.
+        if self.source.single:
+            widen(<float*>self.source.data + start * dims, units, count * dims)
+        else:
+            widen(<double*>self.source.data + start * dims, units, count * dims)
+        for row in range(count):
+            lengths[row] = square_length(units + row * dims, dims)
+            if not 1e-200 < lengths[row] < 1e200:
+                rescale(units + row * dims, dims)
+                lengths[row] = square_length(units + row * dims, dims)
+        for row in range(count):
+            lengths[row] = sqrt(lengths[row])
+        if dims < STRANDS:
+            for axis in range(dims):
+                for row in range(count):
+                    units[row * dims + axis] /= lengths[row]
+        else:
+            for row in range(count):
+                for axis in range(dims):
+                    units[row * dims + axis] /= lengths[row]
+
+
+cdef void rescale(double* vector, Py_ssize_t dims) noexcept nogil:
+    """Bring the largest value near 1. Scaling by a power of two changes no digit."""
+    cdef Py_ssize_t axis
+    cdef double largest = 0
+    cdef int exponent
+    for axis in range(dims):
+        largest = max(largest, fabs(vector[axis]))
+    frexp(largest, &exponent)
+    for axis in range(dims):
+        vector[axis] = ldexp(vector[axis], -exponent)
+
+
+cdef inline void widen(const coordinate* source, double* target, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        target[i] = source[i]
+
+
+cdef inline double square_length(const double* vector, Py_ssize_t dims) noexcept nogil:
+    """In the order of metric/sums.pxd."""
+    cdef double strands[STRANDS]
+    cdef Py_ssize_t i, block
+    cdef double sum = 0
+    if dims < STRANDS:
+        for i in range(dims):
+            sum += vector[i] * vector[i]
+        return sum
+    for i in range(STRANDS):
+        strands[i] = 0
+    for block in range(dims // STRANDS):
+        for i in range(STRANDS):
+            strands[i] += vector[STRANDS * block + i] * vector[STRANDS * block + i]
+    vector += dims - dims % STRANDS
+    for i in range(dims % STRANDS):
+        strands[i] += vector[i] * vector[i]
+    for i in range(STRANDS):
+        sum += strands[i]
+    return sum
+
+
+cdef class ToSphere(Transform):
+    """Latitude and longitude to a point of the unit sphere."""
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t row
+        cdef double latitude, longitude, ring
+        for row in range(start, stop):
+            latitude = value(&self.source, row, 0)
+            longitude = value(&self.source, row, 1)
+            ring = cos(latitude)
+            self.target[3 * row + 2] = sin(latitude)
+            self.target[3 * row] = ring * cos(longitude)
+            self.target[3 * row + 1] = ring * sin(longitude)
+
+
+cdef class Whiten(Transform):
+    """(row - centre) @ matrix, adding one row of the matrix at a time."""
+
+    cdef const double* centre
+    cdef const double* matrix
+
+    def __init__(self, source, target, centre, matrix):
+        super().__init__(source, target)
+        self.owners += centre, matrix
+        self.centre = <double*>address(centre)
+        self.matrix = <double*>address(matrix)
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t row, i, j, dims = self.source.dims
+        cdef double* white
+        cdef double centred
+        for row in range(start, stop):
+            white = self.target + row * dims
+            for j in range(dims):
+                white[j] = 0
+            for i in range(dims):
+                centred = value(&self.source, row, i) - self.centre[i]
+                for j in range(dims):
+                    white[j] += centred * self.matrix[i * dims + j]

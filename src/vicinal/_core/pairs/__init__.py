@@ -1,0 +1,1 @@
+"""Listing and counting pairs of points, leaf against leaf."""

@@ -1,0 +1,299 @@
+"""Totalling the weights of pairs of points by distance, a leaf of one tree against another tree.
+
+A box whose pairs with the leaf all fall in one bin is added whole. Other pairs are measured, pile
+up, and are then partitioned into the bins. The order of the additions is the same at every SIMD
+level and for any number of threads.
+"""
+
+import numpy
+
+from libc.stdint cimport INT32_MAX, int32_t, uint8_t
+
+from vicinal._core.base.arrays cimport Points, address, value, view_points
+from vicinal._core.tree.boxes cimport FANOUT
+from vicinal._core.search.collector cimport append
+from vicinal._core.base.job cimport Job, Watch, carve, should_stop
+from vicinal._core.base.lanes cimport (
+    LANES,
+    MOST_LANES,
+    SLACK,
+    at_most,
+    bits,
+    count_bits,
+    first_bits,
+    lanes,
+    load,
+    load_some,
+    round_up,
+    splat,
+    store,
+    vectors_in,
+)
+from vicinal._core.metric.compiled cimport CompiledMetric
+from vicinal._core.base.partition cimport partition
+from vicinal._core.pairs.proximity cimport (
+    Gauge,
+    Leaf,
+    bound_children,
+    bound_points,
+    gauge_bytes,
+    largest_leaf,
+    leaf_at,
+    make_gauge,
+)
+from vicinal._core.search.structure cimport STRIP, Block, Branches, span, span_count, span_start
+from vicinal._core.tree.traversal cimport view_branches
+
+cdef enum:
+    # Pairs that are binned together. With their spare room they fit the first cache.
+    PILE_SIZE = 768
+
+
+cdef struct Load:
+    # The points under one child of a branch: their weight, and the stretch of the store they span.
+    double weight
+    int32_t start
+    int32_t stop
+
+
+cdef class Weighed:
+    """A tree with a weight for each point, in the order of its store, and for each box."""
+
+    cdef tuple owners
+    cdef Points points
+    cdef Branches tree
+    cdef Py_ssize_t leaf_size, places
+    cdef const double* weights
+    cdef Load* loads
+
+    def __init__(self, points, boxes, children, weights):
+        """`weights` has slack."""
+        cdef Py_ssize_t place
+        loads = numpy.empty(children.size * sizeof(Load), numpy.uint8)
+        self.owners = points, boxes, children, weights, loads
+        view_points(&self.points, points, None)
+        self.tree = view_branches(boxes, children)
+        self.leaf_size, self.places = largest_leaf(&self.tree), children.size
+        self.weights = <double*>address(weights)
+        self.loads = <Load*>address(loads)
+        with nogil:
+            # A branch comes after those within it.
+            for place in range(self.places):
+                self.loads[place] = self.load_of(self.tree.children[place])
+
+    cdef inline Load load_of(self, span child) noexcept nogil:
+        cdef Load total = Load(0, INT32_MAX, 0), part
+        cdef Py_ssize_t i, start = span_start(child), count = span_count(child)
+        if count:
+            return Load(add_up(self.weights + start, count), start, start + count)
+        for i in range(FANOUT if child < 0 else 0):
+            part = self.loads[~start * FANOUT + i]
+            total.weight += part.weight
+            total.start, total.stop = min(total.start, part.start), max(total.stop, part.stop)
+        return total
+
+
+cdef struct Pile:
+    # Measured pairs. They all belong in the bins from `first_bin` to `last_bin`.
+    Py_ssize_t count
+    double* sums
+    double* weights
+    Py_ssize_t first_bin
+    Py_ssize_t last_bin
+    double* spare
+    uint8_t* masks
+
+
+cdef struct Visit:
+    # One leaf of the queries on its way through the other tree.
+    Leaf leaf
+    double weight
+    Gauge gauge
+    Watch watch
+    Pile pile
+    double* totals
+    double* queries         # those of the leaf that are near the leaf that it is measured against
+    Py_ssize_t* places      # where they are stored
+    double* sums
+
+
+cdef class Binning(Job):
+    """Bin i takes the sums in (limits[i - 1], limits[i]]. Each step fills a row of `totals`."""
+
+    cdef tuple owners
+    cdef Weighed queries, others
+    cdef bint is_own_tree
+    cdef CompiledMetric measure
+    cdef const double* limits
+    cdef Py_ssize_t bins, leaf_size, pile_room, width
+    cdef double* totals
+
+    def __init__(self, Weighed queries, Weighed others, CompiledMetric measure, limits, totals):
+        """If `others` is `queries`, each pair of different points counts once."""
+        self.owners = limits, totals
+        self.queries, self.others, self.is_own_tree = queries, others, others is queries
+        self.measure = measure
+        self.limits, self.bins = <double*>address(limits), len(limits)
+        self.totals = <double*>address(totals)
+        self.total = queries.places
+        self.grain = (self.total + len(totals) - 1) // len(totals)
+        self.leaf_size = round_up(max(queries.leaf_size, others.leaf_size), STRIP)
+        self.pile_room = PILE_SIZE + self.leaf_size + SLACK
+        self.width = round_up(queries.points.dims, MOST_LANES)
+        self.scratch_bytes = gauge_bytes(queries.points.dims, self.leaf_size) + 7 * 64 + (
+            33 * self.pile_room + 8 * self.leaf_size * (self.width + self.leaf_size + 1)
+        )
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+        cdef Py_ssize_t place
+        cdef Visit visit
+        visit.gauge = make_gauge(
+            &self.measure.metric, self.limits[self.bins - 1], self.leaf_size, &scratch
+        )
+        visit.watch = Watch(<void*>self, 0, 0, False)
+        visit.totals = self.totals + start // self.grain * self.bins
+        visit.queries = <double*>carve(&scratch, 8 * self.leaf_size * self.width)
+        visit.places = <Py_ssize_t*>carve(&scratch, 8 * self.leaf_size)
+        visit.sums = <double*>carve(&scratch, 8 * self.leaf_size * self.leaf_size)
+        visit.pile.sums = <double*>carve(&scratch, 8 * self.pile_room)
+        visit.pile.weights = <double*>carve(&scratch, 8 * self.pile_room)
+        visit.pile.spare = <double*>carve(&scratch, 16 * self.pile_room)
+        visit.pile.masks = <uint8_t*>scratch
+        visit.pile.count, visit.pile.first_bin, visit.pile.last_bin = 0, self.bins, 0
+        for place in range(start, stop):
+            visit.leaf = leaf_at(&self.queries.tree, self.queries.points.dims, place)
+            visit.weight = self.queries.loads[place].weight
+            if visit.leaf.count:
+                self.open(&visit, self.others.tree.root)
+        self.empty_pile(&visit)
+
+    cdef inline Py_ssize_t bin_of(self, double sum) noexcept nogil:
+        """The first bin whose limit is not below the sum, or one past the last."""
+        cdef Py_ssize_t half, first = 0, count = self.bins
+        while count > 1:
+            half = count >> 1
+            first += half * (self.limits[first + half - 1] < sum)
+            count -= half
+        return first + (not sum <= self.limits[first])
+
+    cdef void open(self, Visit* visit, Py_ssize_t branch) noexcept nogil:
+        cdef double bounds[STRIP]
+        cdef Py_ssize_t child, place, first_bin, last_bin, dims = self.others.points.dims
+        cdef Py_ssize_t own_start = visit.leaf.start if self.is_own_tree else -1
+        cdef const Branches* tree = &self.others.tree
+        cdef Load under
+        cdef Leaf other
+        if should_stop(&visit.watch, STRIP * dims):
+            return
+        bound_children(&visit.gauge, &visit.leaf, tree, branch, bounds)
+        for child in range(FANOUT):
+            place = branch * FANOUT + child
+            under = self.others.loads[place]
+            # In one tree, a leaf leaves its pairs with earlier leaves to them.
+            if under.stop <= max(under.start, own_start) or bounds[child] > visit.gauge.limit:
+                continue
+            first_bin, last_bin = self.bin_of(bounds[child]), self.bin_of(bounds[FANOUT + child])
+            if first_bin == last_bin and under.start > own_start:
+                visit.totals[first_bin] += visit.weight * under.weight
+            elif tree.children[place] < 0:
+                self.open(visit, ~span_start(tree.children[place]))
+            else:
+                other = leaf_at(tree, dims, place)
+                self.pile_up(visit, &other, first_bin, min(last_bin, self.bins - 1))
+
+    cdef inline Py_ssize_t load_near_queries(self, Visit* visit, const Leaf* other) noexcept nogil:
+        cdef Points points = self.queries.points
+        cdef Py_ssize_t i, axis, count = 0
+        bound_points(&visit.gauge, other, &points, &visit.leaf, visit.sums)
+        for i in range(visit.leaf.count):
+            visit.places[count] = visit.leaf.start + i
+            count += visit.sums[i] <= visit.gauge.limit
+        for axis in range(points.dims):
+            for i in range(count):
+                visit.queries[i * self.width + axis] = value(&points, visit.places[i], axis)
+        return count
+
+    cdef inline void pile_up(
+        self, Visit* visit, const Leaf* other, Py_ssize_t first_bin, Py_ssize_t last_bin
+    ) noexcept nogil:
+        cdef Pile* pile = &visit.pile
+        cdef double limit = visit.gauge.limit
+        cdef Py_ssize_t i, part, at, held, skipped = 0, count = other.count
+        cdef Block block = Block(
+            visit.queries, self.load_near_queries(visit, other), other.start, count, limit, True
+        )
+        cdef bint is_own_leaf = self.is_own_tree and other.start == visit.leaf.start
+        cdef const double* weights = self.others.weights + other.start
+        cdef const double* sums
+        cdef lanes weight
+        if should_stop(&visit.watch, block.query_count * count * self.width):
+            return
+        visit.gauge.metric.block(NULL, visit.gauge.metric, &self.others.points, &block, visit.sums)
+        for i in range(block.query_count):
+            sums = visit.sums + i * round_up(count, STRIP)
+            weight = splat(self.queries.weights[visit.places[i]])
+            if is_own_leaf:
+                skipped = visit.places[i] + 1 - other.start
+            held = pile.count
+            for part in range(vectors_in(count - skipped)):
+                at = skipped + part * LANES
+                held = append(
+                    pile.sums, pile.weights, held,
+                    first_bits(count - at) & bits(at_most(load(sums + at), splat(limit))),
+                    load(sums + at), load(weights + at) * weight,
+                )
+            pile.count = held
+            pile.first_bin = min(pile.first_bin, first_bin)
+            pile.last_bin = max(pile.last_bin, last_bin)
+            if held >= PILE_SIZE:
+                self.empty_pile(visit)
+
+    cdef inline void empty_pile(self, Visit* visit) noexcept nogil:
+        self.share_out(visit, 0, visit.pile.count, visit.pile.first_bin, visit.pile.last_bin)
+        visit.pile.count, visit.pile.first_bin, visit.pile.last_bin = 0, self.bins, 0
+
+    cdef void share_out(
+        self, Visit* visit, Py_ssize_t start, Py_ssize_t count, Py_ssize_t first_bin,
+        Py_ssize_t last_bin,
+    ) noexcept nogil:
+        """Add part of the pile to a range of bins, by halving the range."""
+        cdef Pile pile = visit.pile
+        cdef double* sums = pile.sums + start
+        cdef Py_ssize_t i, front = 0, middle = (first_bin + last_bin) >> 1
+        cdef lanes edge
+        if count <= MOST_LANES:
+            for i in range(count):
+                visit.totals[self.bin_of(sums[i])] += pile.weights[start + i]
+            return
+        if first_bin == last_bin:
+            visit.totals[first_bin] += add_up(pile.weights + start, count)
+            return
+        edge = splat(self.limits[middle])
+        for i in range(<size_t>count // LANES + 1):
+            pile.masks[i] = bits(at_most(load(sums + i * LANES), edge))
+            front += count_bits(pile.masks[i] & first_bits(count - i * LANES))
+        partition(
+            sums, pile.weights + start, True, count, pile.masks, pile.spare,
+            pile.spare + self.pile_room,
+        )
+        self.share_out(visit, start, front, first_bin, middle)
+        self.share_out(visit, start + front, count - front, middle + 1, last_bin)
+
+
+cdef inline double add_up(const double* values, Py_ssize_t count) noexcept nogil:
+    """Value i goes to strand i % MOST_LANES, whatever the width of a vector."""
+    cdef lanes strands[MOST_LANES]
+    cdef double parts[MOST_LANES]
+    cdef Py_ssize_t part, at = 0
+    cdef double sum = 0
+    for part in range(MOST_LANES // LANES):
+        strands[part] = splat(0)
+    while at < count:
+        for part in range(MOST_LANES // LANES):
+            strands[part] = strands[part] + load_some(values + at, count - at)
+            at += LANES
+    for part in range(MOST_LANES // LANES):
+        store(parts + part * LANES, strands[part])
+    for part in range(MOST_LANES):
+        sum += parts[part]
+    return sum

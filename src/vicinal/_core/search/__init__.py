@@ -1,0 +1,1 @@
+"""What every structure shares: batches of queries, their collectors, and the scan."""

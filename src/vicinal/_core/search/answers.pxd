@@ -1,0 +1,115 @@
+"""Turning a batch's collectors into rows of the result."""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+
+from vicinal._core.search.collector cimport drop_excluded, keep_ranks
+from vicinal._core.base.job cimport fetch_and_add
+from vicinal._core.base.lanes cimport (
+    LANES,
+    lanes,
+    load,
+    load_some,
+    splat,
+    square_root,
+    store_some,
+    to_integers,
+)
+from vicinal._core.metric.compiled cimport distance_of
+from vicinal._core.search.selection cimport order_ranks
+from vicinal._core.search.structure cimport COUNT, DIVIDED, LIST, SQUARE_ROOT, Batch, Collector, Metric
+
+
+cdef struct Answers:
+    double* distances
+    int64_t* ids
+    int64_t* counts
+    const int64_t* offsets  # where each row of a list starts
+    Py_ssize_t columns      # the length of every row of nearest neighbours
+    int64_t missing_id
+    bint in_id_order
+    # While counting, short lists may be kept in `distances` and `ids`, as they come.
+    int64_t* kept_at        # where each row is, or -1
+    Py_ssize_t* kept_count
+    Py_ssize_t kept_capacity
+
+
+cdef inline void write_row(
+    const Answers* answers, const Metric* metric, const Collector* collector, Py_ssize_t offset,
+    Py_ssize_t length,
+) noexcept nogil:
+    cdef Py_ssize_t i = 0, found = min(collector.count, length)
+    cdef int64_t* ids = answers.ids + offset
+    cdef double* distances = answers.distances + offset
+    cdef lanes sums
+    while i < found:
+        store_some(ids + i, to_integers(load(collector.ids + i)), found - i)
+        if metric.root == SQUARE_ROOT:
+            store_some(distances + i, square_root(load(collector.sums + i)), found - i)
+        elif metric.root == DIVIDED:
+            sums = load_some(collector.sums + i, found - i)
+            store_some(distances + i, sums / splat(metric.divisor), found - i)
+        i += LANES
+    if metric.root != SQUARE_ROOT and metric.root != DIVIDED:
+        for i in range(found):
+            distances[i] = distance_of(metric, collector.sums[i])
+    for i in range(found, length):
+        ids[i] = answers.missing_id
+        distances[i] = INFINITY
+
+
+cdef inline void put_in_order(const Answers* answers, Collector* collector) noexcept nogil:
+    if answers.in_id_order:
+        order_ranks(
+            collector.ids, collector.sums, collector.count, 0, collector.count,
+            collector.rules.spare, collector.rules.masks,
+        )
+    else:
+        keep_ranks(collector, 0)
+
+
+cdef inline int64_t keep_row(
+    const Answers* answers, const Metric* metric, Collector* collector
+) noexcept nogil:
+    """If a count still holds all its hits, write them; return where, or -1."""
+    if collector.tally:
+        return -1
+    cdef Py_ssize_t offset = fetch_and_add(answers.kept_count, collector.count)
+    if offset + collector.count > answers.kept_capacity:
+        return -1
+    collector.k = collector.count
+    put_in_order(answers, collector)
+    write_row(answers, metric, collector, offset, collector.count)
+    return offset
+
+
+cdef inline void write_answers(
+    Answers answers, Batch* batch, const Py_ssize_t* rows
+) noexcept nogil:
+    # Separate loops keep each load well behind the store that it depends on.
+    cdef Py_ssize_t slot, row, offset, length
+    cdef Collector* collector = batch.collectors
+    if collector.rules.filters:
+        for slot in range(batch.count):
+            drop_excluded(batch.collectors + slot)
+    if collector.rules.goal == COUNT:
+        for slot in range(batch.count):
+            collector = batch.collectors + slot
+            answers.counts[rows[slot]] = collector.tally + collector.count - (
+                collector.own_id >= 0 and not collector.rules.skips and collector.limit >= 0
+            )
+            if answers.kept_at != NULL:
+                answers.kept_at[rows[slot]] = keep_row(&answers, batch.metric, collector)
+        return
+    for slot in range(batch.count):
+        put_in_order(&answers, batch.collectors + slot)
+    for slot in range(batch.count):
+        collector, row = batch.collectors + slot, rows[slot]
+        if answers.columns == 1 and collector.count:
+            answers.distances[row] = distance_of(batch.metric, collector.sums[0])
+            answers.ids[row] = <int64_t>collector.ids[0]
+        elif collector.rules.goal == LIST:
+            offset, length = answers.offsets[row], answers.offsets[row + 1] - answers.offsets[row]
+            write_row(&answers, batch.metric, collector, offset, length)
+        else:
+            write_row(&answers, batch.metric, collector, row * answers.columns, answers.columns)

@@ -1,0 +1,3 @@
+from vicinal._core.metric.compiled import CompiledMetric
+
+def specialise(measure: CompiledMetric) -> None: ...

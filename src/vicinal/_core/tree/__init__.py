@@ -1,0 +1,1 @@
+"""Building and searching the k-d tree and its boxes."""

@@ -1,0 +1,262 @@
+"""Two ways through a hierarchy of boxes. A box is opened only if it overlaps the query's ball."""
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t
+
+from vicinal._core.base.arrays cimport Points, address
+from vicinal._core.tree.boxes cimport FANOUT, box_values, sizes_at
+from vicinal._core.search.collector cimport reaches, tighten_if_due
+from vicinal._core.search.extent cimport Extent, find_reach
+from vicinal._core.base.job cimport carve
+from vicinal._core.base.lanes cimport (
+    LANES,
+    SLACK,
+    bits,
+    compress,
+    count_bits,
+    either,
+    equal,
+    first_bits,
+    from_mask,
+    lanes,
+    less,
+    load,
+    lowest,
+    lowest_bit,
+    minimum,
+    sign_bits,
+    splat,
+    store,
+    where,
+    with_bits,
+)
+from vicinal._core.search.structure cimport (
+    COUNT,
+    Batch,
+    Branches,
+    Collector,
+    Frontier,
+    is_stopped,
+    make_span,
+    scan,
+    span,
+    span_slot,
+    span_start,
+)
+
+cdef enum:
+    # Spans that a query may have waiting in a sweep, on average over its batch. A query that needs
+    # more has a loose limit, and gains from lowering it on the way.
+    SPAN_BUDGET = 24
+    MOST_SHARED = 2
+    ORDERED_LEAVES = 3
+    MOST_WAITING = 12
+
+
+cdef struct Descent:
+    Batch* batch
+    const Points* points
+    const Branches* tree
+    Py_ssize_t slot
+    # Leaves wait here, since a long scan is far faster a point than several short ones.
+    span waiting[MOST_WAITING + FANOUT]
+    Py_ssize_t waiting_count
+    Py_ssize_t scanned_count
+
+
+cdef inline Branches view_branches(boxes, children) except *:
+    return Branches(<double*>address(boxes), <span*>address(children), len(children) - 1)
+
+
+cdef inline void scan_waiting(Descent* descent) noexcept nogil:
+    scan(descent.batch, descent.points, descent.waiting, descent.waiting_count)
+    tighten_if_due(descent.batch.collectors + descent.slot)
+    descent.scanned_count += descent.waiting_count
+    descent.waiting_count = 0
+
+
+cdef inline unsigned in_reach(
+    const Collector* collector, const double* bounds, const double* least_ids
+) noexcept nogil:
+    cdef Py_ssize_t part
+    cdef unsigned wanted = 0
+    for part in range(FANOUT // LANES):
+        wanted |= bits(reaches(
+            collector, load(bounds + part * LANES), load(least_ids + part * LANES)
+        )) << part * LANES
+    return wanted
+
+
+cdef inline Py_ssize_t nearest_of(const double* bounds, unsigned children) noexcept nogil:
+    """The first of the nearest."""
+    cdef Py_ssize_t part
+    cdef lanes least = splat(INFINITY)
+    cdef unsigned nearest = 0
+    if children & (children - 1) == 0:
+        return lowest_bit(children)
+    for part in range(FANOUT // LANES):
+        least = minimum(least, where(
+            from_mask(children >> part * LANES), load(bounds + part * LANES), least
+        ))
+    least = splat(lowest(least))
+    for part in range(FANOUT // LANES):
+        nearest |= bits(equal(load(bounds + part * LANES), least)) << part * LANES
+    return lowest_bit(nearest & children)
+
+
+cdef inline void open_branch(Descent* descent, Py_ssize_t branch) noexcept nogil:
+    cdef Batch* batch = descent.batch
+    cdef Collector* collector = batch.collectors + descent.slot
+    cdef const double* boxes = descent.tree.boxes + branch * box_values(descent.points.dims)
+    cdef const double* sizes = boxes + sizes_at(descent.points.dims)
+    cdef const span* children = descent.tree.children + branch * FANOUT
+    cdef double bounds[FANOUT]
+    cdef Py_ssize_t part, child
+    cdef unsigned leaves, unvisited = (1 << FANOUT) - 1
+    cdef lanes items
+    cdef const double* query = batch.queries + descent.slot * batch.width
+    if is_stopped(batch, FANOUT):
+        return
+    if collector.rules.goal == COUNT and not (collector.rules.filters or collector.rules.skips):
+        batch.metric.bound_above(NULL, batch.metric, query, boxes, bounds)
+        for child in range(FANOUT):
+            if bounds[child] <= collector.limit:
+                collector.tally += <Py_ssize_t>sizes[child]
+                unvisited ^= 1 << child
+    batch.metric.bound_below(NULL, batch.metric, query, boxes, bounds)
+    while True:
+        unvisited &= in_reach(collector, bounds, boxes)
+        # Once a few leaves have set the limit, the order of the others matters little.
+        if descent.scanned_count >= ORDERED_LEAVES:
+            for part in range(FANOUT // LANES):
+                items = with_bits(load(children + part * LANES), descent.slot)
+                leaves = unvisited >> part * LANES & first_bits(LANES) & ~sign_bits(items)
+                store(descent.waiting + descent.waiting_count, compress(leaves, items))
+                descent.waiting_count += count_bits(leaves)
+                unvisited ^= leaves << part * LANES
+            if descent.waiting_count >= min(descent.scanned_count, <Py_ssize_t>MOST_WAITING):
+                scan_waiting(descent)
+        if not unvisited:
+            return
+        child = nearest_of(bounds, unvisited)
+        unvisited ^= 1 << child
+        if children[child] < 0:
+            open_branch(descent, ~span_start(children[child]))
+        else:
+            descent.waiting[0] = children[child] + descent.slot
+            descent.waiting_count = 1
+            scan_waiting(descent)
+
+
+cdef inline void descend(
+    Batch* batch, const Points* points, const Branches* tree, Py_ssize_t slot
+) noexcept nogil:
+    """Search one query depth first, nearest child first, lowering its limit as it goes."""
+    cdef Descent descent
+    descent.batch, descent.points, descent.tree, descent.slot = batch, points, tree, slot
+    descent.waiting_count = descent.scanned_count = 0
+    open_branch(&descent, tree.root)
+    if descent.waiting_count:
+        scan_waiting(&descent)
+
+
+cdef inline Py_ssize_t list_bytes(Py_ssize_t queries) noexcept nogil:
+    return (queries * SPAN_BUDGET * (FANOUT + 1) + SLACK) * sizeof(span)
+
+
+cdef inline Py_ssize_t sweep_bytes(Py_ssize_t queries) noexcept nogil:
+    return 3 * list_bytes(queries) + 4 * queries + 4 * 64
+
+
+cdef inline void descend_costly(
+    Batch* batch, const Points* points, const Branches* tree, Frontier* frontier, int32_t* loads
+) noexcept nogil:
+    """Take the queries that are over budget out of a sweep, and search them depth first."""
+    cdef Py_ssize_t i
+    for i in range(batch.count):
+        loads[i] = 0
+    for i in range(frontier.branch_count):
+        loads[span_slot(frontier.branches[i])] += 1
+    for i in range(frontier.leaf_count):
+        loads[span_slot(frontier.leaves[i])] += 1
+    frontier.branch_count = keep_cheap(frontier.branches, frontier.branch_count, loads)
+    frontier.leaf_count = keep_cheap(frontier.leaves, frontier.leaf_count, loads)
+    for i in range(batch.count):
+        if loads[i] > SPAN_BUDGET:
+            descend(batch, points, tree, i)
+
+
+cdef inline Py_ssize_t keep_cheap(
+    span* spans, Py_ssize_t count, const int32_t* loads
+) noexcept nogil:
+    cdef Py_ssize_t i, kept = 0
+    for i in range(count):
+        spans[kept] = spans[i]
+        kept += loads[span_slot(spans[i])] <= SPAN_BUDGET
+    return kept
+
+
+cdef inline Py_ssize_t shared_branches(
+    const Batch* batch, const Branches* tree, span* shared
+) noexcept nogil:
+    """List a few branches that hold all that any query reaches, as far down as that saves work."""
+    cdef Extent reach
+    cdef span deeper[MOST_SHARED * FANOUT]
+    cdef const double* boxes
+    cdef const double* lower
+    cdef Py_ssize_t i, axis, part, branch, count = 1, deeper_count, dims = batch.metric.dims
+    cdef unsigned missed
+    shared[0] = make_span(~tree.root, 0, 0)
+    if not find_reach(batch, &reach):
+        return 1
+    while count:
+        deeper_count = 0
+        for i in range(count):
+            branch = ~span_start(shared[i])
+            boxes = tree.boxes + branch * box_values(dims)
+            missed = 0
+            for axis in range(dims):
+                for part in range(FANOUT // LANES):
+                    lower = boxes + (1 + axis) * FANOUT + part * LANES
+                    missed |= bits(either(
+                        less(splat(reach.upper[axis]), load(lower)),
+                        less(load(lower + dims * FANOUT), splat(reach.lower[axis])),
+                    )) << part * LANES
+            for part in range(FANOUT):
+                deeper[deeper_count] = tree.children[branch * FANOUT + part]
+                deeper_count += ~missed >> part & 1
+        # A level down spares each query one branch, and costs it one for each that is added.
+        if deeper_count > min(count + 1, <Py_ssize_t>MOST_SHARED):
+            return count
+        for i in range(deeper_count):
+            if deeper[i] >= 0:
+                return count
+        count = deeper_count
+        for i in range(count):
+            shared[i] = deeper[i]
+    return 0
+
+
+cdef inline void sweep(Batch* batch, const Points* points, const Branches* tree) noexcept nogil:
+    """Search a batch level by level under fixed limits, which needs no branch on a distance."""
+    cdef char* scratch = batch.scratch
+    cdef Frontier frontier
+    cdef span* opening = <span*>carve(&scratch, list_bytes(batch.count))
+    frontier.branches = <span*>carve(&scratch, list_bytes(batch.count))
+    frontier.leaves = <span*>carve(&scratch, list_bytes(batch.count))
+    cdef int32_t* loads = <int32_t*>scratch
+    cdef span shared[MOST_SHARED]
+    cdef Py_ssize_t i, slot, count = 0
+    for i in range(shared_branches(batch, tree, shared)):
+        for slot in range(batch.count):
+            opening[count + slot] = shared[i] + slot
+        count += batch.count
+    frontier.leaf_count = 0
+    while count:
+        frontier.branch_count = 0
+        batch.metric.expand(NULL, batch, tree, opening, count, &frontier)
+        if frontier.branch_count + frontier.leaf_count > SPAN_BUDGET * batch.count:
+            descend_costly(batch, points, tree, &frontier, loads)
+        count = frontier.branch_count
+        opening, frontier.branches = frontier.branches, opening
+    scan(batch, points, frontier.leaves, frontier.leaf_count)

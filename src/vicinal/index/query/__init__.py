@@ -1,0 +1,1 @@
+"""How a call is answered: its request, its plan, and the run."""

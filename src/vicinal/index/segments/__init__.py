@@ -1,0 +1,1 @@
+"""What an index holds: segments that never change, and a snapshot of them."""

@@ -1,0 +1,140 @@
+"""A segment: some points and their ids, ordered for one kind of search and never changed again."""
+
+import sys
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._common.memory import CACHE_LINE, aligned_empty
+from vicinal._common.threads import run
+from vicinal._common.validation import Floats, check_range
+from vicinal._core.base import gathering
+from vicinal._core.search import search
+from vicinal._core.search.structure import SLACK, Structure
+from vicinal.index.metrics import Metric
+
+Arrays = dict[str, NDArray[Any]]
+# The ids of some rows: one for each, or the first of a run.
+Ids = NDArray[np.float64] | int
+
+# Sorting queries pays once the points outgrow the L2 cache and the queries can share lines.
+SORTED_BYTES = 1 << 20
+SORTED_QUERIES = 2048
+# A call with this many queries is over before a thread could start, up to this many axes or beyond.
+FEW_QUERIES, FEW_DIMS, FEW_SLOW_QUERIES = 256, 4, 16
+
+
+class Segment(ABC):
+    """``arrays`` is the whole state: "store" and "ids", then whatever the structure adds.
+
+    Ids are float64, as the core wants them.
+    """
+
+    structure: Structure
+    by_axes: ClassVar[bool]  # whether the store holds each axis in one run, or each point
+    is_exhaustive: ClassVar[bool] = False  # whether every query meets every point
+
+    def __init__(self, arrays: Arrays, dims: int) -> None:
+        self.arrays = arrays
+        self.count = len(arrays["ids"]) - SLACK
+        self.ids = arrays["ids"][: self.count]
+        self.points = self.view(arrays["store"], self.count, dims)
+        # Not cached_property: on Python 3.11 its lock could be held across a fork.
+        self._id_range: range | None = None
+        self._id_order: NDArray[np.intp] | None = None
+
+    @classmethod
+    @abstractmethod
+    def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
+        """Copy and order some C-contiguous rows, at least one."""
+
+    @classmethod
+    def build_new(cls, given: Floats, first_id: int, metric: Metric, workers: int | None) -> Self:
+        """`build` from points as the caller gave them: unchecked, and not yet transformed."""
+        if metric.transforms:
+            given = metric.transform(given, "X", workers)
+        return cls.build(given, first_id, metric, workers)
+
+    def structure_for(
+        self, metric: Metric, queries: Floats, k: int, workers: int | None
+    ) -> Structure:
+        """The compiled structure with which to search these queries."""
+        return self.structure
+
+    def prepare(self, job: search.Search, in_order: bool, workers: int | None) -> float:
+        """Fit a job to this segment, and return its likely seconds if a trial cannot tell them."""
+        is_worth_sorting = job.total >= SORTED_QUERIES and self.points.nbytes > SORTED_BYTES
+        if is_worth_sorting and not (in_order or job.is_sorted):
+            job.locate(np.empty(job.total, np.int32))
+            run(job, workers)
+            job.sort(np.empty(job.total, np.uint64))
+        return 0
+
+    def for_small_queries(self, metric: Metric) -> tuple[Structure, int, int]:
+        """A structure, and how many queries need no preparation and no threads: a call, in all."""
+        return (
+            self.structure,
+            FEW_QUERIES if metric.dims <= FEW_DIMS else FEW_SLOW_QUERIES,
+            sys.maxsize,
+        )
+
+    @classmethod
+    def view(cls, store: Floats, count: int, dims: int) -> Floats:
+        """The points of a store, with shape (count, dims)."""
+        if cls.by_axes:
+            return store[:-SLACK].reshape(dims, -1)[:, :count].T
+        return store[:-SLACK].reshape(count, dims)
+
+    @classmethod
+    def allocate(cls, count: int, dims: int, dtype: np.dtype[Any]) -> Arrays:
+        """A store and ids in which only the slack is filled in."""
+        length = count
+        if cls.by_axes and count > 256:
+            # An odd number of cache lines keeps the axes of a point in different cache sets.
+            line = CACHE_LINE // dtype.itemsize
+            length = (-(-count // line) | 1) * line
+        store, ids = aligned_empty(length * dims + SLACK, dtype), np.empty(count + SLACK)
+        store[-SLACK:] = ids[count:] = 0
+        return {"store": store, "ids": ids}
+
+    @classmethod
+    def gather(
+        cls, rows: Floats, ids: Ids, workers: int | None, order: NDArray[np.int32] | None = None
+    ) -> Arrays:
+        """Copy rows to a new store, checking their values on the way."""
+        count, dims = rows.shape
+        arrays = cls.allocate(count, dims, rows.dtype)
+        given, first = (None, ids) if isinstance(ids, int) else (ids, 0)
+        target = cls.view(arrays["store"], count, dims)
+        job = gathering.Gather(rows, given, first, order, target, arrays["ids"])
+        run(job, workers)
+        if job.out_of_range:
+            check_range(rows, "X")
+        if len(arrays["store"]) > rows.size + SLACK:
+            arrays["store"][:-SLACK].reshape(dims, -1)[:, count:] = 0
+        return arrays
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
+
+    @property
+    def id_range(self) -> range:
+        if self._id_range is None:
+            self._id_range = range(int(self.ids.min()), int(self.ids.max()) + 1)
+        return self._id_range
+
+    def holds(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
+        span = self.id_range
+        if len(span) == self.count:
+            return (ids >= span.start) & (ids < span.stop)
+        return self.ids[self.positions(ids)] == ids
+
+    def positions(self, ids: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Where the points with these ids are stored. For an id that is not held, anywhere."""
+        if self._id_order is None:
+            self._id_order = np.argsort(self.ids)
+        places = np.searchsorted(self.ids, ids.astype(np.float64), sorter=self._id_order)
+        return self._id_order.take(places, mode="clip")

@@ -1,0 +1,128 @@
+"""The search of sparse rows, through an inverted index of their columns."""
+
+from abc import abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal._core.learn import exhaustive
+from vicinal.learn.backends.exhaustive import ExhaustiveSearch, check_norms
+from vicinal.learn.inputs import Samples, as_sparse_points
+
+# The offsets, indices and values of a CSR or CSC matrix, in the types that the core reads.
+Compressed = tuple[NDArray, NDArray, NDArray]
+# A column that this share of the rows fill is multiplied faster as a dense one.
+DENSE_SHARE = 1 / 4
+# A sum of squares between these has lost nothing to the limits of float64.
+SAFE_SUMS = 1e-100, 1e100
+
+
+class SparseSearch(ExhaustiveSearch):
+    """Holds the training rows by column."""
+
+    def __init__(self, X: Samples) -> None:
+        self._store(as_sparse_points(X, canonical=False))
+
+    def prepare(self, X: Samples) -> Samples:
+        return as_sparse_points(X)
+
+    @property
+    def points(self) -> Samples:
+        return self._points if self._points.has_canonical_format else self.prepare(self._points)
+
+    def _store(self, points: Samples) -> None:
+        self._points, self._longest_row = points, _longest_row(points)
+        by_column = points.tocsc()
+        by_column.sum_duplicates()
+        values = self._index_values(by_column)
+        offsets, ids, _ = _compressed(by_column)
+        common = np.flatnonzero(np.diff(offsets) >= DENSE_SHARE * len(self))
+        slots = np.full(points.shape[1], -1, np.int64)
+        slots[common] = np.arange(len(common))
+        dense = np.zeros((len(common), len(self)))
+        for column, start, stop in zip(dense, offsets[common], offsets[common + 1], strict=True):
+            column[ids[start:stop]] = values[start:stop]
+        self._columns = (offsets, ids, values), slots, dense
+
+    @abstractmethod
+    def _index_values(self, by_column: Samples) -> NDArray:
+        """Return the stored values as they are to be multiplied."""
+
+    def _count_terms(self, Q: Samples) -> int:
+        return max(self._longest_row, _longest_row(Q), 1)
+
+
+class SparseMinkowskiSearch(SparseSearch):
+    """p is 1 or 2. Shared columns rule rows out; direct differences rank the survivors."""
+
+    def __init__(self, X: Samples, p: float, axis_scales: NDArray | None) -> None:
+        self._p, self._scales = p, axis_scales
+        super().__init__(X)
+
+    def _index_values(self, by_column: Samples) -> NDArray:
+        if not self._points.has_canonical_format:
+            self._points = by_column.tocsr()  # which is much quicker than sorting each row
+        self._rows = _compressed(self._points)
+        values = by_column.data
+        if self._scales is not None:
+            values = values * self._scales[_owners(by_column)]
+        self._norms = check_norms(_norms(values, by_column.indices, len(self), self._p))
+        return values
+
+    def _compare(self, Q: Samples) -> exhaustive.Comparison:
+        offsets, columns, values = queries = _compressed(Q)
+        if self._scales is not None:
+            values = values * self._scales[columns]
+        norms = check_norms(_norms(values, _owners(Q), Q.shape[0], self._p))
+        factors = offsets, columns, values if self._p == 1 else -2 * values
+        job = exhaustive.SparseDifferences(
+            factors, norms, self._columns, self._norms, self._count_terms(Q)
+        )
+        job.measure_by(queries, self._rows, self._scales, manhattan=self._p == 1)
+        return job
+
+
+class SparseCosineSearch(SparseSearch):
+    """1 - q.x on rows of unit length. An empty row is at distance 1 from every row."""
+
+    def _index_values(self, by_column: Samples) -> NDArray:
+        self._zeros = np.zeros(len(self))
+        return _to_unit_length(by_column.data, by_column.indices, len(self))
+
+    def _compare(self, Q: Samples) -> exhaustive.Comparison:
+        offsets, columns, values = _compressed(Q)
+        factors = offsets, columns, -_to_unit_length(values, _owners(Q), Q.shape[0])
+        return exhaustive.SparseCosines(
+            factors, np.ones(Q.shape[0]), self._columns, self._zeros, self._count_terms(Q)
+        )
+
+
+def _compressed(X: Samples) -> Compressed:
+    return np.asarray(X.indptr, np.int64), np.asarray(X.indices, np.int64), X.data
+
+
+def _longest_row(X: Samples) -> int:
+    return int(np.diff(X.indptr).max())
+
+
+def _owners(X: Samples) -> NDArray:
+    """Return the row of each stored value of a CSR matrix, or the column for CSC."""
+    return np.repeat(np.arange(len(X.indptr) - 1), np.diff(X.indptr))
+
+
+def _norms(values: NDArray, owners: NDArray, n_rows: int, p: float) -> NDArray:
+    """Return each row's sum of |value|^p."""
+    with np.errstate(over="ignore"):
+        terms = np.abs(values) if p == 1 else np.square(values)
+    return np.bincount(owners, terms, n_rows).astype(np.float64, copy=False)  # int if empty
+
+
+def _to_unit_length(values: NDArray, owners: NDArray, n_rows: int) -> NDArray:
+    squares = _norms(values, owners, n_rows, 2)
+    if not ((squares > SAFE_SUMS[0]) & (squares < SAFE_SUMS[1])).all():
+        # Scaling a row by a power of two changes no digit of the result.
+        largest = np.zeros(n_rows)
+        np.maximum.at(largest, owners, np.abs(values))
+        values = np.ldexp(values, -np.frexp(largest)[1].take(owners))
+        squares = _norms(values, owners, n_rows, 2)
+    return values / np.sqrt(np.where(squares > 0, squares, 1)).take(owners)

@@ -1,0 +1,1 @@
+"""The replacements for scikit-learn's neighbour estimators."""

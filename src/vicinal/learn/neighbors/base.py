@@ -1,0 +1,276 @@
+"""What every estimator of neighbours shares: fitting a search, and scikit-learn's queries of it."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config, neighbors
+from sklearn.base import BaseEstimator
+from sklearn.metrics import DistanceMetric
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
+from sklearn.utils.validation import check_is_fitted
+
+from vicinal._common.validation import as_sizes
+from vicinal.index import Hits
+from vicinal.learn.backends.metrics import ALGORITHMS, METRIC_NAMES, MetricSpec, effective_metric
+from vicinal.learn.backends.precomputed import check_graph_format
+from vicinal.learn.backends.search import Order, Search, split_rows
+from vicinal.learn.inputs import Samples, check_samples, workers_for
+
+GRAPH_MODES = ("connectivity", "distance")
+POSITIVE_INTEGER = Interval(Integral, 1, None, closed="left")
+NON_NEGATIVE = Interval(Real, 0, None, closed="both")
+
+
+@functools.cache
+def _defaults(constructor: Any) -> dict[str, Any]:
+    _, *parameters = inspect.signature(constructor).parameters.values()
+    return {parameter.name: parameter.default for parameter in parameters}
+
+
+class NeighborsBase(BaseEstimator):
+    """Holds a `Search` of the training rows."""
+
+    # scikit-learn skips the constraints of parameters that an estimator does not have.
+    _parameter_constraints: ClassVar[dict[str, list]] = {
+        "n_neighbors": [POSITIVE_INTEGER, None],
+        "radius": [NON_NEGATIVE, None],
+        "algorithm": [StrOptions(set(ALGORITHMS))],
+        "leaf_size": [POSITIVE_INTEGER],
+        "metric": [StrOptions(METRIC_NAMES), callable, DistanceMetric],
+        "p": [NON_NEGATIVE, None],
+        "metric_params": [dict, None],
+        "n_jobs": [Integral, None],
+    }
+    feature_weights: ArrayLike | None = None
+    _search: Search
+
+    def __init__(
+        self,
+        algorithm: str,
+        leaf_size: int,
+        metric: Any,
+        p: float | None,
+        metric_params: dict | None,
+        n_jobs: int | None,
+    ) -> None:
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_search")
+
+    @property
+    def n_samples_fit_(self) -> int:
+        return len(self._search)
+
+    @property
+    def _fit_X(self) -> Samples:
+        """The training rows, under the name by which other libraries read scikit-learn's."""
+        return self._search.points
+
+    @property
+    def _workers(self) -> int | None:
+        return workers_for(self.n_jobs)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # building the tags takes as long as one query
+            check_is_fitted(self)
+
+    def _validate_params(self) -> None:
+        """Check those that are not at their defaults: all would take as long as a small fit."""
+        given = {
+            name: value
+            for name, default in _defaults(type(self).__init__).items()
+            if (value := getattr(self, name, default)) is not default
+        }
+        validate_parameter_constraints(self._parameter_constraints, given, type(self).__name__)
+
+    def _check_samples(self, X: Any, *, reset: bool) -> Samples:
+        if self.metric == "precomputed":
+            check_graph_format(X)
+        return check_samples(self, X, reset=reset)
+
+    def _start_fit(self, X: Any) -> Samples:
+        """Check the parameters and X. The estimator is unfitted until `_fit_search` succeeds."""
+        self._validate_params()
+        if isinstance(X, neighbors.KDTree | neighbors.BallTree):
+            X = np.asarray(X.data)
+        elif isinstance(X, BaseEstimator):
+            check_is_fitted(X)
+            X = X._fit_X
+        if self.__sklearn_is_fitted__():
+            del self._search
+        return self._check_samples(X, reset=True)
+
+    def _fit_search(self, X: Samples) -> None:
+        name, params = effective_metric(self.metric, self.p, self.metric_params)
+        self._metric = MetricSpec.resolve(name, params, self.feature_weights, X.shape[1])
+        self._search = self._metric.search(X, self.algorithm, self._workers)
+        self.effective_metric_, self.effective_metric_params_ = name, params
+
+    @contextlib.contextmanager
+    def _finishing_fit(self) -> Iterator[None]:
+        """For the steps after `_fit_search`: if one fails, the estimator is left unfitted."""
+        try:
+            yield
+        except BaseException:
+            del self._search
+            raise
+
+    def _check_queries(self, X: Any) -> Samples | None:
+        self._check_fitted()
+        return None if X is None else self._search.prepare(self._check_samples(X, reset=False))
+
+    def _count_queries(self, Q: Samples | None) -> int:
+        return self.n_samples_fit_ if Q is None else Q.shape[0]
+
+    def _graph(self, mode: str, offsets: NDArray, ids: NDArray, distances: NDArray) -> Samples:
+        values = distances if mode == "distance" else np.ones(len(ids))
+        wants_array = get_config().get("sparse_interface") == "sparray"
+        container = csr_array if wants_array else csr_matrix
+        return container((values, ids, offsets), shape=(len(offsets) - 1, self.n_samples_fit_))
+
+
+def _check_mode(mode: str) -> None:
+    if mode not in GRAPH_MODES:
+        raise ValueError(f'mode must be "connectivity" or "distance", got {mode!r}')
+
+
+class KNeighborsMixin(NeighborsBase):
+    """Queries for the k nearest training rows."""
+
+    n_neighbors: Any
+
+    def _default_k(self) -> int:
+        return self.n_neighbors
+
+    def _check_k(self, k: Any, Q: Samples | None) -> int:
+        k = self._default_k() if k is None else k
+        if isinstance(k, Real) and k < 1:
+            raise ValueError(f"n_neighbors must be at least 1, got {k}")
+        if not isinstance(k, Integral):
+            raise TypeError(f"n_neighbors must be an integer, got {k!r}")
+        if int(k) > self.n_samples_fit_ - (Q is None):
+            aside = ", and a row is not its own neighbour" if Q is None else ""
+            raise ValueError(
+                f"n_neighbors={k} is too many: the training data has "
+                f"n_samples={self.n_samples_fit_}{aside}"
+            )
+        return int(k)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find each query's nearest training rows, nearest first, with ties to the lowest row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), optional
+            The queries. The default is every training row, which is then not its own neighbour.
+        n_neighbors : int, optional
+            How many to find. The default is the estimator's.
+        return_distance : bool, default=True
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Left out if `return_distance` is false.
+        rows : ndarray of shape (n_queries, n_neighbors)
+        """
+        Q = self._check_queries(X)
+        distances, ids = self._search.nearest(Q, self._check_k(n_neighbors, Q), self._workers)
+        return (distances, ids) if return_distance else ids
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Samples:
+        """Return the result of `kneighbors` as a CSR matrix of shape (n_queries, n_samples_fit).
+
+        It holds ones, or with `mode="distance"` the distances, zeros included.
+        """
+        _check_mode(mode)
+        distances, ids = self.kneighbors(X, n_neighbors)
+        offsets = np.arange(0, ids.size + 1, ids.shape[1])
+        return self._graph(mode, offsets, ids.ravel(), distances.ravel())
+
+
+class RadiusNeighborsMixin(NeighborsBase):
+    """Queries for the training rows within a radius."""
+
+    radius: Any
+
+    def _check_radius(self, radius: ArrayLike | None, Q: Samples | None) -> NDArray:
+        radii = as_sizes(self.radius if radius is None else radius, "radius")
+        if radii.shape not in ((), (self._count_queries(Q),)):
+            raise ValueError(f"radius must be a number or one a query, got shape {radii.shape}")
+        return radii
+
+    def _hits(self, X: Any, radius: ArrayLike | None, order: Order) -> Hits:
+        Q = self._check_queries(X)
+        return self._search.within(Q, self._check_radius(radius, Q), order, self._workers)
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: ArrayLike | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows within a radius of each query, boundary included.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), optional
+            The queries. The default is every training row, which is then not its own neighbour.
+        radius : float or array-like of shape (n_queries,), optional
+            The default is the estimator's.
+        return_distance : bool, default=True
+        sort_results : bool, default=False
+            List the nearest first, rather than the lowest row first.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries,), holding arrays
+            Left out if `return_distance` is false.
+        rows : ndarray of shape (n_queries,), holding arrays
+        """
+        if sort_results and not return_distance:
+            raise ValueError("sort_results=True needs return_distance=True")
+        hits = self._hits(X, radius, "distance" if sort_results else "id")
+        ids = split_rows(hits.ids, hits.offsets)
+        return (split_rows(hits.distances, hits.offsets), ids) if return_distance else ids
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: ArrayLike | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Samples:
+        """Return the result of `radius_neighbors` as a CSR matrix.
+
+        Its shape is (n_queries, n_samples_fit). It holds ones, or with `mode="distance"` the
+        distances, zeros included; only then does `sort_results` apply.
+        """
+        _check_mode(mode)
+        hits = self._hits(X, radius, "distance" if sort_results and mode == "distance" else "id")
+        return self._graph(mode, hits.offsets, hits.ids, hits.distances)

@@ -1,0 +1,297 @@
+"""Classification by a vote of the k nearest rows, and what all our classifiers share."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
+from sklearn.utils._param_validation import StrOptions
+
+from vicinal.learn.inputs import Samples, check_targets
+from vicinal.learn.labels import Labels, encode_labels
+from vicinal.learn.neighbors.docstrings import document
+from vicinal.learn.neighbors.priors import apply_priors, check_priors
+from vicinal.learn.neighbors.supervised import (
+    Block,
+    KNeighborsPredictor,
+    Predictor,
+    if_rows_can_be_added,
+)
+from vicinal.learn.volume import log_ball_volume
+from vicinal.learn.voting import (
+    Weights,
+    count_votes,
+    elect,
+    elect_by_pairs,
+    prefers_pairs,
+)
+
+
+class Classifier(ClassifierMixin, Predictor):
+    """Holds the labels of each output."""
+
+    _outputs: list[Labels]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the rows of X for which every output is predicted right."""
+        return accuracy(y, self.predict(X), sample_weight)
+
+    def _fit_targets(self, y: NDArray) -> None:
+        self._set_outputs(_encode_outputs(y))
+
+    def _set_outputs(self, outputs: list[Labels]) -> None:
+        self._outputs = outputs
+        self.outputs_2d_ = len(outputs) > 1
+        self.classes_ = self._per_output([labels.classes for labels in outputs])
+
+    @property
+    def _width(self) -> int:
+        """The number of classes, over all outputs."""
+        return sum(len(labels.classes) for labels in self._outputs)
+
+    def _per_output(self, values: list[NDArray]) -> Any:
+        return values if self.outputs_2d_ else values[0]
+
+    def _split_by_output(self, table: NDArray) -> Any:
+        """Undo the side-by-side stacking of each output's (queries, classes) array."""
+        ends = np.cumsum([len(labels.classes) for labels in self._outputs])
+        return self._per_output(np.hsplit(table, ends[:-1]))
+
+    def _join_outputs(self, columns: list[NDArray]) -> NDArray:
+        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
+
+
+def accuracy(y: Any, predicted: NDArray, sample_weight: ArrayLike | None = None) -> float:
+    """Return `accuracy_score`, without its slow inspection of labels that are plainly valid."""
+    is_alike = type(y) is np.ndarray and y.dtype.kind == predicted.dtype.kind in "biuU"
+    if is_alike and y.shape == predicted.shape and sample_weight is None:
+        return share_right(y, predicted)
+    return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+
+def share_right(y: NDArray, predicted: NDArray) -> float:
+    is_right = predicted.reshape(y.shape) == y
+    return float(is_right.reshape(len(y), -1).all(axis=1).mean())
+
+
+def _encode_outputs(y: NDArray) -> list[Labels]:
+    if y.shape[1:] == (1,):
+        # scikit-learn's estimator checks, and filters that users write, match these first words.
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected; it is read as y.ravel()",
+            DataConversionWarning,
+            stacklevel=4,
+        )
+    return [Labels.encode(column) for column in y.reshape(len(y), -1).T]
+
+
+class KNeighborsVote(Classifier, KNeighborsPredictor):
+    """Predicts by a vote of the k nearest rows, however k is chosen."""
+
+    _parameter_constraints: ClassVar[dict[str, list]] = Predictor._parameter_constraints | {
+        "tie_break": [StrOptions({"smallest", "nearest"})],
+        "class_prior": [StrOptions({"uniform"}), Mapping, "array-like", None],
+    }
+    tie_break: str
+    class_prior: Any
+
+    def _set_outputs(self, outputs: list[Labels]) -> None:
+        self._priors = [check_priors(self.class_prior, labels.classes) for labels in outputs]
+        super()._set_outputs(outputs)
+
+    def _count_classes(self) -> int:
+        return max(int(np.count_nonzero(labels.sizes)) for labels in self._outputs)
+
+    def predict(self, X: Any) -> NDArray:
+        """Return the class that wins the vote for each row of X.
+
+        With X=None, each training row is classified by the others.
+        """
+        return self._predict_each(self._check_queries(X), [self.k_])[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's share of the vote, k_i / k, in the order of `classes_`.
+
+        The shape is (n_queries, n_classes); several outputs give a list of such arrays.
+        """
+        return self._predict_proba_each(self._check_queries(X), [self.k_])[0]
+
+    def class_log_likelihood(self, X: Any) -> Any:
+        """Estimate log p(x | class) as log(k_i / (N_i V)), in the shape of `predict_proba`.
+
+        V is the volume of the ball that reaches the k-th neighbour, so the metric must be of the
+        Minkowski family. A class with no row in the ball gets -inf; if V is 0 the others get inf.
+        """
+        Q = self._check_queries(X)
+        if self._metric.name != "minkowski":
+            raise ValueError(f"the volume of a ball is not known for metric={self.metric!r}")
+        return self._split_by_output(
+            self._answer(self._log_likelihoods, Q, [self.k_], self._width)[0]
+        )
+
+    def _predict_each(
+        self, Q: Samples | None, ks: Sequence[int], advance: Callable | None = None
+    ) -> list[NDArray]:
+        counts_pairs = all(self._counts_pairs(max(ks), labels) for labels in self._outputs)
+        return self._answer(self._winners, Q, ks, 1 if counts_pairs else self._width, advance)
+
+    def _predict_proba_each(
+        self, Q: Samples | None, ks: Sequence[int], advance: Callable | None = None
+    ) -> list[Any]:
+        tables = self._answer(self._shares, Q, ks, self._width, advance)
+        return [self._split_by_output(table) for table in tables]
+
+    def _counts_pairs(self, k: int, labels: Labels) -> bool:
+        is_plain = not self._is_weighted and self.class_prior is None
+        return is_plain and prefers_pairs(k, len(labels.classes))
+
+    def _winners(self, block: Block) -> NDArray:
+        columns = []
+        for labels, priors in zip(self._outputs, self._priors, strict=True):
+            codes = labels.codes.values.take(block.ids)
+            if self._counts_pairs(codes.shape[1], labels):
+                winners = elect_by_pairs(codes, self.tie_break)
+            else:
+                winners = elect(_votes(block, codes, labels, priors), codes, self.tie_break)
+            columns.append(labels.classes.take(winners))
+        return self._join_outputs(columns)
+
+    def _shares(self, block: Block) -> NDArray:
+        tables = []
+        for labels, priors in zip(self._outputs, self._priors, strict=True):
+            votes = _votes(block, labels.codes.values.take(block.ids), labels, priors)
+            are_counts = votes.dtype.kind == "i"
+            tables.append(votes / (block.ids.shape[1] if are_counts else votes.sum(1)[:, None]))
+        return self._join_outputs(tables)
+
+    def _log_likelihoods(self, block: Block) -> NDArray:
+        metric, radii = self._metric, block.distances[:, -1:]
+        log_volumes = log_ball_volume(radii, self.n_features_in_, metric.p, metric.axis_scales)
+        tables = []
+        for labels in self._outputs:
+            counts = count_votes(labels.codes.values.take(block.ids), len(labels.classes))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                logs = np.log(counts / _class_sizes(block, labels)) - log_volumes
+            tables.append(np.where(counts > 0, logs, -np.inf))
+        return self._join_outputs(tables)
+
+
+def _votes(block: Block, codes: NDArray, labels: Labels, priors: NDArray | None) -> NDArray:
+    votes = count_votes(codes, len(labels.classes), block.weights)
+    return votes if priors is None else apply_priors(votes, priors, _class_sizes(block, labels))
+
+
+def _class_sizes(block: Block, labels: Labels) -> NDArray:
+    """Count the rows of each class, without the query if it is a training row left out."""
+    if block.own_rows is None:
+        return labels.sizes
+    own_codes = labels.codes.values[block.own_rows, None]
+    return labels.sizes - count_votes(own_codes, len(labels.classes))
+
+
+def _check_classes(classes: Any) -> NDArray:
+    try:
+        return encode_labels(check_targets(classes, len(classes)).ravel())[0]
+    except ValueError as error:
+        raise ValueError(f"classes must be labels such as y holds, got {classes!r}") from error
+
+
+@document
+class KNeighborsClassifier(KNeighborsVote):
+    """Classify by a vote of the k nearest training rows.
+
+    With two classes the square-root rule takes an odd k, so that the vote cannot tie.
+
+    Parameters
+    ----------
+    %(k)s
+    %(weights)s
+    %(vote)s
+    %(feature_weights)s
+    %(search)s
+
+    Attributes
+    ----------
+    k_ : int
+        The number of neighbours in use.
+    %(classes)s
+    %(fitted)s
+
+    Examples
+    --------
+    >>> from vicinal import KNeighborsClassifier
+    >>> model = KNeighborsClassifier(4).fit([[0], [1], [2], [6], [7]], list("aaabb"))
+    >>> model.predict([[1.5]])
+    array(['a'], dtype='<U1')
+    >>> model.predict_proba([[1.5]])
+    array([[0.75, 0.25]])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        k1: float = 1.0,
+        weights: Weights = "uniform",
+        tie_break: str = "smallest",
+        class_prior: Any = None,
+        feature_weights: ArrayLike | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self.n_neighbors = n_neighbors
+        self.k1 = k1
+        self.weights = weights
+        self.tie_break = tie_break
+        self.class_prior = class_prior
+        self.feature_weights = feature_weights
+
+    @if_rows_can_be_added
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add training rows. The result is that of `fit` on all the rows so far.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            A label not seen before joins `classes_`.
+        classes : array-like, or one for each output, optional
+            Labels to put in `classes_` now, so that `predict_proba` keeps its columns when
+            their rows arrive.
+        """
+        is_first = not self.__sklearn_is_fitted__()
+        X = self._start_fit(X) if is_first else self._check_samples(X, reset=False)
+        y = check_targets(y, X.shape[0])
+        outputs = _encode_outputs(y)
+        if classes is not None:
+            declared = classes if len(outputs) > 1 else [classes]
+            self._check_outputs(y, len(declared))
+            outputs = [
+                labels.including(_check_classes(more))
+                for labels, more in zip(outputs, declared, strict=True)
+            ]
+        if is_first:
+            self._set_outputs(outputs)
+            self._fit_search(X)
+            return self
+        self._check_outputs(y, len(self._outputs))
+        outputs = [old.extended(new) for old, new in zip(self._outputs, outputs, strict=True)]
+        search = self._search.extended(X)
+        self._set_outputs(outputs)
+        self._search = search
+        return self

@@ -1,0 +1,215 @@
+"""Neighbour graphs as sparse matrices."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils._param_validation import StrOptions
+
+from vicinal.learn.inputs import Samples
+from vicinal.learn.neighbors.base import (
+    GRAPH_MODES,
+    POSITIVE_INTEGER,
+    KNeighborsMixin,
+    NeighborsBase,
+    RadiusNeighborsMixin,
+)
+from vicinal.learn.neighbors.docstrings import document
+from vicinal.learn.neighbors.unsupervised import NearestNeighbors
+
+
+@document
+def kneighbors_graph(
+    X: Any,
+    n_neighbors: int,
+    *,
+    mode: str = "connectivity",
+    metric: Any = "minkowski",
+    p: float | None = 2,
+    metric_params: dict | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+) -> Samples:
+    """Link each row of X to its nearest rows.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features), or a fitted estimator
+    n_neighbors : int
+    %(graph)s
+
+    Returns
+    -------
+    CSR matrix of shape (n_samples, n_samples)
+
+    Examples
+    --------
+    >>> from vicinal import kneighbors_graph
+    >>> kneighbors_graph([[0], [1], [5]], 1, mode="distance").toarray()
+    array([[0., 1., 0.],
+           [1., 0., 0.],
+           [0., 4., 0.]])
+    """
+    if n_neighbors is None:
+        raise TypeError("n_neighbors must be an integer, got None")
+    search = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    return search.kneighbors_graph(_queries(search, X, include_self, mode), n_neighbors, mode)
+
+
+@document
+def radius_neighbors_graph(
+    X: Any,
+    radius: float,
+    *,
+    mode: str = "connectivity",
+    metric: Any = "minkowski",
+    p: float | None = 2,
+    metric_params: dict | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+) -> Samples:
+    """Link each row of X to the rows within a radius, boundary included.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_samples, n_features), or a fitted estimator
+    radius : float
+    %(graph)s
+
+    Returns
+    -------
+    CSR matrix of shape (n_samples, n_samples)
+
+    Examples
+    --------
+    >>> from vicinal import radius_neighbors_graph
+    >>> radius_neighbors_graph([[0], [1], [5]], 1).toarray()
+    array([[0., 1., 0.],
+           [1., 0., 0.],
+           [0., 0., 0.]])
+    """
+    if radius is None:
+        raise TypeError("radius must be a number, got None")
+    search = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    return search.radius_neighbors_graph(_queries(search, X, include_self, mode), radius, mode)
+
+
+def _fitted(X: Any, n_jobs: int | None, **metric_arguments: Any) -> Any:
+    if not isinstance(X, BaseEstimator):
+        return NearestNeighbors(n_jobs=n_jobs, **metric_arguments).fit(X)
+    for name, value in metric_arguments.items():
+        if value is not getattr(X, name) and value != getattr(X, name):
+            raise ValueError(f"{name}={value!r} differs from the estimator's {getattr(X, name)!r}")
+    return X
+
+
+def _queries(search: NeighborsBase, X: Any, include_self: bool | str, mode: str) -> Any:
+    if include_self == "auto":
+        include_self = mode == "connectivity"
+    elif not isinstance(include_self, bool | np.bool_):
+        raise ValueError(f'include_self must be True, False or "auto", got {include_self!r}')
+    if not include_self:
+        return None
+    return search._fit_X if X is search else X
+
+
+class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
+    """Maps rows to a graph with a column for each training row."""
+
+    _parameter_constraints: ClassVar[dict[str, list]] = NeighborsBase._parameter_constraints | {
+        "mode": [StrOptions(set(GRAPH_MODES))],
+        "n_neighbors": [POSITIVE_INTEGER],
+    }
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Index the rows of X, an array or a sparse matrix. y is ignored."""
+        self._fit_search(self._start_fit(X))
+        self._n_features_out = self.n_samples_fit_
+        return self
+
+
+@document
+class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
+    """Turn rows into a graph of their nearest training rows, for `metric="precomputed"`.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default="distance"
+        Store the distances, or ones.
+    n_neighbors : int, default=5
+        With distances one more is stored, as a training row is its own nearest neighbour.
+    %(search)s
+
+    Attributes
+    ----------
+    %(fitted)s
+
+    Examples
+    --------
+    >>> from vicinal import KNeighborsTransformer
+    >>> KNeighborsTransformer(n_neighbors=1).fit([[0], [1], [5]]).transform([[4]]).toarray()
+    array([[0., 3., 1.]])
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self.mode = mode
+        self.n_neighbors = n_neighbors
+
+    def transform(self, X: Any) -> Samples:
+        """Return a CSR matrix of shape (n_queries, n_samples_fit), each row nearest first."""
+        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+
+
+@document
+class RadiusNeighborsTransformer(GraphTransformer, RadiusNeighborsMixin):
+    """Turn rows into a graph of the training rows within a radius, for `metric="precomputed"`.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default="distance"
+        Store the distances, or ones.
+    radius : float, default=1.0
+    %(search)s
+
+    Attributes
+    ----------
+    %(fitted)s
+
+    Examples
+    --------
+    >>> from vicinal import RadiusNeighborsTransformer
+    >>> RadiusNeighborsTransformer(radius=3).fit([[0], [1], [5]]).transform([[4]]).toarray()
+    array([[0., 3., 1.]])
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float | None = 2,
+        metric_params: dict | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self.mode = mode
+        self.radius = radius
+
+    def transform(self, X: Any) -> Samples:
+        """Return a CSR matrix of shape (n_queries, n_samples_fit), distances nearest first."""
+        return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)

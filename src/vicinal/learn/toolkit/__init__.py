@@ -1,0 +1,1 @@
+"""Density, editing, prototypes, category boxes and feature weights."""

@@ -1,0 +1,138 @@
+"""Editors, which keep or drop each row by the classes of its nearest neighbours."""
+
+from numbers import Integral
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils._param_validation import Interval
+
+from vicinal.learn.toolkit.sampler import Sampler, enemy_distances
+from vicinal.learn.voting import elect_by_pairs
+
+
+class _Editor(Sampler):
+    _parameter_constraints: ClassVar[dict] = {
+        **Sampler._parameter_constraints,
+        "n_neighbors": [Interval(Integral, 1, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        n_neighbors: int = 3,
+        *,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict | None = None,
+        feature_weights: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.feature_weights = feature_weights
+        self.n_jobs = n_jobs
+
+    def _neighbour_codes(self, X: NDArray, codes: NDArray, k: int) -> NDArray:
+        return codes.take(self._build_index(X).query_self(k)[1])
+
+
+class WilsonEditor(_Editor):
+    """Drop the rows that the vote of their nearest neighbours misclassifies (Wilson, 1972).
+
+    This removes label noise and smooths the boundaries. Every class is edited, so one that is
+    outvoted everywhere disappears. A row never votes on itself; a tied vote goes to the smallest
+    label.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=3
+        Neighbours that vote on each row.
+    metric, p, metric_params, feature_weights
+        The distance, as in `vicinal.build_index`.
+    n_jobs : int, optional
+        Threads to search with; by default, all cores.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of shape (n_kept,)
+        Positions of the kept rows, ascending.
+
+    Examples
+    --------
+    >>> from vicinal import WilsonEditor
+    >>> X = [[0], [1], [2], [3], [7], [8], [9]]
+    >>> WilsonEditor().fit_resample(X, ["a", "a", "b", "a", "b", "b", "b"])
+    ([[0], [1], [3], [7], [8], [9]], ['a', 'a', 'a', 'b', 'b', 'b'])
+    """
+
+    def _select(self, X: NDArray, codes: NDArray) -> NDArray:
+        if self.n_neighbors >= len(X):
+            raise ValueError(
+                f"n_neighbors={self.n_neighbors} must be less than n_samples={len(X)}, "
+                "as a row does not vote on itself"
+            )
+        neighbours = self._neighbour_codes(X, codes, self.n_neighbors)
+        return np.flatnonzero(elect_by_pairs(neighbours, "smallest") == codes)
+
+
+class InteriorPruner(_Editor):
+    """Drop the rows whose nearest neighbours all share their class, leaving the borders.
+
+    A class so far from the rest that all its rows are interior keeps the `n_neighbors` rows that
+    are nearest to another class. A lone cluster of a larger class does vanish, which can cost much
+    accuracy: `HartCondenser` and `RitterCondenser` keep every training row classified correctly.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=10
+        Neighbours that must agree with a row for it to be dropped; all other rows, if fewer.
+    metric, p, metric_params, feature_weights
+        The distance, as in `vicinal.build_index`.
+    n_jobs : int, optional
+        Threads to search with; by default, all cores.
+
+    Attributes
+    ----------
+    sample_indices_ : ndarray of shape (n_kept,)
+        Positions of the kept rows, ascending.
+
+    Examples
+    --------
+    >>> from vicinal import InteriorPruner
+    >>> X = [[0], [1], [2], [3], [4], [5]]
+    >>> InteriorPruner(n_neighbors=2).fit_resample(X, ["a", "a", "a", "b", "b", "b"])
+    ([[2], [3]], ['a', 'b'])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 10,
+        *,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict | None = None,
+        feature_weights: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            n_neighbors,
+            metric=metric,
+            p=p,
+            metric_params=metric_params,
+            feature_weights=feature_weights,
+            n_jobs=n_jobs,
+        )
+
+    def _select(self, X: NDArray, codes: NDArray) -> NDArray:
+        if len(X) == 1:
+            return np.arange(1)
+        neighbours = self._neighbour_codes(X, codes, min(self.n_neighbors, len(X) - 1))
+        keep = (neighbours != codes[:, None]).any(axis=1)
+        for lost_class in np.flatnonzero(np.bincount(codes, keep) == 0):
+            own = codes == lost_class
+            distances = enemy_distances(X, own, self._build_index)
+            outermost = np.argsort(distances, kind="stable")[: self.n_neighbors]
+            keep[np.flatnonzero(own)[outermost]] = True
+        return np.flatnonzero(keep)

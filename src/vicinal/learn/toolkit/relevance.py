@@ -1,0 +1,94 @@
+"""What each column, taken alone, says about the class."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import digamma
+
+from vicinal._common.threads import run
+from vicinal._core.learn import moments
+
+# As in scikit-learn: the k of the estimate of mutual information, and the noise that parts equal
+# values, in standard deviations.
+_NEIGHBOURS = 3
+_JITTER = 1e-10
+
+
+def keep_largest(scores: NDArray, n_kept: int) -> NDArray:
+    """Mark the `n_kept` largest scores; the first, of those that tie."""
+    kept = np.zeros(len(scores), bool)
+    kept[np.argsort(-scores, kind="stable")[:n_kept]] = True
+    return kept
+
+
+class Moments:
+    """Which columns vary and, for those alone, their means, deviations and class means."""
+
+    def __init__(self, X: NDArray, codes: NDArray | None) -> None:
+        self._sizes = np.empty(0) if codes is None else np.bincount(codes)
+        table = np.zeros(moments.table_shape(X.shape[1], len(self._sizes)))
+        job = moments.Summarise(X, None if codes is None else codes.astype(np.int64), table)
+        run(job, workers=1)
+        results = job.results()
+        self.varies = results[1] > 0
+        if not self.varies.all():
+            results = tuple(result[..., self.varies] for result in results)
+        self._means, scales, squares, sums, self._class_sums = results
+        # The mean of the scaled values is not quite 0, as the mean taken from them was rounded.
+        self._excess = sums / len(X)
+        self._variances = squares / len(X) - self._excess**2
+        self.deviations = np.sqrt(self._variances) / scales
+
+    def standardize(self, X: NDArray) -> NDArray:
+        """Return the columns that vary at mean 0 and variance 1, each contiguous."""
+        columns = X.T[self.varies].astype(np.float64, order="C", copy=False)
+        columns -= self._means[:, None]
+        columns /= self.deviations[:, None]
+        return columns.T
+
+    def correlation_ratios(self) -> NDArray:
+        sizes = self._sizes[:, None]
+        between = (sizes * (self._class_sums / sizes - self._excess) ** 2).sum(axis=0)
+        return np.sqrt(between / sizes.sum() / self._variances)
+
+
+def mutual_information(Z: NDArray, codes: NDArray, random: np.random.RandomState) -> NDArray:
+    """Estimate it, in nats, between the class and each standardised column (Ross, 2014).
+
+    Around each value lies the interval that just reaches its k-th neighbour of the same class.
+    The fewer values of any class that lie inside, the more the column says.
+    """
+    sizes = np.bincount(codes)
+    has_neighbour = sizes[codes] > 1
+    if not has_neighbour.any():
+        raise ValueError("mutual information needs a class with at least 2 rows in y")
+    codes, sizes = codes[has_neighbour], sizes[sizes > 1]
+
+    # From here on, rows are in order of class and then of value. A row and its k neighbours are
+    # a run of k + 1 rows: one of those that `firsts` and `lasts` mark.
+    own_size, class_end = np.repeat(sizes, sizes), np.repeat(sizes.cumsum(), sizes)
+    k = np.minimum(own_size - 1, _NEIGHBOURS)
+    firsts = np.arange(len(codes)) - np.minimum(np.arange(_NEIGHBOURS + 1)[:, None], k)
+    firsts = firsts.clip(class_end - own_size, class_end - 1 - k)
+    lasts = firsts + k
+
+    digammas = digamma(np.arange(len(codes) + 1))
+    jitter = _JITTER * random.standard_normal(len(codes))
+    information = np.full(Z.shape[1], digammas[-1] + (digammas[k] - digammas[own_size]).mean())
+    for feature, column in enumerate(Z.T):
+        inside = _count_inside(column[has_neighbour] + jitter, codes, firsts, lasts)
+        # Values that still tie could hide the row itself and its k - 1 nearer neighbours.
+        information[feature] -= digammas[np.maximum(inside, k)].mean()
+    return np.maximum(information, 0)
+
+
+def _count_inside(column: NDArray, codes: NDArray, firsts: NDArray, lasts: NDArray) -> NDArray:
+    """Count the values that are nearer to each row than its k-th neighbour, the row included."""
+    order = column.argsort()
+    ordered = column[order]
+    ranks = codes[order].argsort(kind="stable")
+    values = ordered[ranks]
+    below, above = values - values[firsts], values[lasts] - values
+    radii = np.maximum(below, above).min(axis=0)
+    # Leave the k-th neighbour out, however the sums below round. The jitter is far larger.
+    radii -= 2 * np.spacing(np.abs(values) + radii)
+    return ordered.searchsorted(values + radii, "right") - ordered.searchsorted(values - radii)

@@ -1,0 +1,176 @@
+"""Feature weights that stop noisy axes from ruling the distance."""
+
+from numbers import Integral
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from vicinal.learn.dense import check_labels, unfitted_on_failure
+from vicinal.learn.inputs import workers_for
+from vicinal.learn.strided import check_strided, refuse_infinite
+from vicinal.learn.toolkit.relevance import Moments, keep_largest, mutual_information
+from vicinal.learn.toolkit.weight_search import WeightSearch
+
+_ROUNDING = 1e-12  # a relevance below this is what rounding leaves of none
+
+
+class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Scale each feature by how much it says about the class.
+
+    Every weight is the feature's relevance over its standard deviation, so the weighted data does
+    not depend on the units of the columns. A constant column has weight 0.
+
+    Parameters
+    ----------
+    method : str, default="mutual_information"
+        What relevance is.
+
+        - "standardize": 1. Needs no labels.
+        - "correlation": the correlation ratio, the square root of the share of the feature's
+          variance that lies between the classes. For two classes it is Pearson's ``|r|``.
+        - "mutual_information": between the feature and the class, in nats.
+        - "wrapper": whatever a search finds to lower the leave-one-out error of the kNN rule. It
+          is the slowest, and the only one that sees features that matter only together.
+
+        If no feature shows any relevance, all have 1.
+    n_features_to_select : int, optional
+        Give all but this many features weight 0. The most relevant are kept: by mutual information
+        for "standardize", and by a search for "wrapper".
+    n_neighbors : int, default=5
+        The k of the wrapper's classifier.
+    max_samples : int or None, default=2000
+        The wrapper scores weights on a random sample of at most this many rows. None: on all.
+    random_state : int, RandomState or None, default=0
+        Seeds the wrapper's sample, and the jitter with which mutual information parts equal values.
+    n_jobs : int, optional
+        Threads that the wrapper searches with; by default, all cores.
+    progress : bool, default=False
+        Show a progress bar for each round of the wrapper.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_features,)
+        The factor of each column. It can also be passed as `feature_weights`.
+    relevances_ : ndarray of shape (n_features,)
+        The weights of the standardised columns, which can be compared with one another.
+
+    Examples
+    --------
+    >>> from vicinal import FeatureWeighter
+    >>> X = [[0, 100], [0, -100], [1, 100], [1, -100]]
+    >>> FeatureWeighter("correlation").fit(X, ["a", "a", "b", "b"]).weights_
+    array([2., 0.])
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        "method": [StrOptions({"standardize", "correlation", "mutual_information", "wrapper"})],
+        "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
+        "n_neighbors": [Interval(Integral, 1, None, closed="left")],
+        "max_samples": [Interval(Integral, 2, None, closed="left"), None],
+        "random_state": ["random_state"],
+        "n_jobs": [Integral, None],
+        "progress": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        method: str = "mutual_information",
+        *,
+        n_features_to_select: int | None = None,
+        n_neighbors: int = 5,
+        max_samples: int | None = 2000,
+        random_state: int | np.random.RandomState | None = 0,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.method = method
+        self.n_features_to_select = n_features_to_select
+        self.n_neighbors = n_neighbors
+        self.max_samples = max_samples
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    @unfitted_on_failure
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Find the weights.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,)
+            Their class labels. Plain standardising ignores them.
+
+        Returns
+        -------
+        self
+        """
+        self._validate_params()
+        points = check_strided(self, X, reset=True)
+        refuse_infinite(points)
+        n_samples, n_features = points.shape
+        if (self.n_features_to_select or 0) > n_features:
+            raise ValueError(
+                f"n_features_to_select={self.n_features_to_select} is more than X has: "
+                f"n_features={n_features}"
+            )
+        codes = check_labels(y, n_samples)[1] if self._needs_labels() else None
+        moments = Moments(points, codes)
+        varies = moments.varies
+
+        self.relevances_, self.weights_ = np.zeros(n_features), np.zeros(n_features)
+        if varies.any():
+            self.relevances_[varies] = 1 if codes is None else self._rate(points, codes, moments)
+            self.weights_[varies] = self.relevances_[varies] / moments.deviations
+        return self
+
+    def transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Multiply each column by its weight.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to weight.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        check_is_fitted(self)
+        points = check_strided(self, X, reset=False)
+        refuse_infinite(points)
+        return points * self.weights_
+
+    def _needs_labels(self) -> bool:
+        return self.method != "standardize" or self.n_features_to_select is not None
+
+    def _rate(self, X: NDArray, codes: NDArray, moments: Moments) -> NDArray:
+        """Return the relevance of each column that varies."""
+        n_kept = self.n_features_to_select or X.shape[1]
+        if self.method == "wrapper":
+            return self._search(X, codes, moments, n_kept)
+        if self.method == "correlation":
+            scores = moments.correlation_ratios()
+        else:
+            random = check_random_state(self.random_state)
+            scores = mutual_information(moments.standardize(X), codes, random)
+        uses_scores = self.method != "standardize" and scores.max() > _ROUNDING
+        return keep_largest(scores, n_kept) * (scores if uses_scores else 1.0)
+
+    def _search(self, X: NDArray, codes: NDArray, moments: Moments, n_kept: int) -> NDArray:
+        # Shuffled even if all are used: distance ties go to the first row, and y may be sorted.
+        rows = check_random_state(self.random_state).permutation(len(X))[: self.max_samples]
+        Z, workers = moments.standardize(X[rows]), workers_for(self.n_jobs)
+        search = WeightSearch(Z, codes[rows], self.n_neighbors, workers, self.progress)
+        return search.run([moments.correlation_ratios(), np.ones(Z.shape[1])], n_kept)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = self._needs_labels()
+        return tags

@@ -1,0 +1,116 @@
+"""Threads, processes, Ctrl-C and lack of memory. Whatever could hang has a process of its own."""
+
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pytest
+from driver import EFFORT, assert_same, each_structure
+
+from vicinal._common.threads import count_workers
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def run_trial(name):
+    script = Path(__file__).parents[1] / "support" / "trials.py"
+    process = subprocess.run(
+        [sys.executable, script, name], capture_output=True, text=True, timeout=120
+    )
+    assert process.returncode == 0, process.stderr
+
+
+@each_structure
+@pytest.mark.parametrize("d", [3, 24])
+def test_eight_threads_see_an_index_only_before_or_after_each_update(structure, d):
+    rng = np.random.default_rng(d)
+    X, Q = rng.random((3000, d)), rng.random((40, d))
+    # Each update adds the next 100 rows, or removes the oldest 100.
+    spans = [(100 * (step // 2), 1000 + 100 * ((step + 1) // 2)) for step in range(41)]
+    states = {}
+    for step, (start, stop) in enumerate(spans):
+        distances, ids = oracle.query(X[start:stop], Q, 8)
+        states[distances.tobytes(), (ids + start).tobytes()] = step
+    assert len(states) == len(spans)
+    index, finished, answered = structure(X[:1000]), threading.Event(), threading.Semaphore(0)
+
+    def watch():
+        seen = []
+        while not finished.is_set():
+            seen.append(states.get(tuple(array.tobytes() for array in index.query(Q, 8)), -1))
+            answered.release()
+        return seen
+
+    with ThreadPoolExecutor(8) as pool:
+        watchers = [pool.submit(watch) for _ in range(8)]
+        try:
+            for step in range(20):
+                index.add(X[1000 + 100 * step :][:100])
+                assert answered.acquire(timeout=100)
+                index.remove(np.arange(100) + 100 * step)
+        finally:
+            finished.set()
+    histories = [watcher.result() for watcher in watchers]
+    for seen in histories:
+        assert -1 not in seen
+        assert seen == sorted(seen)
+    assert_same(index.query(Q, 8), (distances, ids + start))
+
+
+@each_structure
+def test_updates_from_many_threads_are_all_kept(structure):
+    batches = np.random.default_rng(0).random((64, 50, 2))
+    index = structure(np.empty((0, 2)))
+    with ThreadPoolExecutor(8) as pool:
+        ids = np.array(list(pool.map(index.add, batches)))
+    assert sorted(ids.flat) == list(range(ids.size))
+    assert_same(index.query(batches)[1][..., 0], ids)
+
+
+@each_structure
+def test_threads_may_make_the_first_query_together(structure):
+    X, Q = np.split(np.random.default_rng(0).standard_cauchy((3200, 24)), [3000])
+    index, expected, start = structure(X), oracle.query(X, Q, 3), threading.Barrier(8)
+
+    def query(_):
+        start.wait()
+        return index.query(Q, 3)
+
+    with ThreadPoolExecutor(8) as pool:
+        for answer in pool.map(query, range(8)):
+            assert_same(answer, expected)
+
+
+def test_only_the_default_worker_count_obeys_omp_num_threads(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    cores = count_workers(None)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert [count_workers(workers) for workers in (None, -1, 5)] == [1, cores, 5]
+
+
+@pytest.mark.parametrize("trial", ["fork_after_threads", "fork_during_updates", "process_pools"])
+def test_other_processes(trial):
+    run_trial(trial)
+
+
+def test_ctrl_c_stops_any_long_call_and_leaves_the_index_usable():
+    run_trial("ctrl_c")
+
+
+@linux_only
+def test_100_000_calls_leak_no_memory_and_no_thread():
+    run_trial("leaks")
+
+
+@linux_only
+def test_lack_of_memory_is_a_memory_error_and_leaves_the_index_usable():
+    run_trial("memory_cap")
+
+
+@pytest.mark.skipif(EFFORT == 1, reason="needs 12 GB; runs with VICINAL_TEST_EFFORT above 1")
+def test_more_than_2_to_the_31_coordinates():
+    run_trial("many_coordinates")
