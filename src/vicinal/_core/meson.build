@@ -36,8 +36,6 @@ vectorised = [
   'learn/category_boxes',
   'learn/condensing',
   'learn/exhaustive',
-  'learn/kmeans',
-  'learn/moments',
   'metric/transforms',
   'pairs/counting',
   'pairs/listing',

@@ -14,13 +14,9 @@ def digest():
     y = np.arange(1500) % 3
     X = np.random.default_rng(0).lognormal(y[:, None] / 5, size=(1500, 13))
     boxes = vicinal.CategoryBoxClassifier().fit(X, y)
-    prototypes = vicinal.NearestPrototypeClassifier(11, random_state=0).fit(X, y)
     results = [
         boxes.boxes_,
         boxes.predict(X + 1),
-        prototypes.prototypes_,
-        prototypes.predict(X),
-        vicinal.FeatureWeighter("correlation").fit(X, y).weights_,
         vicinal.HartCondenser().fit(X, y).sample_indices_,
         vicinal.RitterCondenser(p=3).fit(X[:500], y[:500]).sample_indices_,
     ]

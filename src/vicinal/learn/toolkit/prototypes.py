@@ -6,18 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted
 
 from vicinal._common.validation import as_points
 from vicinal.index import build_index
-from vicinal.learn.dense import check_labels, check_points, unfitted_on_failure
+from vicinal.learn.dense import check_labels, check_points, check_queries, unfitted_on_failure
 from vicinal.learn.inputs import workers_for
-from vicinal.learn.strided import check_strided
-from vicinal.learn.toolkit.centres import class_centres, nearest_centres
-
-# Up to this many Euclidean prototypes, measuring them all is faster than any index.
-_FEW_PROTOTYPES = 64
+from vicinal.learn.toolkit.centres import class_centres
 
 
 class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
@@ -37,7 +33,7 @@ class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
     random_state : int, RandomState or None, default=None
         Seeds k-means.
     n_jobs : int, optional
-        Threads to cluster and search with; by default, all cores.
+        Threads to search with; by default, all cores.
 
     Attributes
     ----------
@@ -100,19 +96,15 @@ class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
         self._validate_params()
         points = check_points(self, X)
         classes, codes = check_labels(y, len(points))
-        workers = workers_for(self.n_jobs)
         if self.prototypes is not None:
             prototypes, labels = self._check_given(self.prototypes, classes)
         elif self.prototype_labels is not None:
             raise ValueError("prototype_labels was given without prototypes")
         else:
-            prototypes, counts = class_centres(
-                points, codes, self.n_prototypes, self.random_state, workers
-            )
-            labels = np.repeat(classes, counts)
-        self._index = build_index(prototypes, p=self.p, workers=workers)
-        is_few = self.p == 2 and len(prototypes) <= _FEW_PROTOTYPES
-        self._few = prototypes.copy() if is_few else None
+            random = check_random_state(self.random_state)
+            prototypes, owners = class_centres(points, codes, self.n_prototypes, random)
+            labels = classes[owners]
+        self._index = build_index(prototypes, p=self.p, workers=workers_for(self.n_jobs))
         self.prototypes_, self.prototype_labels_ = prototypes, labels
         self.classes_ = np.unique(labels)
         return self
@@ -129,14 +121,8 @@ class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_queries,)
         """
-        check_is_fitted(self)
-        queries = check_strided(self, X, reset=False)
-        nearest = None
-        if self._few is not None:
-            nearest = nearest_centres(queries, self._few, workers_for(self.n_jobs))
-        if nearest is None:
-            nearest = self._index.query(as_points(queries, "X"))[1][:, 0]
-        return self.prototype_labels_.take(nearest)
+        queries = check_queries(self, X)
+        return self.prototype_labels_.take(self._index.query(queries)[1][:, 0])
 
     def _check_given(self, prototypes: ArrayLike, classes: NDArray) -> tuple[NDArray, NDArray]:
         prototypes = as_points(prototypes, "prototypes").astype(np.float64)

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import digamma
 
-from vicinal._common.threads import run
-from vicinal._core.learn import moments
+from vicinal.learn.toolkit.centres import class_means
 
 # As in scikit-learn: the k of the estimate of mutual information, and the noise that parts equal
 # values, in standard deviations.
@@ -20,35 +19,24 @@ def keep_largest(scores: NDArray, n_kept: int) -> NDArray:
     return kept
 
 
-class Moments:
-    """Which columns vary and, for those alone, their means, deviations and class means."""
+def standardize(X: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the columns that vary, at mean 0 and variance 1, and every column's deviation."""
+    columns = np.array(X.T, np.float64, order="C")
+    columns -= X[0][:, None]
+    # Scaling by a power of two is exact, and keeps the squares within the range of float64.
+    exponents = np.frexp(np.maximum(columns.max(axis=1), -columns.min(axis=1)))[1]
+    np.ldexp(columns, -exponents[:, None], out=columns)
+    columns -= columns.mean(axis=1, keepdims=True)
+    deviations = np.sqrt([np.square(column).mean() for column in columns])
+    varies = deviations > 0
+    columns = columns if varies.all() else columns[varies]
+    columns /= deviations[varies, None]
+    return columns.T, np.ldexp(deviations, exponents)
 
-    def __init__(self, X: NDArray, codes: NDArray | None) -> None:
-        self._sizes = np.empty(0) if codes is None else np.bincount(codes)
-        table = np.zeros(moments.table_shape(X.shape[1], len(self._sizes)))
-        job = moments.Summarise(X, None if codes is None else codes.astype(np.int64), table)
-        run(job, workers=1)
-        results = job.results()
-        self.varies = results[1] > 0
-        if not self.varies.all():
-            results = tuple(result[..., self.varies] for result in results)
-        self._means, scales, squares, sums, self._class_sums = results
-        # The mean of the scaled values is not quite 0, as the mean taken from them was rounded.
-        self._excess = sums / len(X)
-        self._variances = squares / len(X) - self._excess**2
-        self.deviations = np.sqrt(self._variances) / scales
 
-    def standardize(self, X: NDArray) -> NDArray:
-        """Return the columns that vary at mean 0 and variance 1, each contiguous."""
-        columns = X.T[self.varies].astype(np.float64, order="C", copy=False)
-        columns -= self._means[:, None]
-        columns /= self.deviations[:, None]
-        return columns.T
-
-    def correlation_ratios(self) -> NDArray:
-        sizes = self._sizes[:, None]
-        between = (sizes * (self._class_sums / sizes - self._excess) ** 2).sum(axis=0)
-        return np.sqrt(between / sizes.sum() / self._variances)
+def correlation_ratios(Z: NDArray, codes: NDArray) -> NDArray:
+    """Return the root of the share of each standardised column's variance between the classes."""
+    return np.sqrt(np.average(class_means(Z, codes) ** 2, axis=0, weights=np.bincount(codes)))
 
 
 def mutual_information(Z: NDArray, codes: NDArray, random: np.random.RandomState) -> NDArray:

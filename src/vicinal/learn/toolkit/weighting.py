@@ -8,12 +8,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
-from vicinal.learn.dense import check_labels, unfitted_on_failure
+from vicinal.learn.dense import check_labels, check_points, check_queries, unfitted_on_failure
 from vicinal.learn.inputs import workers_for
-from vicinal.learn.strided import check_strided, refuse_infinite
-from vicinal.learn.toolkit.relevance import Moments, keep_largest, mutual_information
+from vicinal.learn.toolkit.relevance import (
+    correlation_ratios,
+    keep_largest,
+    mutual_information,
+    standardize,
+)
 from vicinal.learn.toolkit.weight_search import WeightSearch
 
 _ROUNDING = 1e-12  # a relevance below this is what rounding leaves of none
@@ -112,8 +115,7 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self
         """
         self._validate_params()
-        points = check_strided(self, X, reset=True)
-        refuse_infinite(points)
+        points = check_points(self, X)
         n_samples, n_features = points.shape
         if (self.n_features_to_select or 0) > n_features:
             raise ValueError(
@@ -121,13 +123,13 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 f"n_features={n_features}"
             )
         codes = check_labels(y, n_samples)[1] if self._needs_labels() else None
-        moments = Moments(points, codes)
-        varies = moments.varies
+        Z, deviations = standardize(points)
+        varies = deviations > 0
 
         self.relevances_, self.weights_ = np.zeros(n_features), np.zeros(n_features)
         if varies.any():
-            self.relevances_[varies] = 1 if codes is None else self._rate(points, codes, moments)
-            self.weights_[varies] = self.relevances_[varies] / moments.deviations
+            self.relevances_[varies] = 1 if codes is None else self._rate(Z, codes)
+            self.weights_[varies] = self.relevances_[varies] / deviations[varies]
         return self
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
@@ -142,33 +144,30 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples, n_features)
         """
-        check_is_fitted(self)
-        points = check_strided(self, X, reset=False)
-        refuse_infinite(points)
-        return points * self.weights_
+        return check_queries(self, X) * self.weights_
 
     def _needs_labels(self) -> bool:
         return self.method != "standardize" or self.n_features_to_select is not None
 
-    def _rate(self, X: NDArray, codes: NDArray, moments: Moments) -> NDArray:
+    def _rate(self, Z: NDArray, codes: NDArray) -> NDArray:
         """Return the relevance of each column that varies."""
-        n_kept = self.n_features_to_select or X.shape[1]
+        n_kept = self.n_features_to_select or Z.shape[1]
         if self.method == "wrapper":
-            return self._search(X, codes, moments, n_kept)
+            return self._search(Z, codes, n_kept)
         if self.method == "correlation":
-            scores = moments.correlation_ratios()
+            scores = correlation_ratios(Z, codes)
         else:
             random = check_random_state(self.random_state)
-            scores = mutual_information(moments.standardize(X), codes, random)
+            scores = mutual_information(Z, codes, random)
         uses_scores = self.method != "standardize" and scores.max() > _ROUNDING
         return keep_largest(scores, n_kept) * (scores if uses_scores else 1.0)
 
-    def _search(self, X: NDArray, codes: NDArray, moments: Moments, n_kept: int) -> NDArray:
+    def _search(self, Z: NDArray, codes: NDArray, n_kept: int) -> NDArray:
         # Shuffled even if all are used: distance ties go to the first row, and y may be sorted.
-        rows = check_random_state(self.random_state).permutation(len(X))[: self.max_samples]
-        Z, workers = moments.standardize(X[rows]), workers_for(self.n_jobs)
-        search = WeightSearch(Z, codes[rows], self.n_neighbors, workers, self.progress)
-        return search.run([moments.correlation_ratios(), np.ones(Z.shape[1])], n_kept)
+        rows = check_random_state(self.random_state).permutation(len(Z))[: self.max_samples]
+        workers = workers_for(self.n_jobs)
+        search = WeightSearch(Z[rows], codes[rows], self.n_neighbors, workers, self.progress)
+        return search.run([correlation_ratios(Z, codes), np.ones(Z.shape[1])], n_kept)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
