@@ -3,7 +3,7 @@
 import math
 import operator
 import sys
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -11,25 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vicinal._common.labels import Names, column_names, columns_of, in_column_order, is_row, place
 from vicinal._core.base import gathering
 
 Floats = NDArray[np.floating[Any]]
+Vector = NDArray[np.float64]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
 _KINDS = {"c": "complex numbers", "S": "text", "U": "text", "T": "text", "M": "dates", "m": "times"}
 
 
-def _place(index: tuple[int, ...]) -> str:
-    """Where in an array a fault lies, as the end of a sentence."""
-    if len(index) < 2:
-        return f" at position {index[0]}" if index else ""
-    row = index[0] if len(index) == 2 else index[:-1]
-    return f" in row {row}, column {index[-1]}"
-
-
-def first_place(faults: NDArray[np.bool_]) -> str:
-    return _place(tuple(map(int, np.unravel_index(faults.argmax(), faults.shape))))
+def first_place(faults: NDArray[np.bool_], source: Any = None) -> str:
+    """Say where the first fault lies, by label if `source` is a frame or Series."""
+    return place(tuple(map(int, np.unravel_index(faults.argmax(), faults.shape))), source)
 
 
 def _holds_masked(values: Any) -> bool:
@@ -46,12 +41,13 @@ def refuse_masked(values: Any, name: str) -> None:
     # Nothing can be masked before numpy.ma is imported.
     if type(values) is np.ndarray or "numpy.ma" not in sys.modules or not _holds_masked(values):
         return
-    place = first_place(np.ma.getmaskarray(np.ma.asanyarray(values)))
-    raise ValueError(f"{name} has a masked (missing) value{place}; drop or fill it first")
+    where = first_place(np.ma.getmaskarray(np.ma.asanyarray(values)))
+    raise ValueError(f"{name} has a masked (missing) value{where}; drop or fill it first")
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
-    if type(values) is np.ndarray:
+    """A plain array of any type, in which nothing that was marked as missing reads as a number."""
+    if type(values) is np.ndarray and values.dtype.kind != "O":
         return values
     if hasattr(values, "toarray"):
         raise TypeError(f"{name} is sparse, and an index takes dense data; pass {name}.toarray()")
@@ -61,78 +57,142 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
     refuse_masked(array, name)
+    if array.dtype.kind == "O" and array.ndim == 1 and len(array) and is_row(array[0]):
+        # A frame holds embeddings as a column of arrays.
+        return as_array(list(array), name)
     # pandas turns a missing category into the lowest integer, where elsewhere it gives NaN.
     if array.dtype.kind in "iub" and hasattr(values, "isna"):
         missing = np.asarray(values.isna())
         if missing.any():
-            raise ValueError(f"{name} has a missing value{first_place(missing)}; drop or fill it")
+            where = first_place(missing, values)
+            raise ValueError(f"{name} has a missing value{where}; drop or fill it")
     return np.asarray(array)
 
 
-def _refuse_rounded(name: str, place: str) -> None:
-    raise ValueError(
-        f"{name} has an integer{place} that float64 would round; subtract an offset first"
-    )
+def as_floats(values: Any, name: str, rounds: bool = False) -> Floats:
+    """A C-contiguous array: float32 for dtypes that float32 holds exactly, otherwise float64.
 
-
-def _from_objects(array: NDArray[Any], name: str) -> Floats:
-    plain = set(map(type, array.flat)) <= {float, bool}
-    for index, value in () if plain else np.ndenumerate(array):
-        if isinstance(value, np.timedelta64) or not isinstance(value, Real | Decimal | np.bool_):
-            raise TypeError(f"{name} has {value!r}{_place(index)}, which is not a real number")
-        if isinstance(value, Integral):
-            whole = int(value)
-            if whole.bit_length() > 1023 or float(whole) != whole:
-                _refuse_rounded(name, _place(index))
-    return array.astype(np.float64)
-
-
-def _is_huge(array: NDArray[Any]) -> bool:
-    return array.size > 0 and max(array.max().item(), -array.min().item()) >= EXACT_INTEGERS
-
-
-def as_floats(values: Any, name: str) -> Floats:
-    """A C-contiguous array: float32 for dtypes that float32 holds exactly, otherwise float64."""
+    Numbers that float64 would round are refused, since distinct points could become equal.
+    Drop-ins pass `rounds`, which converts them, and dates and numerals too, as their peers do.
+    """
     array = as_array(values, name)
-    dtype = array.dtype
-    if dtype == _FLOAT64 and not isinstance(values, np.ndarray | float) and _is_huge(array):
-        # A list or table that mixes integers with floats has just been rounded: look again.
-        mixed = values.astype(object) if hasattr(values, "astype") else values
-        _from_objects(np.asarray(mixed, dtype=object), name)
-    if dtype in (_FLOAT64, _FLOAT32):
-        flags = array.flags
-        return array if flags.c_contiguous and flags.aligned else array.copy()
-    if dtype.kind == "O":
-        return np.asarray(_from_objects(array, name), order="C")
-    if dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, not {_KINDS.get(dtype.kind, dtype)}")
-    with np.errstate(over="ignore", invalid="ignore"):
-        floats: Any = array.astype(
-            _FLOAT32 if np.can_cast(dtype, _FLOAT32) else _FLOAT64, order="C"
-        )
-        if dtype.kind in "iu" and dtype.itemsize == 8 and _is_huge(array):
-            rounded = (floats.astype(dtype) != array) | (floats == float(np.iinfo(dtype).max))
-            if rounded.any():
-                _refuse_rounded(name, first_place(rounded))
+    if rounds and array.dtype.kind not in "biuf":
+        array = _as_peers_convert(array, values)
+    floats = _from_reals(array, name, values)
+    if not rounds and floats.dtype == _FLOAT64:
+        rounded = _rounded(values, array, floats, name)
+        if rounded is not None and rounded.any():
+            raise ValueError(
+                f"{name} has a number{first_place(rounded, values)} that float64 would round; "
+                "subtract an offset first, or convert it to float64 to accept that"
+            )
     return floats
 
 
-def check_range(points: Floats, name: str) -> None:
-    """Refuse NaN, inf, and values whose differences could overflow, in a 2-D array."""
+def _as_peers_convert(array: NDArray[Any], values: Any) -> NDArray[Any]:
+    """Convert what NumPy can without losing meaning. The rest is left to be refused."""
+    if array.dtype.kind == "c":
+        return array if array.imag.any() else array.real
+    if array.dtype.kind == "O" and any(map(np.iscomplexobj, _one_of_each_type(array))):
+        return array
+    try:
+        # A frame converts more than its array does, such as dates with a time zone.
+        floats = np.array(values if hasattr(values, "iloc") else array, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        return array
+    floats[array != array] = np.nan  # NaT would otherwise be the lowest integer.
+    return floats
+
+
+def _one_of_each_type(objects: NDArray[Any]) -> Iterable[Any]:
+    return {type(value): value for value in objects.flat}.values()
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)
+
+
+def _from_reals(array: NDArray[Any], name: str, source: Any) -> Floats:
+    dtype = array.dtype
+    if dtype in (_FLOAT64, _FLOAT32):
+        flags = array.flags
+        return array if flags.c_contiguous and flags.aligned else array.copy()
+    if dtype.kind not in "biufO":
+        raise TypeError(f"{name} must hold real numbers, not {_KINDS.get(dtype.kind, dtype)}")
+    if dtype.kind == "O" and not all(map(_is_real, _one_of_each_type(array))):
+        index, value = next(item for item in np.ndenumerate(array) if not _is_real(item[1]))
+        if is_row(value):
+            raise TypeError(f"{name} has an array{place(index, source)}; pass that column alone")
+        raise TypeError(f"{name} has {value!r}{place(index, source)}, which is not a real number")
+    try:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return array.astype(_FLOAT32 if np.can_cast(dtype, _FLOAT32) else _FLOAT64, order="C")
+    except OverflowError:
+        where = first_place(np.asarray(abs(array) > sys.float_info.max), source)
+        raise ValueError(
+            f"{name} has a number{where} beyond the range of float64, which ends at 1.8e308"
+        ) from None
+
+
+def _is_huge(floats: Floats) -> bool:
+    return floats.size > 0 and max(floats.max(), -floats.min()) >= EXACT_INTEGERS
+
+
+def _rounded(values: Any, array: NDArray[Any], floats: Floats, name: str) -> Any:
+    """Mark the values that changed on their way to `floats`, or return None if none can have."""
+    dtype = array.dtype
+    if dtype.kind == "f" and dtype.itemsize > 8:
+        return (floats != array) & np.isfinite(array)
+    if (dtype == _FLOAT64 and isinstance(values, np.ndarray | float)) or not _is_huge(floats):
+        return None
+    if dtype.kind in "iu":
+        with np.errstate(invalid="ignore"):
+            return (floats.astype(dtype) != array) | (floats == float(np.iinfo(dtype).max))
+    # A frame or list that mixes integers with floats was rounded before it became `array`.
+    if columns := columns_of(values):
+        rounded = np.zeros(floats.shape, bool)
+        for position, column in enumerate(columns):
+            own = as_array(column, name)
+            changed = _rounded(own, own, _from_reals(own, name, None), name)
+            rounded[:, position] = changed is not None and changed
+        return rounded
+    objects = array if dtype.kind == "O" else np.asarray(values, dtype=object)
+    if objects.shape != floats.shape:
+        objects = np.array([np.asarray(row, dtype=object) for row in objects])
+    huge = np.isfinite(floats) & (abs(floats) >= EXACT_INTEGERS)
+    rounded = np.zeros(floats.shape, bool)
+    # NumPy's integers would be compared as floats; Python's are compared exactly.
+    exact = (int(value) if isinstance(value, Integral) else value for value in objects[huge])
+    rounded[huge] = [float(value) != value for value in exact]
+    return rounded
+
+
+def _as_parameters(values: Any, name: str) -> Vector:
+    """Radii, weights and the like. Unlike coordinates, they lose nothing by being rounded."""
+    return _from_reals(as_array(values, name), name, values).astype(np.float64, copy=False)
+
+
+def check_range(points: Floats, name: str, source: Any = None) -> None:
+    """Refuse NaN, inf, and values whose differences could overflow, in a 2-D array.
+
+    `source` is what the caller gave, whose labels the error then uses.
+    """
     if gathering.all_in_range(points):
         return
     faults = ~(np.abs(points) <= np.float64(gathering.LARGEST_COORDINATE))
     value = points.flat[faults.argmax()]
     shown = "NaN" if np.isnan(value) else value
+    if getattr(source, "shape", None) == points.shape[1:] and len(points) == 1:
+        faults = faults[0]
     raise ValueError(
-        f"{name} has {shown}{first_place(faults)}; values must be finite, "
+        f"{name} has {shown}{first_place(faults, source)}; values must be finite, "
         f"in the range ±{gathering.LARGEST_COORDINATE:.1e}"
     )
 
 
-def as_table(values: ArrayLike, name: str) -> Floats:
-    """`as_points`, but for the check of each value."""
-    points = as_floats(values, name)
+def as_table(values: ArrayLike, name: str, rounds: bool = False) -> Floats:
+    """Like `as_points`, but the values are not checked."""
+    points = as_floats(values, name, rounds)
     if points.ndim != 2:
         advice = "; use reshape(1, -1) for one point, or reshape(-1, 1) for one feature"
         advice = advice if points.ndim == 1 else ""
@@ -142,10 +202,40 @@ def as_table(values: ArrayLike, name: str) -> Floats:
     return points
 
 
-def as_points(values: ArrayLike, name: str) -> Floats:
+def as_points(values: ArrayLike, name: str, rounds: bool = False) -> Floats:
     """A finite, C-contiguous, 2-D array of float32 or float64. It may be the caller's own."""
+    points = as_table(values, name, rounds)
+    check_range(points, name, values)
+    return points
+
+
+def as_labelled_table(values: ArrayLike, name: str) -> tuple[Floats, Names | None]:
+    """`as_table`, and the names of any columns.
+
+    A build checks values as it copies them. Those of a frame are checked here, to name them.
+    """
     points = as_table(values, name)
-    check_range(points, name)
+    if hasattr(values, "iloc") or column_names(values):
+        check_range(points, name, values)
+    return points, column_names(values)
+
+
+def as_features(
+    values: Any, name: str, n_features: int, names: Names | None, rounds: bool = False
+) -> Floats:
+    """An array of shape (..., n_features) whose columns are those that `names` lists.
+
+    As in `as_labelled_table`, only the values of a frame or Series are checked.
+    """
+    values = in_column_order(values, names, name)
+    points = as_floats(values, name, rounds)
+    if points.shape[-1:] != (n_features,):
+        raise ValueError(
+            f"{name} must have {n_features} columns (features) like the stored points; "
+            f"got shape {points.shape}"
+        )
+    if points is not values and (hasattr(values, "iloc") or column_names(values)):
+        check_range(points.reshape(-1, n_features), name, values)
     return points
 
 
@@ -176,14 +266,15 @@ def check_workers(workers: Any) -> int | None:
     return workers
 
 
-def as_sizes(values: Any, name: str) -> NDArray[np.float64]:
+def as_sizes(values: Any, name: str) -> Vector:
     """A new array of numbers from 0 to inf."""
-    sizes = as_floats(values, name).astype(np.float64)
+    sizes = _as_parameters(values, name).copy()
     faults = ~(sizes >= 0)
     if faults.any():
         value = sizes.flat[faults.argmax()]
         shown = "NaN" if math.isnan(value) else value
-        raise ValueError(f"{name} must not be negative or NaN; got {shown}{first_place(faults)}")
+        where = first_place(faults, values)
+        raise ValueError(f"{name} must not be negative or NaN; got {shown}{where}")
     return sizes
 
 
@@ -197,7 +288,7 @@ def as_size(value: Any, name: str) -> float:
     return float(size)
 
 
-def as_edges(values: ArrayLike) -> NDArray[np.float64]:
+def as_edges(values: ArrayLike) -> Vector:
     edges = as_sizes(values, "edges")
     if edges.ndim != 1:
         raise ValueError(f"edges must be 1-D; got shape {edges.shape}")
@@ -207,13 +298,14 @@ def as_edges(values: ArrayLike) -> NDArray[np.float64]:
     return edges
 
 
-def as_weights(values: ArrayLike, name: str, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    weights = as_floats(values, name).astype(np.float64, copy=False)
+def as_weights(values: ArrayLike, name: str, shape: tuple[int, ...]) -> Vector:
+    weights = _as_parameters(values, name)
     if weights.shape != shape:
         raise ValueError(f"{name} must have shape {shape}; got {weights.shape}")
     faults = ~np.isfinite(weights)
     if faults.any():
-        raise ValueError(f"{name} must be finite; got {weights[faults][0]}{first_place(faults)}")
+        where = first_place(faults, values)
+        raise ValueError(f"{name} must be finite; got {weights[faults][0]}{where}")
     return weights
 
 
