@@ -44,4 +44,4 @@ def shrink_chunks(monkeypatch):
         "exhaustive.MIN_TABLE_ROWS": 7,
         "precomputed.BLOCK_ENTRIES": 100,
     }.items():
-        monkeypatch.setattr(f"vicinal.learn.{name}", size)
+        monkeypatch.setattr(f"vicinal.learn.backends.{name}", size)
