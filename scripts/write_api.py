@@ -7,6 +7,7 @@ from collections import defaultdict
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+from typing import Never
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 MODULES = ["vicinal", "vicinal.spatial", "vicinal.dask", "vicinal.harness", "vicinal.plot"]
@@ -40,11 +41,11 @@ def as_markdown(docstring):
 
 
 def call(name, function):
-    """The signature, without `self` and the annotations."""
+    """The signature, without `self`, the annotations, and keywords that are only refused."""
     parameters = [
         parameter.replace(annotation=parameter.empty)
         for parameter in inspect.signature(function).parameters.values()
-        if parameter.name != "self"
+        if parameter.name != "self" and parameter.annotation is not Never
     ]
     return f"{name}{inspect.Signature(parameters)}"
 

@@ -15,13 +15,21 @@ import vicinal
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 TEXTS = {name: page.read_text(encoding="utf-8") for name, page in PAGES.items()}
-DOCSTRINGS = [
-    example
-    for module in pkgutil.walk_packages(vicinal.__path__, "vicinal.")
-    if not module.name.startswith("vicinal._core.")
-    for example in doctest.DocTestFinder().find(import_module(module.name))
-    if example.examples
-]
+
+
+def find_docstrings():
+    finder = doctest.DocTestFinder()
+    for found in pkgutil.walk_packages(vicinal.__path__, "vicinal."):
+        if not found.name.startswith("vicinal._core."):
+            yield from finder.find(import_module(found.name))
+    # A search by module misses what bears the name of the package that exports it.
+    for package in vicinal, vicinal.spatial:
+        for name in package.__all__:
+            tests = finder.find(getattr(package, name), module=False)
+            yield from (test for test in tests if "._" not in test.name)
+
+
+DOCSTRINGS = list({test.docstring: test for test in find_docstrings() if test.examples}.values())
 
 
 @pytest.fixture(autouse=True)

@@ -87,6 +87,8 @@ _LEARN_MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("vicinal")
     if name in _SUBMODULES:
         return import_module(f"vicinal.{name}")
     for module, names in _LEARN_MODULES.items():

@@ -1,5 +1,7 @@
 """Bad input gets an error that names the argument, the cause and the row, and harms nothing."""
 
+from decimal import Decimal
+
 import numpy as np
 import oracle
 import pandas as pd
@@ -67,8 +69,16 @@ BAD_TABLES = {
     "largest uint64": (spoilt(2**64 - 1, np.uint64), "row 7.*offset"),
     "rounded integer among floats": ([[0.5, 2**53 + 1]], "offset"),
     "rounded column beside floats": (pd.DataFrame({"a": [0.5], "b": [2**60 + 1]}), "offset"),
+    "rounded in a list of arrays": (
+        [np.ones(2), np.array([0, 2**53 + 1])],
+        "row 1.*offset",
+    ),
+    "rounded decimal": ([[0.5, Decimal(2**53 + 1)]], "offset"),
+    "column of arrays beside another": (pd.DataFrame({"a": list(GOOD), "b": 1}), "column alone"),
     "integer beyond float64": ([[0, 10**400]], "row 0"),
 }
+if np.finfo(np.longdouble).nmant > 52:
+    BAD_TABLES["rounded long double"] = spoilt(np.longdouble(2**53) + 1, "g"), "row 7.*offset"
 
 
 @pytest.mark.filterwarnings("ignore:.*(converting a masked element|invalid value .* cast)")
@@ -133,7 +143,11 @@ def mahalanobis(**params):
         (mahalanobis(V=np.eye(3)), "shape"),
         (mahalanobis(V=[[1, np.nan], [0, 1]]), "NaN"),
         (mahalanobis(V=[[1, 2], [2, 1]]), "positive definite"),
-        (mahalanobis(VI=[[1, 0], [0, 0]]), "positive definite"),
+        (mahalanobis(V=[[1, 0], [0, 0]]), "positive definite.*pinv"),
+        (mahalanobis(VI=[[1, 2], [2, 1]]), "semi-definite"),
+        (mahalanobis(VI=[[0, 1], [1, 0]]), "semi-definite"),
+        (mahalanobis(VI=[[1e6, 0], [0, -1e-3]]), "semi-definite"),
+        ({"p": 10**400}, "^p .*beyond the range of float64"),
         (mahalanobis(V=np.cov(GOOD[:, 0], 3 * GOOD[:, 0])), "positive definite"),
         (mahalanobis(V=[[1, 0.5], [0, 1]]), "symmetric"),
     ],

@@ -1,10 +1,15 @@
 """Each metric has the meaning that SciPy and scikit-learn give its name."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import oracle
 import pytest
 from driver import Scenario, assert_same, check, each_structure
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits
 from sklearn.metrics.pairwise import haversine_distances
 
 import vicinal
@@ -42,6 +47,56 @@ def assert_nearest(index, queries, table, rtol=1e-11):
 )
 def test_names_and_parameters_mean_what_they_do_in_scipy(structure, ours, scipys):
     assert_nearest(structure(X, **ours), Q, cdist(Q, X, **scipys))
+
+
+@each_structure
+def test_a_singular_vi_ignores_some_directions(structure):
+    options = {"metric": "mahalanobis", "metric_params": {"VI": np.diag([1, 0])}}
+    assert structure([[1, 9], [2, 0]], **options).query([0, 0], 2)[0].tolist() == [1, 2]
+
+
+def singular_and_lopsided_matrices():
+    redundant = np.column_stack([X[:, :2], X[:, 0] - X[:, 1], np.ones(800), X[:, 2]])
+    yield np.linalg.pinv(np.cov(redundant.T)), 1e-9
+    yield np.linalg.pinv(np.cov(redundant.T, dtype="f4"), rcond=1e-5), 1e-3
+    yield X[:3].T @ X[:3], 1e-9
+    yield V * np.outer(*[10.0 ** np.arange(-40, 60, 20)] * 2), 1e-6
+    yield V + np.triu(V) - np.triu(V).T, 1e-11
+    yield np.zeros((5, 5)), 0
+
+
+@pytest.mark.parametrize(("VI", "rtol"), list(singular_and_lopsided_matrices()))
+def test_any_vi_that_gives_real_distances_is_taken(VI, rtol):
+    index = vicinal.build_index(X, metric="mahalanobis", metric_params={"VI": VI})
+    assert_nearest(index, Q, cdist(Q, X, "mahalanobis", VI=VI), rtol)
+
+
+def test_the_pseudo_inverse_for_images_with_blank_pixels():
+    images = load_digits().data
+    VI = np.linalg.pinv(np.cov(images.T))
+    index = vicinal.build_index(images[20:], metric="mahalanobis", metric_params={"VI": VI})
+    assert_nearest(index, images[:20], cdist(images[:20], images[20:], "mahalanobis", VI=VI), 1e-9)
+
+
+DIGEST = """
+import hashlib, numpy as np, vicinal
+rows = np.random.default_rng(0).integers(-99, 99, (300, 128))
+matrix, w = rows.T @ rows, abs(rows[0]) / 7
+for params in {"V": matrix}, {"VI": matrix}, {"w": w}:
+    metric = "minkowski" if "w" in params else "mahalanobis"
+    index = vicinal.BruteForce(rows, metric=metric, p=3, metric_params=params)
+    print(hashlib.sha1(index.query_self(3)[0]).hexdigest())
+"""
+
+
+def test_distances_do_not_depend_on_blas_or_on_numpys_kernels():
+    features = np.show_config("dicts")["SIMD Extensions"].get("found", [])
+    plainest = {"OPENBLAS_NUM_THREADS": "1", "NPY_DISABLE_CPU_FEATURES": " ".join(features)}
+    digests = [
+        subprocess.check_output([sys.executable, "-c", DIGEST], env=os.environ | settings)
+        for settings in (plainest, {"OPENBLAS_NUM_THREADS": "2"})
+    ]
+    assert digests[0] == digests[1]
 
 
 @each_structure

@@ -42,6 +42,11 @@ def offsets_of(counts: Integers) -> Integers:
     return offsets
 
 
+def ranges(starts: Integers, lengths: Integers) -> Integers:
+    """The positions of several runs, one run after another."""
+    return np.repeat(starts - offsets_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
+
+
 def _empty(shape: tuple[int, ...], dtype: DTypeLike, entries: int) -> np.ndarray:
     size = entries * ENTRY_BYTES
     try:

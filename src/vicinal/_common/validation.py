@@ -214,10 +214,12 @@ def as_labelled_table(values: ArrayLike, name: str) -> tuple[Floats, Names | Non
 
     A build checks values as it copies them. Those of a frame are checked here, to name them.
     """
-    points = as_table(values, name)
-    if hasattr(values, "iloc") or column_names(values):
+    points, names = as_table(values, name), column_names(values)
+    if names or hasattr(values, "iloc"):
         check_range(points, name, values)
-    return points, column_names(values)
+    if isinstance(values, list | tuple) and (names := column_names(values[0])):
+        points = as_table(in_column_order(values, names, name), name)
+    return points, names
 
 
 def as_features(
@@ -280,8 +282,8 @@ def as_sizes(values: Any, name: str) -> Vector:
 
 def as_size(value: Any, name: str) -> float:
     """One number from 0 to inf."""
-    if type(value) is float and value >= 0:
-        return value
+    if (type(value) is float and value >= 0) or (type(value) is int and 0 <= value < 2**63):
+        return float(value)
     size = as_sizes(value, name)
     if size.ndim:
         raise TypeError(f"{name} must be one number; got shape {size.shape}")

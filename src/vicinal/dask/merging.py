@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal._common.memory import allocate, offsets_of
+from vicinal._common.memory import allocate, offsets_of, ranges
 from vicinal.dask.routing import Plan
 from vicinal.index import Hits
 from vicinal.index.metrics import Metric
@@ -60,19 +60,15 @@ def merge_hits(plan: Plan, answers: Answers, metric: Metric, n_ids: int) -> Hits
     ends, runs = offsets[:-1].copy(), np.zeros(len(totals), np.int64)
     for number, (counts, shard_sums, shard_ids) in answers:
         rows = plan.rows[number]
-        places = _ranges(ends[rows], counts)
+        places = ranges(ends[rows], counts)
         sums[places], ids[places] = shard_sums, shard_ids
         ends[rows] += counts
         runs[rows] += counts > 0
 
     mixed = np.flatnonzero(runs > 1)
-    places = _ranges(offsets[mixed], totals[mixed])
+    places = ranges(offsets[mixed], totals[mixed])
     keys = np.empty(len(places), complex)
     keys.real, keys.imag = np.repeat(mixed, totals[mixed]), sums[places]
     order = places[np.argsort(keys, kind="stable")]
     sums[places], ids[places] = sums[order], ids[order]
     return Hits(offsets, ids, metric.distances(sums), n_ids)
-
-
-def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())

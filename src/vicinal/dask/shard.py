@@ -6,7 +6,7 @@ import numpy as np
 
 from vicinal._common.validation import as_table
 from vicinal.dask.routing import Request
-from vicinal.index import build_index
+from vicinal.index.chooser import build_fastest
 from vicinal.index.metrics import Metric
 
 # NumPy reduces long rows many times faster than short ones.
@@ -14,12 +14,12 @@ ROWS_FOLDED = 64
 
 
 class Shard:
-    def __init__(self, chunk: Any, first_id: int, options: dict[str, Any], metric: Metric) -> None:
+    def __init__(self, chunk: Any, first_id: int, metric: Metric, workers: int | None) -> None:
         self.name = f"X[{first_id}:{first_id + len(chunk)}]"
         self.first_id = first_id
         points = as_table(chunk, self.name)
         self.box = _bounding_box(metric.transform(points, self.name))
-        self.index = build_index(points, **options).with_sums()
+        self.index = build_fastest(points, metric, workers).with_sums()
 
     def __sizeof__(self) -> int:
         """Dask places and spills data by this figure."""

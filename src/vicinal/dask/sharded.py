@@ -58,12 +58,12 @@ class ShardedIndex:
         if metric.name == "mahalanobis" and metric.centre is None and self._count:
             sample = as_points(centre_sample(X).compute(scheduler=client), "a sample of X")
             metric = metric.centred_near(sample)
-            options["metric_params"] = {**options["metric_params"], "centre": metric.centre}
         self.metric = metric
 
+        workers = options.get("workers")
         build, starts = dask.delayed(Shard), np.cumsum([0, *X.chunks[0]]).tolist()
         chunks = zip(X.to_delayed().ravel(), starts, X.chunks[0], strict=False)
-        shards = [build(chunk, start, options, metric) for chunk, start, size in chunks if size]
+        shards = [build(chunk, start, metric, workers) for chunk, start, size in chunks if size]
         self._shards = list(dask.persist(*shards, scheduler=client))
         futures = futures_of(self._shards)
         self._client = futures[0].client if futures else None

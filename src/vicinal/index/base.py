@@ -6,17 +6,20 @@ import os
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Never, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal._common.labels import Names, column_names
 from vicinal._common.memory import Integers
 from vicinal._common.validation import (
     Floats,
+    Vector,
     as_edges,
-    as_floats,
+    as_features,
     as_ids,
+    as_labelled_table,
     as_mask,
     as_size,
     as_sizes,
@@ -27,7 +30,8 @@ from vicinal._common.validation import (
 )
 from vicinal._core.search import search
 from vicinal.index.hits import Hits
-from vicinal.index.metrics import Metric, Vector, check_p, make_metric
+from vicinal.index.metrics import Metric, check_p, make_metric
+from vicinal.index.other_libraries import advice_on, refuse_keywords
 from vicinal.index.query import queries
 from vicinal.index.query.pairs import Pairs
 from vicinal.index.query.searching import Limits, Searching
@@ -51,7 +55,8 @@ class Index:
     Parameters
     ----------
     X : array-like of shape (n, d)
-        The points, which are copied. Row ``i`` gets id ``i``.
+        The points, which are copied. Row ``i`` gets id ``i``. If they are a frame, then frames
+        and Series among the other arguments, and in later calls, are matched by column name.
     metric : str
         "minkowski", "euclidean", "manhattan" ("cityblock"), "chebyshev", "hamming", "cosine",
         "mahalanobis" or "haversine" (latitude and longitude in radians).
@@ -66,7 +71,7 @@ class Index:
         The sides of a periodic box with a corner at the origin. A side of 0 does not wrap.
     workers : int, optional
         Threads for the build, and the default for queries. -1 and None mean all the cores that
-        this process may use; None also obeys ``OMP_NUM_THREADS``.
+        this process may use; None also obeys ``OMP_NUM_THREADS`` and threadpoolctl.
 
     Examples
     --------
@@ -78,6 +83,7 @@ class Index:
 
     _kind: ClassVar[type[Segment]]
     _class_of_kind: ClassVar[dict[type[Segment], type["Index"]]] = {}
+    # An index's own attributes are all declared here; `_attributes` relies on that.
     _snapshot: Snapshot
     _workers: int | None
     _locks: dict[int, threading.Lock]
@@ -97,16 +103,21 @@ class Index:
         feature_weights: ArrayLike | None = None,
         boxsize: ArrayLike | None = None,
         workers: int | None = None,
+        **unknown: Never,
     ) -> None:
+        if unknown:
+            refuse_keywords(type(self).__name__, unknown)
         if type(self) is Index:
             raise TypeError(
                 "Index is a base class; use build_index, KDTree, EliasGrid or BruteForce"
             )
-        points, workers = as_table(X, "X"), check_workers(workers)
-        checked = make_metric(points.shape[1], metric, p, metric_params, feature_weights, boxsize)
-        self._start(points, checked, workers)
+        points, names = as_labelled_table(X, "X")
+        checked = make_metric(
+            points.shape[1], metric, p, metric_params, feature_weights, boxsize, names
+        )
+        self._build(points, checked, check_workers(workers))
 
-    def _start(self, points: Floats, metric: Metric, workers: int | None) -> None:
+    def _build(self, points: Floats, metric: Metric, workers: int | None) -> None:
         self._hold(Snapshot(self._kind, metric).added(points, workers), workers)
 
     def _hold(self, snapshot: Snapshot, workers: int | None) -> None:
@@ -123,20 +134,49 @@ class Index:
         index._hold(snapshot, workers)
         return index
 
+    def _attributes(self) -> dict[str, Any]:
+        """What a subclass or a caller has set on this object, which copies and pickles keep."""
+        state: Any = object.__getstate__(self)
+        attributes = state[0] | state[1] if isinstance(state, tuple) else state
+        return {key: value for key, value in attributes.items() if key not in Index.__annotations__}
+
+    def _set_attributes(self, attributes: dict[str, Any]) -> None:
+        for key, value in attributes.items():
+            object.__setattr__(self, key, value)
+
+    def _copy_holding(self, snapshot: Snapshot) -> Self:
+        index = self._holding(snapshot, self._workers)
+        index._set_attributes(self._attributes())
+        return index
+
     def __copy__(self) -> Self:
-        return self._holding(self._snapshot, self._workers)
+        return self._copy_holding(self._snapshot)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return copy.copy(self)
+        # A snapshot never changes, so even a deep copy may share it.
+        memo[id(self)] = index = self._holding(self._snapshot, self._workers)
+        index._set_attributes(copy.deepcopy(self._attributes(), memo))
+        return index
 
     def __getstate__(self) -> dict[str, Any]:
         """The record that a file holds, so that pickles too outlast a change of layout."""
         header, arrays = to_record(self._compacted())
-        return {"header": header, "arrays": arrays, "workers": self._workers}
+        state = {"header": header, "arrays": arrays, "workers": self._workers}
+        return state | {"attributes": self._attributes()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         workers = state["workers"]
         self._hold(from_record(Record(state["header"], state["arrays"]), workers), workers)
+        self._set_attributes(state.get("attributes", {}))
+
+    if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
+
+        def __getattr__(self, name: str) -> Any:
+            try:
+                return object.__getattribute__(self, name)
+            except AttributeError as error:
+                error.args = (f"{error}{advice_on(name)}",)
+                raise
 
     def __len__(self) -> int:
         return self._snapshot.count
@@ -155,8 +195,13 @@ class Index:
         return self._snapshot.metric.n_features
 
     @property
+    def feature_names(self) -> Names | None:
+        """The labels of the columns as text, if the points came as a frame; otherwise None."""
+        return self._snapshot.metric.feature_names
+
+    @property
     def metric(self) -> Metric:
-        """The checked metric, with its ``name``, ``p``, ``weights`` and ``periods``."""
+        """The read-only metric, with its ``name``, ``p``, ``weights`` and ``periods``."""
         return self._snapshot.metric
 
     @property
@@ -196,7 +241,7 @@ class Index:
     def _with_metric(self, **changes: Any) -> Self:
         snapshot = self._snapshot
         changed = replace(snapshot, metric=snapshot.metric.replace(**changes))
-        return self._holding(changed, self._workers)
+        return self._copy_holding(changed)
 
     def query(
         self,
@@ -208,6 +253,7 @@ class Index:
         eps: float = 0.0,
         workers: int | None = None,
         progress: bool = False,
+        **unknown: Never,
     ) -> tuple[Vector, Integers]:
         """Find the k nearest points to each query.
 
@@ -232,6 +278,8 @@ class Index:
             Nearest first. A missing neighbour has distance inf and an id one past the largest
             ever given.
         """
+        if unknown:
+            refuse_keywords("query", unknown)
         shortcut = self._shortcut()
         if shortcut and (found := shortcut.query(Q, k, max_distance, mask, eps, workers, progress)):
             return found
@@ -269,6 +317,7 @@ class Index:
         eps: float = 0.0,
         workers: int | None = None,
         progress: bool = False,
+        **unknown: Never,
     ) -> Hits:
         """Find every point within a radius of each query, the boundary included.
 
@@ -294,6 +343,8 @@ class Index:
         MemoryError
             If the result cannot fit. The message gives its size.
         """
+        if unknown:
+            refuse_keywords("query_radius", unknown)
         if order not in ("distance", "id"):
             raise ValueError(f"order must be 'distance' or 'id'; got {order!r}")
         by_id, shortcut = order == "id", self._shortcut()
@@ -311,8 +362,11 @@ class Index:
         eps: float = 0.0,
         workers: int | None = None,
         progress: bool = False,
+        **unknown: Never,
     ) -> Integers:
         """Count the points that `query_radius` would find, with shape ``Q.shape[:-1]``."""
+        if unknown:
+            refuse_keywords("count_radius", unknown)
         shortcut = self._shortcut()
         if shortcut and (counts := shortcut.count(Q, r, mask, eps, workers, progress)) is not None:
             return counts
@@ -327,6 +381,7 @@ class Index:
         eps: float = 0.0,
         workers: int | None = None,
         progress: bool = False,
+        **unknown: Never,
     ) -> Integers:
         """Find every pair of stored points within r, as sorted rows (i, j) with i < j.
 
@@ -338,6 +393,8 @@ class Index:
         >>> vicinal.KDTree([[0], [5], [1]]).query_pairs(1)
         array([[0, 2]])
         """
+        if unknown:
+            refuse_keywords("query_pairs", unknown)
         snapshot, r, _ = self._snapshot, as_size(r, "r"), as_size(eps, "eps")
         allowed = as_mask(mask, snapshot.next_id)
         pairs = Pairs(snapshot, self._workers_for(workers), progress)
@@ -404,10 +461,11 @@ class Index:
         >>> index.query([0])
         (array([2.]), array([3]))
         """
-        points = as_table(X, "X")
-        self._check_width(points, "X")
         with self._updating:
             snapshot = self._snapshot
+            points = as_table(as_features(X, "X", self.n_features, self.feature_names), "X")
+            if self.feature_names is None and (names := column_names(X)):
+                snapshot = replace(snapshot, metric=snapshot.metric.replace(feature_names=names))
             ids = np.arange(snapshot.next_id, snapshot.next_id + len(points), dtype=np.int64)
             self._snapshot = snapshot.added(points, self._workers)
         return ids
@@ -425,13 +483,6 @@ class Index:
         """
         save_snapshot(self._compacted(), path)
 
-    def _check_width(self, points: Floats, name: str) -> None:
-        if not points.ndim or points.shape[-1] != self.n_features:
-            raise ValueError(
-                f"{name} must have {self.n_features} columns (features) like the index; "
-                f"got shape {points.shape}"
-            )
-
     def _workers_for(self, workers: int | None) -> int | None:
         return self._workers if workers is None else check_workers(workers)
 
@@ -442,8 +493,7 @@ class Index:
         self, snapshot: Snapshot, Q: ArrayLike, workers: int | None
     ) -> tuple[Floats, tuple[int, ...]]:
         """Checked rows in the coordinates that are compared, and the shape of Q without d."""
-        points = as_floats(Q, "Q")
-        self._check_width(points, "Q")
+        points = as_features(Q, "Q", snapshot.metric.n_features, snapshot.metric.feature_names)
         rows = points if points.ndim == 2 else points.reshape(-1, points.shape[-1])
         return snapshot.metric.transform(rows, "Q", workers), points.shape[:-1]
 

@@ -6,36 +6,39 @@ The constants are fitted to bench/test_chooser.py. They need only be right to ab
 import math
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal._common.sampling import sample_rows
-from vicinal._common.validation import Floats, as_table, check_workers
+from vicinal._common.validation import Floats, Vector, as_labelled_table, check_workers
 from vicinal.index import costs
 from vicinal.index.base import Index
 from vicinal.index.indexes import BruteForce, EliasGrid, KDTree
-from vicinal.index.metrics import Metric, Vector, make_metric
+from vicinal.index.metrics import Metric, make_metric
+from vicinal.index.other_libraries import refuse_keywords
 from vicinal.index.query.bare import nearest_rows
 from vicinal.index.segments import grid
 from vicinal.index.segments.brute import can_screen
 
+# A tree's build is charged to its queries, as if there were this many points for each.
 POINTS_PER_QUERY = 10
-FEWEST_GRID_POINTS = 5000
-MOST_CROWDING = 2.5
-# Fewer points than this are not worth a look. They get a tree, up to this many axes.
+# A grid needs this many points, spread so evenly that `grid.crowding` stays under the limit.
+FEWEST_GRID_POINTS, MOST_CROWDING = 5000, 2.5
+# Fewer points than this are not worth probing. They get a tree, up to this many axes.
 FEWEST_PROBED_POINTS, MOST_UNPROBED_TREE_DIMS = 256, 8
-# From here a larger sample is a small share of the build.
+# From this many points, a larger sample is still a small share of the build.
 LARGE_COUNT = 1 << 18
 PROBE_NEIGHBOURS = 12
-# Counting differences, a tree prunes only if this share of the pairs of rows are equal.
+# For p=0, a tree prunes only if this share of the pairs of rows are equal.
 LEAST_EQUAL_SHARE = 0.1
 EQUALITY_SAMPLE = 64
-# Clusters this small defeat a screen of bytes, and up to this many axes a tree then wins...
+# Clusters are tight if they are this small beside the gaps between them. A screen of bytes cannot
+# tell their points apart, so up to this many axes a tree wins.
 TIGHTNESS = 0.05
 MOST_TIGHT_TREE_DIMS = 16
-# ...unless there are enough axes and points to repay a screen for each cluster.
+# With enough axes and points, though, brute force repays making a screen for each cluster.
 FEWEST_GROUPED_DIMS, GROUPED_COUNTS = 12, range(1 << 16, 1 << 19)
 
 
@@ -88,10 +91,10 @@ def _brute_cost(points: Floats, metric: Metric) -> float:
     count, dims = len(points), metric.dims
     cost = costs.scanned_query(count, dims)
     if can_screen(count, metric):
-        # As often as not, the points are their own queries.
+        # The screen's cost is shared among as many queries as there are points.
         screened = costs.screened_query(count, dims) + costs.making_screen(count, dims) / count
         cost = min(cost, screened)
-    # No screen stops a point that ties with the k-th, where the tree prunes by id.
+    # A screen cannot rule out a point that ties with the k-th, whereas a tree does so by id.
     return cost + count * _equal_share(points) * costs.survivor(dims)
 
 
@@ -102,7 +105,7 @@ def _tree_cost(count: int, dims: int, filled: float) -> float:
 
 
 def _median(values: Vector) -> float:
-    """Ten times quicker than NumPy's on so few."""
+    """On a few values, this is ten times quicker than NumPy's median."""
     return float(np.sort(values)[len(values) // 2])
 
 
@@ -119,7 +122,7 @@ def _filled_dimensions(distances: Vector, metric: Metric) -> float:
     growth = growth[np.isfinite(growth)]
     if not len(growth):
         return 0
-    # Growth is exponential, with median log 2 / dimension. Its mean would heed gaps in the data.
+    # Growth is exponentially distributed, with median log 2 / dimension. Gaps would sway its mean.
     power = 2 if metric.root == "half" else 1
     estimate = power * math.log(2) / max(_median(growth), 1e-3)
     # A small sample lies mostly near the data's edge, and so shows too few dimensions.
@@ -135,6 +138,7 @@ def build_index(
     feature_weights: ArrayLike | None = None,
     boxsize: ArrayLike | None = None,
     workers: int | None = None,
+    **unknown: Never,
 ) -> Index:
     """Build the index that a sample of X shows to be fastest. See `Index` for the parameters.
 
@@ -147,9 +151,18 @@ def build_index(
     >>> index.query([3, 3], k=1)
     (array([1.]), array([1]))
     """
-    points, workers = as_table(X, "X"), check_workers(workers)
-    checked = make_metric(points.shape[1], metric, p, metric_params, feature_weights, boxsize)
-    chosen = choose(points, checked)
+    if unknown:
+        refuse_keywords("build_index", unknown)
+    points, names = as_labelled_table(X, "X")
+    checked = make_metric(
+        points.shape[1], metric, p, metric_params, feature_weights, boxsize, names
+    )
+    return build_fastest(points, checked, check_workers(workers))
+
+
+def build_fastest(points: Floats, metric: Metric, workers: int | None) -> Index:
+    """`build_index`, for arguments that have been converted already."""
+    chosen = choose(points, metric)
     index = chosen.__new__(chosen)
-    index._start(points, checked, workers)
+    index._build(points, metric, workers)
     return index

@@ -1,12 +1,13 @@
 """The result of a radius query."""
 
+import operator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._common.memory import allocate, offsets_of
+from vicinal._common.memory import allocate, offsets_of, ranges
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 @dataclass(slots=True, eq=False, repr=False)
 class Hits:
     """The points within a radius of each query, as flat arrays with each row nearest first.
+
+    ``hits[i]`` gives one query's distances and ids. A slice, list or mask gives the `Hits` of those
+    queries.
 
     Attributes
     ----------
@@ -46,11 +50,27 @@ class Hits:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, query: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-        """The distances and ids of one query."""
-        query = range(len(self))[query]
-        row = slice(self.offsets[query], self.offsets[query + 1])
-        return self.distances[row], self.ids[row]
+    @overload
+    def __getitem__(self, queries: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]: ...
+    @overload
+    def __getitem__(self, queries: slice | list[int] | NDArray[Any]) -> "Hits": ...
+
+    def __getitem__(self, queries: Any) -> Any:
+        if hasattr(queries, "__index__") and not getattr(queries, "ndim", 0):
+            query = operator.index(queries)
+            if not -len(self) <= query < len(self):
+                raise IndexError(f"there is no query {query} among these {len(self):,}")
+            query %= len(self)
+            row = slice(self.offsets[query], self.offsets[query + 1])
+            return self.distances[row], self.ids[row]
+        if not isinstance(queries, slice) and (isinstance(queries, tuple) or np.ndim(queries) != 1):
+            raise TypeError(
+                f"hits take one query's number, or a slice, list or mask of them; got {queries!r}"
+            )
+        starts = self.offsets[:-1][queries]
+        counts = self.offsets[1:][queries] - starts
+        entries = ranges(starts, counts)
+        return Hits(offsets_of(counts), self.ids[entries], self.distances[entries], self.n_ids)
 
     def __repr__(self) -> str:
         return f"<Hits: {len(self.ids):,} for {len(self):,} queries>"

@@ -4,18 +4,12 @@ import math
 
 import numpy as np
 
-from vicinal._common.validation import (
-    check_workers,
-)
+from vicinal._common.validation import Vector, check_workers
 from vicinal.index.base import Index
-from vicinal.index.metrics import Vector
 from vicinal.index.segments.brute import BruteSegment
 from vicinal.index.segments.grid import GridSegment
 from vicinal.index.segments.tree import TreeSegment
-from vicinal.index.storage import (
-    FilePath,
-    load_snapshot,
-)
+from vicinal.index.storage import FilePath, load_snapshot
 
 
 class _Partition(Index):

@@ -1,42 +1,36 @@
 """Metrics: a Minkowski sum, perhaps over transformed coordinates, and its map to a distance."""
 
-import copy
+import dataclasses
 import functools
 import math
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal._common.labels import Names, in_column_order
 from vicinal._common.sampling import centre_sample
-from vicinal._common.validation import (
-    Floats,
-    as_floats,
-    as_points,
-    as_size,
-    as_sizes,
-    as_weights,
-    check_range,
-)
+from vicinal._common.validation import Floats, Vector, as_size, as_sizes, as_weights, check_range
 from vicinal._core.metric.compiled import CompiledMetric
 from vicinal._core.search import kernels
 from vicinal._core.search.structure import MOST_LANES
-from vicinal.index import spaces
-from vicinal.index.spaces import Vector
+from vicinal.index import transforms
+from vicinal.index.whitening import whitening_from
 
 
 class Family(NamedTuple):
     """What a metric's name stands for."""
 
-    p: float | None = None  # None if the caller chooses it
-    params: tuple[str, ...] = ()
-    root: str = "usual"  # as for `CompiledMetric`
-    transform: Callable[["Metric", Floats, Floats, str, int | None], None] | None = None
-    on_sphere: bool = False
-    columns: tuple[str, ...] = ()  # if they have fixed meanings
-    extra_dims: int = 0  # that the transform adds
+    p: float | None = None  # This is None if the caller chooses the power.
+    params: tuple[str, ...] = ()  # The keys that metric_params may have.
+    root: str = "usual"  # How a sum becomes a distance; see `CompiledMetric`.
+    transform: Callable[..., None] | None = None
+    on_sphere: bool = False  # Whether the transformed points have unit length.
+    columns: tuple[str, ...] = ()  # The meanings of the columns, if those are fixed.
+    extra_dims: int = 0  # How many coordinates the transform adds.
 
 
 FAMILIES = {
@@ -46,12 +40,12 @@ FAMILIES = {
     **dict.fromkeys(("chebyshev", "infinity"), Family(math.inf)),
     "hamming": Family(0.0, root="mean"),
     # Between unit vectors, 1 - cos is half the squared distance.
-    "cosine": Family(2.0, root="half", transform=spaces.to_unit_length, on_sphere=True),
-    "mahalanobis": Family(2.0, params=("V", "VI", "centre"), transform=spaces.whiten),
+    "cosine": Family(2.0, root="half", transform=transforms.to_unit_length, on_sphere=True),
+    "mahalanobis": Family(2.0, params=("V", "VI", "centre"), transform=transforms.whiten),
     "haversine": Family(
         2.0,
         root="arc",
-        transform=spaces.to_sphere,
+        transform=transforms.to_sphere,
         on_sphere=True,
         columns=("latitude", "longitude"),
         extra_dims=1,
@@ -61,121 +55,83 @@ NATIVE_METRICS = frozenset(FAMILIES)
 
 
 def check_p(p: Any) -> float:
-    p = as_size(float(p) if type(p) is int else p, "p")
+    p = as_size(p, "p")
     if 0 < p < 1:
         raise ValueError(f"p must be at least 1, or inf, or 0; got {p}")
     return p
 
 
 def factors_of(w: Vector, p: float) -> Vector:
-    """Weights on the terms, as factors on the differences."""
-    return np.where(w > 0, w ** (1 / p), 0)
+    """Turn weights on the terms of a sum into factors on the differences."""
+    if p == 2:
+        return np.sqrt(w)
+    # NumPy's power rounds differently on different CPUs.
+    return np.array([math.pow(weight, 1 / p) if weight else 0.0 for weight in w.tolist()])
 
 
 def padded(values: Vector) -> Vector:
-    """The core reads the values of the axes in whole vectors."""
+    """Add zeros to one value per axis, since the core reads them in whole vectors."""
     return np.concatenate([values, np.zeros(MOST_LANES)])
 
 
-def _as_weights(values: ArrayLike, name: str, n_features: int) -> Vector:
-    return as_weights(as_sizes(values, name), name, (n_features,))
-
-
-def _as_periods(boxsize: ArrayLike, n_features: int) -> Vector:
-    """As in SciPy, a side of 0 does not wrap; nor does one of inf."""
-    sides = as_sizes(boxsize, "boxsize")
-    if sides.shape not in ((), (1,), (n_features,)):
-        raise ValueError(f"boxsize must be one number or {n_features}; got shape {sides.shape}")
-    return np.where(sides == 0, np.inf, sides) * np.ones(n_features)
-
-
+@dataclass(frozen=True, eq=False)
 class Metric:
-    """A checked metric for points of ``n_features`` coordinates, stored as ``dims`` of them."""
+    """A metric for points of ``n_features`` coordinates, which are stored as ``dims`` of them.
 
-    weights: Vector | None = None
-    periods: Vector | None = None
-    whitening: Vector | None = None
+    `make_metric` makes one from a caller's arguments. Indexes share it, so it never changes.
+    """
+
+    n_features: int
+    dims: int
+    name: str
+    p: float
+    weights: Vector | None = None  # A factor on each axis's difference.
+    periods: Vector | None = None  # The sides of a periodic box, inf where an axis does not wrap.
+    whitening: Vector | None = None  # Mahalanobis compares (x - centre) @ whitening.
     centre: Vector | None = None
-    gives_sums = False
-    weights_depend_on_p = False
+    gives_sums: bool = False  # Whether distances are sums, before the root.
+    weights_depend_on_p: bool = False
+    feature_names: Names | None = None  # The columns' labels, if the points came as a frame.
+    compiled: CompiledMetric = field(init=False, repr=False)
 
-    def __init__(
-        self,
-        n_features: int,
-        name: str = "minkowski",
-        p: float = 2,
-        params: Mapping[str, Any] | None = None,
-        feature_weights: ArrayLike | None = None,
-        boxsize: ArrayLike | None = None,
-    ) -> None:
-        if not isinstance(name, str) or name not in NATIVE_METRICS:
-            known = ", ".join(sorted(NATIVE_METRICS))
-            raise ValueError(f"metric must be one of {known}; got {name!r}")
-        self.name, family = name, FAMILIES[name]
-        self.n_features, self.dims = n_features, n_features + family.extra_dims
-        p = check_p(p)
-        self.p = p if family.p is None else family.p
-        if feature_weights is not None:
-            self.weights = _as_weights(feature_weights, "feature_weights", n_features)
-        if boxsize is not None:
-            self.periods = _as_periods(boxsize, n_features)
-        if params is not None or family.params:
-            self._read_params({} if params is None else params)
-        if family.transform and not (feature_weights is None and boxsize is None):
-            raise ValueError(f"metric {name!r} takes neither feature_weights nor boxsize")
-        if family.columns and n_features != len(family.columns):
-            columns = f"{len(family.columns)} columns, {' and '.join(family.columns)}"
-            raise ValueError(f"metric {name!r} takes {columns}; got {n_features}")
-        self._compile()
-
-    @property
-    def family(self) -> Family:
-        return FAMILIES[self.name]
-
-    def _read_params(self, params: Mapping[str, Any]) -> None:
-        if not isinstance(params, Mapping):
-            raise TypeError(f"metric_params must be a dict; got {params!r}")
-        for key in params:
-            if key not in self.family.params:
-                raise ValueError(f"metric_params has {key!r}, which {self.name!r} does not take")
-        if "p" in params:
-            self.p = check_p(params["p"])
-        if params.get("w") is not None:
-            if self.p == 0:
-                raise ValueError("metric_params['w'] needs p of at least 1; got p=0")
-            w = _as_weights(params["w"], "metric_params['w']", self.n_features)
-            self.weights_depend_on_p = True
-            factors = factors_of(w, self.p)
-            self.weights = factors if self.weights is None else self.weights * factors
-        if "V" in self.family.params:
-            self.whitening = spaces.whitening_from(dict(params), self.n_features)
-        if params.get("centre") is not None:
-            centre = as_floats(params["centre"], "metric_params['centre']").reshape(1, -1)
-            if centre.size != self.n_features:
-                raise ValueError(f"metric_params['centre'] must have {self.n_features} values")
-            self.centre = as_points(centre, "metric_params['centre']")[0].astype(np.float64)
-
-    def _compile(self) -> None:
-        self.root = "sum" if self.gives_sums else self.family.root
+    def __post_init__(self) -> None:
+        for array in self.weights, self.periods, self.whitening, self.centre:
+            if array is not None:
+                array.flags.writeable = False
         weights, periods = (v if v is None else padded(v) for v in (self.weights, self.periods))
         if self.p == 0 and weights is not None:
             weights = np.sign(weights)  # A tiny weight could round a difference to 0.
-        self.compiled = CompiledMetric(self.dims, self.p, weights, periods, self.root)
-        kernels.specialise(self.compiled)
-        self.changes_space = self.family.transform is not None
-        self.transforms = self.changes_space or self.periods is not None
+        compiled = CompiledMetric(self.dims, self.p, weights, periods, self.root)
+        kernels.specialise(compiled)
+        object.__setattr__(self, "compiled", compiled)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "compiled"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._compile()
+        vars(self).update({key: state[key] for key in state.keys() & self.__dataclass_fields__})
+        self.__post_init__()
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.name]
+
+    @property
+    def root(self) -> str:
+        return "sum" if self.gives_sums else self.family.root
+
+    @property
+    def changes_space(self) -> bool:
+        """Whether the stored coordinates mean something other than the caller's."""
+        return self.family.transform is not None
+
+    @property
+    def transforms(self) -> bool:
+        """Whether `transform` can return anything but the points that it is given."""
+        return self.changes_space or self.periods is not None
 
     def replace(self, **changes: Any) -> Self:
-        changed = copy.copy(self)
-        changed.__setstate__(changes)
-        return changed
+        return dataclasses.replace(self, **changes)
 
     def centred_near(self, points: Floats) -> Self:
         """Give Mahalanobis its centre, if it lacks one.
@@ -186,7 +142,10 @@ class Metric:
         if self.whitening is None or self.centre is not None or not len(points):
             return self
         check_range(points, "X")
-        unit = 2.0 ** np.ceil(np.log2(1024 / np.linalg.norm(self.whitening, axis=1)))
+        # A singular VI can ignore a feature, whose centre then does not matter.
+        lengths = np.linalg.norm(self.whitening, axis=1)
+        fractions, exponents = np.frexp(1024 / np.where(lengths > 0, lengths, 1))
+        unit = np.ldexp(1.0, exponents - (fractions == 0.5))
         middle = np.median(centre_sample(points).astype(np.float64), axis=0)
         return self.replace(centre=np.round(middle / unit) * unit + 0.0)
 
@@ -199,15 +158,20 @@ class Metric:
         """
         check_range(points, name)
         if self.periods is not None:
-            return spaces.wrap(points, self.periods)
+            return transforms.wrap(points, self.periods)
         transform = self.family.transform
         if transform is None:
             return points
         result = np.empty((len(points), self.dims)) if out is None else out
-        transform(self, points, result, name, workers)
+        if self.whitening is None:
+            transform(points, result, name, workers)
+        else:
+            centre = np.zeros(self.dims) if self.centre is None else self.centre
+            transform(points, result, name, workers, centre, self.whitening)
         return result
 
     def distances(self, sums: ArrayLike) -> Vector:
+        """The distance that each sum stands for."""
         values = np.array(sums, dtype=np.float64, order="C")
         self.compiled.sums_to_distances(values)
         return values
@@ -238,16 +202,72 @@ class Metric:
 
 
 def make_metric(
-    n_features: int, name: str, p: float, params: Any, feature_weights: Any, boxsize: Any
+    n_features: int,
+    name: str = "minkowski",
+    p: float = 2,
+    params: Mapping[str, Any] | None = None,
+    feature_weights: ArrayLike | None = None,
+    boxsize: ArrayLike | None = None,
+    names: Names | None = None,
 ) -> Metric:
-    """`Metric`, but plain ones are shared: making one takes as long as a tiny build."""
-    if (
-        params is feature_weights is boxsize is None
-        and type(name) is str
-        and type(p) in (int, float)
-    ):
-        return _plain_metric(n_features, name, p)
-    return Metric(n_features, name, p, params, feature_weights, boxsize)
+    """Check the arguments of `Index`. Those that have labels are put in the order of ``names``."""
+    if not isinstance(name, str) or name not in FAMILIES:
+        raise ValueError(f"metric must be one of {', '.join(sorted(FAMILIES))}; got {name!r}")
+    family, p = FAMILIES[name], check_p(p)
+    if family.p is not None:
+        p = family.p
+    if family.transform and not (feature_weights is None and boxsize is None):
+        raise ValueError(f"metric {name!r} takes neither feature_weights nor boxsize")
+    if family.columns and n_features != len(family.columns):
+        columns = f"{len(family.columns)} columns, {' and '.join(family.columns)}"
+        raise ValueError(f"metric {name!r} takes {columns}; got {n_features}")
+
+    fields: dict[str, Any] = {} if names is None else {"feature_names": names}
+    if feature_weights is not None:
+        fields["weights"] = _as_feature_weights(
+            feature_weights, "feature_weights", n_features, names
+        )
+    if boxsize is not None:
+        fields["periods"] = _as_periods(in_column_order(boxsize, names, "boxsize"), n_features)
+    params = {} if params is None else _checked_params(params, name)
+    if "p" in params:
+        p = check_p(params["p"])
+    if params.get("w") is not None:
+        if p == 0:
+            raise ValueError("metric_params['w'] needs p of at least 1; got p=0")
+        w = _as_feature_weights(params["w"], "metric_params['w']", n_features, names)
+        fields["weights"] = fields.get("weights", 1) * factors_of(w, p)
+        fields["weights_depend_on_p"] = True
+    if "V" in family.params:
+        fields["whitening"] = whitening_from(params, n_features, names)
+    if params.get("centre") is not None:
+        label = "metric_params['centre']"
+        centre = np.ravel(in_column_order(params["centre"], names, label))
+        fields["centre"] = as_weights(centre, label, (n_features,)).copy()
+    make: Callable[..., Metric] = Metric if fields else _plain_metric
+    return make(n_features, n_features + family.extra_dims, name, p, **fields)
 
 
+# Compiling a metric takes as long as a tiny build, so plain ones are shared.
 _plain_metric = functools.lru_cache(maxsize=64)(Metric)
+
+
+def _checked_params(params: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    if not isinstance(params, Mapping):
+        raise TypeError(f"metric_params must be a dict; got {params!r}")
+    for key in params:
+        if key not in FAMILIES[name].params:
+            raise ValueError(f"metric_params has {key!r}, which {name!r} does not take")
+    return params
+
+
+def _as_feature_weights(values: Any, name: str, n_features: int, names: Names | None) -> Vector:
+    return as_weights(as_sizes(in_column_order(values, names, name), name), name, (n_features,))
+
+
+def _as_periods(boxsize: ArrayLike, n_features: int) -> Vector:
+    """As in SciPy, a side of 0 does not wrap; nor does one of inf."""
+    sides = as_sizes(boxsize, "boxsize")
+    if sides.shape not in ((), (1,), (n_features,)):
+        raise ValueError(f"boxsize must be one number or {n_features}; got shape {sides.shape}")
+    return np.where(sides == 0, np.inf, sides) * np.ones(n_features)

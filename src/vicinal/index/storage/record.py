@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from vicinal._common.blocks import blocks_of
 from vicinal._common.validation import Floats, check_range
-from vicinal.index.metrics import Metric
+from vicinal.index.metrics import Metric, make_metric
 from vicinal.index.segments.brute import BruteSegment
 from vicinal.index.segments.grid import GridSegment
 from vicinal.index.segments.segment import Arrays, Segment
@@ -49,6 +49,8 @@ def to_record(snapshot: Snapshot) -> tuple[dict[str, Any], Arrays]:
         "gives_sums": metric.gives_sums,
         "weights_depend_on_p": metric.weights_depend_on_p,
     }
+    if metric.feature_names is not None:
+        header["feature_names"] = list(metric.feature_names)
     arrays = {name: getattr(metric, name) for name in METRIC_ARRAYS}
     if snapshot.count:
         (segment,) = snapshot.segments
@@ -114,10 +116,16 @@ def _read_metric(archive: Record) -> Metric:
     if name == "mahalanobis":
         _require("whitening" in found, "the metric has no whitening")
         _require("centre" in found or not header["count"], "the metric has no centre")
-        metric = Metric(n_features, "euclidean").replace(name=name, **found)
+        metric = make_metric(n_features, "euclidean").replace(name=name, **found)
     else:
-        metric = Metric(n_features, name, float(header["p"]), None, weights, periods)
+        metric = make_metric(n_features, name, float(header["p"]), None, weights, periods)
+    names = header.get("feature_names")
+    if names is not None:
+        names = tuple(names)
+        _require(list(map(type, names)) == [str] * len(names), "feature_names is not text")
+        _require(len(names) == n_features, "feature_names has the wrong length")
     return metric.replace(
+        feature_names=names,
         gives_sums=bool(header["gives_sums"]),
         weights_depend_on_p=bool(header.get("weights_depend_on_p")),
     )
