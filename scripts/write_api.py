@@ -9,6 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Never
 
+import vicinal
+
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 MODULES = ["vicinal", "vicinal.spatial", "vicinal.dask", "vicinal.harness", "vicinal.plot"]
 LIST_SECTIONS = {"Parameters", "Returns", "Raises", "Attributes"}
@@ -88,7 +90,8 @@ def in_reading_order(module):
 
     def rank(name):
         bases = getattr(public[name], "__mro__", ())[1:]
-        return ".learn." in public[name].__module__, any(base in public.values() for base in bases)
+        is_learning = any(name in names for names in vicinal._LEARN_MODULES.values())
+        return is_learning, any(base in public.values() for base in bases)
 
     return sorted(public, key=rank)
 

@@ -1,5 +1,6 @@
 """Imports point one way, and `import vicinal` loads NumPy alone."""
 
+import ast
 import re
 import subprocess
 import sys
@@ -44,6 +45,23 @@ def test_imports_point_one_way(source):
     found = IMPORT.findall(source.read_text(encoding="utf-8"))
     imported = {top + inner if top == "vicinal" else top for top, inner in found}
     assert imported <= ALLOWED[part] | {f"vicinal.{part}"}
+
+
+def test_the_estimators_do_not_reach_inside_the_index():
+    sources = (PACKAGE / "learn").rglob("*.py")
+    assert not [path for path in sources if "vicinal.index." in imports_of(path)]
+
+
+def test_one_module_imports_scikit_learns_private_names():
+    private = re.compile(r"sklearn.*[. ]_[a-z]")
+    sources = [path.name for path in PACKAGE.rglob("*.py") if private.search(imports_of(path))]
+    assert sources == ["sklearn_private.py"]
+
+
+def imports_of(source):
+    """Every import statement, each on one line."""
+    nodes = ast.walk(ast.parse(source.read_text(encoding="utf-8")))
+    return "\n".join(ast.unparse(n) for n in nodes if isinstance(n, ast.Import | ast.ImportFrom))
 
 
 def test_importing_the_package_loads_numpy_alone():

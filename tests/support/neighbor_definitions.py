@@ -34,14 +34,16 @@ def class_counts(labels, classes):
 def shrink_chunks(monkeypatch):
     """Make a few dozen queries span several chunks, blocks and threads."""
     for name, size in {
-        "search.CHUNK_ENTRIES": 100,
-        "radius.CHUNK_ENTRIES": 100,
-        "supervised.CACHED_ENTRIES": 30,
-        "radius.FIRST_RADIUS_CHUNK": 3,
-        "outliers.CACHED_ENTRIES": 30,
-        "exhaustive.STASHED_HITS": 50,
-        "exhaustive.TABLE_ENTRIES": 100,
-        "exhaustive.MIN_TABLE_ROWS": 7,
-        "precomputed.BLOCK_ENTRIES": 100,
+        "backends.search.CHUNK_ENTRIES": 100,
+        "neighbors.radius.CHUNK_ENTRIES": 100,
+        "neighbors.supervised.CACHED_ENTRIES": 30,
+        "neighbors.radius.FIRST_RADIUS_CHUNK": 3,
+        "neighbors.outliers.CACHED_ENTRIES": 30,
+        "backends.exhaustive.STASHED_HITS": 50,
+        "backends.indexed.CHUNK_ENTRIES": 100,
+        "backends.exhaustive.BLOCK_PAIRS": 1000,
+        "backends.exhaustive.TABLE_PAIRS": 100,
+        "backends.exhaustive.MIN_BLOCK_ROWS": 7,
+        "backends.precomputed.BLOCK_ENTRIES": 100,
     }.items():
-        monkeypatch.setattr(f"vicinal.learn.backends.{name}", size)
+        monkeypatch.setattr(f"vicinal.learn.{name}", size)

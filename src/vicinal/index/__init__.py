@@ -2,11 +2,26 @@
 
 from vicinal.index.base import Index
 from vicinal.index.chooser import build_index
-from vicinal.index.hits import Hits
+from vicinal.index.hits import Hits, join_hits
 from vicinal.index.indexes import BruteForce, EliasGrid, KDTree, load
+from vicinal.index.metrics import NATIVE_METRICS, Metric, factors_of, make_metric, minkowski_power
 
-__all__ = ["BruteForce", "EliasGrid", "Hits", "Index", "KDTree", "build_index", "load"]
+__all__ = [
+    "NATIVE_METRICS",
+    "BruteForce",
+    "EliasGrid",
+    "Hits",
+    "Index",
+    "KDTree",
+    "Metric",
+    "build_index",
+    "factors_of",
+    "join_hits",
+    "load",
+    "make_metric",
+    "minkowski_power",
+]
 
 # Pickles name a class or function by its module. The public name lets the code move.
-for _name in __all__:
-    globals()[_name].__module__ = "vicinal"
+for _public in BruteForce, EliasGrid, Hits, Index, KDTree, build_index, load:
+    _public.__module__ = "vicinal"

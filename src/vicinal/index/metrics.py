@@ -54,6 +54,14 @@ FAMILIES = {
 NATIVE_METRICS = frozenset(FAMILIES)
 
 
+def minkowski_power(name: str, p: float) -> float | None:
+    """The power that a name stands for, or None if it is not one of Minkowski's distances."""
+    family = FAMILIES.get(name)
+    if family is None or family.transform or family.root != "usual":
+        return None
+    return p if family.p is None else family.p
+
+
 def check_p(p: Any) -> float:
     p = as_size(p, "p")
     if 0 < p < 1:

@@ -1,4 +1,4 @@
-"""An array that takes more rows in amortised constant time a row."""
+"""An array that takes more rows in amortised constant time per row."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,3 @@ class GrowingArray:
             buffer[:start] = self.values
         buffer[start:stop] = rows
         return GrowingArray(buffer[:stop], buffer)
-
-    def __reduce__(self) -> tuple[type, tuple[NDArray]]:
-        return GrowingArray, (self.values,)

@@ -67,8 +67,14 @@ class Labels:
 
     @classmethod
     def encode(cls, y: NDArray) -> Self:
-        classes, codes = encode_labels(y)
-        return cls(classes, GrowingArray(codes), np.bincount(codes))
+        return cls.from_codes(*encode_labels(y))
+
+    def to_record(self) -> dict[str, NDArray]:
+        return {"classes": self.classes, "codes": self.codes.values}
+
+    @classmethod
+    def from_codes(cls, classes: NDArray, codes: NDArray) -> Self:
+        return cls(classes, GrowingArray(codes), np.bincount(codes, minlength=len(classes)))
 
     def including(self, classes: NDArray) -> Self:
         """Return the same rows, coded among the union of the present classes and `classes`."""
@@ -79,7 +85,7 @@ class Labels:
             return self
         places = np.searchsorted(union, self.classes)
         codes = places.astype(_code_type(union)).take(self.codes.values)
-        return type(self)(union, GrowingArray(codes), np.bincount(codes, minlength=len(union)))
+        return self.from_codes(union, codes)
 
     def extended(self, more: Self) -> Self:
         """Return these rows followed by those of `more`."""

@@ -18,7 +18,7 @@ from vicinal import (
     KNeighborsRegressor,
     KNeighborsRegressorCV,
 )
-from vicinal.learn.backends.search import IndexSearch
+from vicinal.learn.backends.indexed import IndexSearch
 
 K1S = [0.1, 0.35, 0.36, 1.0, 2.5]
 CLASSIFIERS = KNeighborsClassifierCV, KNeighborsClassifier

@@ -22,7 +22,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import vicinal
 from vicinal import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
-from vicinal.learn.backends.metrics import OWN_SEARCHES
+from vicinal.learn.backends.choice import DENSE_SEARCHES
 
 X, Y, Q = tied_table()
 
@@ -135,6 +135,7 @@ def test_labels_in_pandas_types(dtype):
         np.array([[0], [np.nan], [2]]),
         np.array([[0], [np.inf], [2]]),
         [[0], [None], [2]],
+        np.array([[0], ["NaT"], [2]], dtype="timedelta64[s]"),
         np.ma.masked_equal([[0], [1], [2]], 1),
         pd.DataFrame(pd.array([0, None, 2], dtype="Int64")),
         csr_matrix([[0], [np.nan], [2]]),
@@ -170,9 +171,7 @@ def test_a_missing_value_in_y_is_named(estimator, y):
         estimator(1).fit([[0], [1], [2]], y)
 
 
-@pytest.mark.parametrize(
-    "rows", [[[1j], [2j]], [["a"], ["b"]], np.array([[0], ["NaT"]], dtype="timedelta64[s]")]
-)
+@pytest.mark.parametrize("rows", [[[1j], [2j]], [["a"], ["b"]]])
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 def test_rows_that_are_not_real_numbers(rows):
     with pytest.raises(ValueError, match=r"Complex|strings|real numbers"):
@@ -199,11 +198,21 @@ def test_a_fitted_model_owns_its_data(estimator, metric, form):
 
 
 @pytest.mark.parametrize("form", [np.array, list, pd.DataFrame, csr_matrix, "mixed"])
-def test_integers_that_would_be_rounded_are_refused(form):
-    rows = [[2**60, 1], [2**60 + 1, 1]]
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", lambda a, b: abs(a - b).sum()])
+def test_nanosecond_times_are_rounded_as_in_scikit_learn(form, metric):
+    rows = [[2**60 + 1, 1], [2**60 + 1025, 1]]
     rows = pd.DataFrame(rows).astype({1: float}) if form == "mixed" else form(rows)
-    with pytest.raises(ValueError, match="offset"):
-        NearestNeighbors().fit(rows)
+    distances, _ = NearestNeighbors(n_neighbors=2, metric=metric).fit(rows).kneighbors(rows)
+    assert_array_equal(distances, [[0, 1024], [0, 1024]])
+
+
+@pytest.mark.parametrize(("unit", "one_day"), [("s", 86_400), ("ns", 86_400e9)])
+@pytest.mark.parametrize("query_unit", ["s", "ns"])
+def test_dates_are_measured_in_the_unit_of_the_training_rows(unit, one_day, query_unit):
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=4)})
+    search = NearestNeighbors(n_neighbors=2).fit(frame.astype(f"M8[{unit}]"))
+    queries = frame[3:].astype(f"M8[{query_unit}]")
+    assert_array_equal(search.kneighbors(queries), [[[0, one_day]], [[3, 2]]])
 
 
 def test_an_unsorted_sparse_argument_is_left_as_it_is():
@@ -241,10 +250,13 @@ def test_a_failed_fit_does_not_pair_old_densities_with_new_rows():
 @pytest.mark.parametrize(
     ("options", "form"),
     [
-        *(({"metric": name}, np.asarray) for name in OWN_SEARCHES),
+        *(
+            ({"metric": name}, np.asarray)
+            for name in sorted(DENSE_SEARCHES.keys() - {"haversine", "sokalmichener"})
+        ),
         *(({"metric": name}, csr_matrix) for name in ("l1", "l2", "cosine")),
         ({"p": 0.5}, np.asarray),
-        ({"metric": "sqeuclidean"}, np.asarray),
+        ({"metric": "canberra"}, np.asarray),
     ],
 )
 def test_every_search_grows_and_pickles(options, form):

@@ -1,7 +1,7 @@
 """The search of rows of bits, under Jaccard's distance and its relatives."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ def _yule(counts: Counts) -> tuple[NDArray, NDArray]:
     return 2 * discordant, np.maximum(concordant + discordant, 1)
 
 
-# Each distance as a numerator and a denominator. As in SciPy, 0 / 0 is 0 for Jaccard and Yule.
+# Each gives a numerator and a denominator. As in SciPy, 0 / 0 is 0 for Jaccard and Yule.
 BOOLEAN_RATIOS: dict[str, Callable[[Counts], tuple[Any, Any]]] = {
     "dice": lambda c: (c.differing, c.differing + 2 * c.both),
     "jaccard": lambda c: (c.differing, np.maximum(c.differing + c.both, 1)),
@@ -42,6 +42,7 @@ BOOLEAN_RATIOS: dict[str, Callable[[Counts], tuple[Any, Any]]] = {
     "sokalsneath": lambda c: (2 * c.differing, 2 * c.differing + c.both),
     "yule": _yule,
 }
+BOOLEAN_RATIOS["sokalmichener"] = BOOLEAN_RATIOS["rogerstanimoto"]
 # float32 holds every count of up to twice this many columns.
 MOST_FLOAT32_COLUMNS = 2**23
 
@@ -49,11 +50,7 @@ MOST_FLOAT32_COLUMNS = 2**23
 class BooleanSearch(TableSearch):
     """One matrix product counts, exactly, the bits that each pair shares."""
 
-    def __init__(self, X: Samples, name: str) -> None:
-        self._name = name
-        super().__init__(X)
-
-    def prepare(self, X: Samples) -> Samples:
+    def _convert(self, X: Samples) -> Samples:
         return X if holds_bits(X) else as_dense_points(X)
 
     def _store(self, points: Samples) -> None:
@@ -65,16 +62,16 @@ class BooleanSearch(TableSearch):
         both = bits @ self._bits.T
         counts = Counts(both, sizes[:, None] - both, self._sizes - both, Q.shape[1])
         with np.errstate(invalid="ignore"):
-            distances = np.divide(*BOOLEAN_RATIOS[self._name](counts), dtype=np.float64)
+            distances = np.divide(*BOOLEAN_RATIOS[self.metric.name](counts), dtype=np.float64)
         return exhaustive.Table(distances)
 
-    def _map_blocks(
+    def _search_blocks(
         self, search: BlockSearch[Result], Q: Samples | None, workers: int | None
-    ) -> list[Result]:
+    ) -> Iterator[Result]:
         if self._points.dtype != bool or (Q is not None and Q.dtype != bool):
-            message = f"metric={self._name!r} reads every value other than 0 as True"
+            message = f"metric={self.metric.name!r} reads every value other than 0 as True"
             warnings.warn(message, DataConversionWarning, stacklevel=4)
-        return super()._map_blocks(search, Q, workers)
+        return super()._search_blocks(search, Q, workers)
 
 
 def _bits_and_sizes(X: NDArray) -> tuple[NDArray, NDArray]:

@@ -2,7 +2,7 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self, TypeVar
 
@@ -15,17 +15,30 @@ from vicinal._common.memory import allocate, offsets_of
 from vicinal._common.threads import count_workers, run
 from vicinal._core.learn import exhaustive
 from vicinal.index import Hits
-from vicinal.index.hits import join_hits
-from vicinal.learn.backends.search import Nearest, Order, Search, join_nearest, radii_of
-from vicinal.learn.inputs import Samples, as_dense_points
+from vicinal.learn.backends.search import (
+    CHUNK_ENTRIES,
+    Nearest,
+    Order,
+    Search,
+    gather_hits,
+    gather_nearest,
+    radii_of,
+)
+from vicinal.learn.inputs import (
+    Samples,
+    as_dense_points,
+    as_points_with_gaps,
+    as_sparse_points,
+    check_finite,
+)
 
-# A table of distances holds this many (2 MB), but at least this many rows of them, since making
-# one reads all the training rows.
-TABLE_ENTRIES = 2**18
-MIN_TABLE_ROWS = 16
-# Hits that are kept while they are counted. Any more are searched for a second time.
+# Queries go in blocks of about this many pairs, since a block must have room for all to be hits.
+BLOCK_PAIRS = 2**24
+# A table of distances is far smaller (2 MB), so that it stays in cache.
+TABLE_PAIRS = 2**18
+# Each block reads all the training rows, so it has at least this many queries.
+MIN_BLOCK_ROWS = 16
 STASHED_HITS = 2**20
-# Sums and differences of a few norms up to this stay finite.
 LARGEST_NORM = np.finfo(np.float64).max / 8
 
 Result = TypeVar("Result")
@@ -35,17 +48,37 @@ BlockSearch = Callable[[exhaustive.Comparison, slice, int | None], Result]
 class ExhaustiveSearch(Search):
     """A subclass says how to compare; the compiled job that it returns selects and sorts."""
 
-    def __init__(self, X: Samples) -> None:
-        self._store(self.prepare(X).copy())
+    def fit(self, X: Samples) -> None:
+        self._store(self._convert(X).copy())
 
-    def prepare(self, X: Samples) -> Samples:
-        return as_dense_points(X).astype(np.float64, copy=False)
+    def restore(self, rows: Samples) -> None:
+        self._store(rows)
 
     def _store(self, points: Samples) -> None:
         self._points = points
 
+    def prepare(self, X: Samples) -> Samples:
+        if issparse(X):
+            return self._convert(X) if self._allows_gaps else as_sparse_points(X)
+        return check_finite(X, allow_nan=self._allows_gaps)
+
+    def _convert(self, X: Samples) -> Samples:
+        """Return checked rows in the form that `_store` and `_compare` take."""
+        if self._allows_gaps:
+            return as_points_with_gaps(X)
+        return as_dense_points(X).astype(np.float64, copy=False)
+
     @abstractmethod
     def _compare(self, Q: Samples) -> exhaustive.Comparison: ...
+
+    @property
+    def _allows_gaps(self) -> bool:
+        return self.metric.name == "nan_euclidean"
+
+    @property
+    def _may_be_infinite(self) -> bool:
+        """Whether inf can be a true distance, rather than one that float64 cannot hold."""
+        return False
 
     def __len__(self) -> int:
         return self._points.shape[0]
@@ -59,9 +92,16 @@ class ExhaustiveSearch(Search):
             distances, ids = allocate((job.total, k))
             job.nearest(k, distances.ravel(), ids.ravel())
             _run(job, threads)
+            if not self._may_be_infinite and np.isinf(distances).any():
+                row = rows.start + np.isinf(distances).any(axis=1).argmax()
+                raise ValueError(
+                    f"the distance from row {row} of X to a neighbour is beyond the range of "
+                    "float64. Scale X down, or raise p."
+                )
             return distances, ids
 
-        return join_nearest(self._map_blocks(search, Q, workers))
+        n_queries = len(self) if Q is None else Q.shape[0]
+        return gather_nearest(self._search_blocks(search, Q, workers), n_queries)
 
     def within(self, Q: Samples | None, radius: NDArray, order: Order, workers: int | None) -> Hits:
         def search(job: exhaustive.Comparison, rows: slice, threads: int | None) -> Hits:
@@ -76,58 +116,65 @@ class ExhaustiveSearch(Search):
             _run(job, threads)
             return Hits(offsets, ids, distances, len(self))
 
-        return join_hits(*self._map_blocks(search, Q, workers))
+        return gather_hits(self._search_blocks(search, Q, workers))
 
     def extended(self, X: Samples) -> Self:
         grown = copy.copy(self)
-        stack = vstack if issparse(self.points) else np.vstack
-        grown._store(stack([self.points, self.prepare(X)]))
+        stack = vstack if issparse(self._points) else np.vstack
+        grown._store(stack([self._points, self._convert(X)]))
         return grown
 
-    def _map_blocks(
+    def _search_blocks(
         self, search: BlockSearch[Result], Q: Samples | None, workers: int | None
-    ) -> list[Result]:
-        """Call `search(job, rows, threads)` for blocks of queries: here, for one of them all."""
-        job = self._compare(self.points if Q is None else Q)
-        if Q is None:
-            job.first_own_id = 0
-        return [search(job, slice(None), workers)]
+    ) -> Iterator[Result]:
+        """Yield `search(job, rows, threads)` for each block of queries, in order."""
+        for rows in self._blocks(Q, BLOCK_PAIRS):
+            yield search(self._job(Q, rows), rows, workers)
+
+    def _blocks(self, Q: Samples | None, n_pairs: int) -> Iterator[slice]:
+        n_queries, width = self._points.shape if Q is None else Q.shape
+        n_rows = n_pairs // len(self)
+        if not issparse(self._points):
+            n_rows = min(n_rows, CHUNK_ENTRIES // width)
+        return row_slices(n_queries, max(n_rows, MIN_BLOCK_ROWS))
+
+    def _job(self, Q: Samples | None, rows: slice) -> exhaustive.Comparison:
+        if Q is not None:
+            return self._compare(self._convert(Q[rows]))
+        job = self._compare(self._points[rows])
+        job.first_own_id = rows.start
+        return job
 
 
 class TableSearch(ExhaustiveSearch):
-    """`_compare` makes a table with an entry for each pair, so queries go a block at a time."""
+    """`_compare` does the work, by filling a table, so each thread takes whole blocks."""
 
     def _table_workers(self, workers: int | None) -> int | None:
         """How many tables to make at once. One will do for BLAS, which has its own threads."""
         return 1
 
-    def _map_blocks(
+    def _search_blocks(
         self, search: BlockSearch[Result], Q: Samples | None, workers: int | None
-    ) -> list[Result]:
-        queries = self.points if Q is None else Q
-
-        def search_block(rows: slice) -> Result:
-            job = self._compare(queries[rows])
-            if Q is None:
-                job.first_own_id = rows.start
-            return search(job, rows, 1)
-
-        blocks = row_slices(queries.shape[0], max(TABLE_ENTRIES // len(self), MIN_TABLE_ROWS))
-        return map_in_threads(search_block, blocks, self._table_workers(workers))
+    ) -> Iterator[Result]:
+        return map_in_threads(
+            lambda rows: search(self._job(Q, rows), rows, 1),
+            self._blocks(Q, TABLE_PAIRS),
+            self._table_workers(workers),
+        )
 
 
 def map_in_threads(
     work: Callable[[slice], Result], blocks: Iterable[slice], workers: int | None
-) -> list[Result]:
+) -> Iterator[Result]:
     blocks = list(blocks)
     if len(blocks) == 1 or count_workers(workers) == 1:
-        return list(map(work, blocks))
+        yield from map(work, blocks)
+        return
     with ThreadPoolExecutor(count_workers(workers)) as pool:
-        return list(pool.map(work, blocks))
+        yield from pool.map(work, blocks)
 
 
 def check_norms(norms: NDArray) -> NDArray:
-    """Refuse rows whose sums to the origin are too large for the sums between them to be finite."""
     if norms.max() > LARGEST_NORM:
         raise ValueError("X is out of range: its distances overflow float64. Scale it down.")
     return norms

@@ -1,54 +1,21 @@
-"""scikit-learn's metric arguments, and the search that serves each."""
+"""Reading scikit-learn's metric arguments."""
 
 import copy
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from sklearn.neighbors import VALID_METRICS
 
-from vicinal._common.validation import as_sizes
-from vicinal.index import BruteForce, EliasGrid, Index, KDTree, build_index
-from vicinal.index.metrics import NATIVE_METRICS, factors_of
-from vicinal.learn.backends.boolean import BOOLEAN_RATIOS, BooleanSearch
-from vicinal.learn.backends.pairwise import FractionalSearch, PairwiseSearch, RatioSearch
-from vicinal.learn.backends.precomputed import PrecomputedSearch
-from vicinal.learn.backends.screened import CorrelationSearch, NanEuclideanSearch
-from vicinal.learn.backends.search import IndexSearch, Search
-from vicinal.learn.backends.sparse import SparseCosineSearch, SparseMinkowskiSearch
-from vicinal.learn.inputs import Samples
+from vicinal._common.labels import Names, in_column_order, matrix_in_column_order
+from vicinal._common.validation import as_floats, as_sizes
+from vicinal.index import factors_of, minkowski_power
 
 METRIC_NAMES = set().union(*VALID_METRICS.values())
-ALGORITHMS: dict[str, Any] = {
-    "auto": build_index,
-    "kd_tree": KDTree,
-    "ball_tree": KDTree,
-    "grid": EliasGrid,
-    "brute": BruteForce,
-}
-# Metrics that no index takes, and that have a faster search than `PairwiseSearch`.
-OWN_SEARCHES: dict[str, Callable[[NDArray], Search]] = {
-    "braycurtis": partial(RatioSearch, canberra=False),
-    "canberra": partial(RatioSearch, canberra=True),
-    "correlation": CorrelationSearch,
-    "nan_euclidean": NanEuclideanSearch,
-    **{name: partial(BooleanSearch, name=name) for name in BOOLEAN_RATIOS},
-}
-NAME_OF_P = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-P_OF_NAME = {name: p for p, name in NAME_OF_P.items()} | {"seuclidean": 2}
-SYNONYMS = {
-    "l1": "manhattan",
-    "cityblock": "manhattan",
-    "l2": "euclidean",
-    "infinity": "chebyshev",
-    "p": "minkowski",
-    "sokalmichener": "rogerstanimoto",
-}
+# scikit-learn reports these powers by name.
+EFFECTIVE_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
 def effective_metric(metric: Any, p: float | None, params: dict | None) -> tuple[Any, dict]:
@@ -58,21 +25,21 @@ def effective_metric(metric: Any, p: float | None, params: dict | None) -> tuple
         warnings.warn(
             "metric_params gives p, so the argument p is not used; set p=None to say so",
             SyntaxWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     if metric != "minkowski":
         return metric, params
     p, w = params.pop("p", p), params.pop("w", None)
     if p is None:
         raise ValueError('metric="minkowski" needs a value of p')
-    if w is None and p in NAME_OF_P:
-        return NAME_OF_P[p], params
+    if w is None and p in EFFECTIVE_NAMES:
+        return EFFECTIVE_NAMES[p], params
     return metric, params | {"p": p, "w": w}
 
 
 @dataclass(frozen=True)
 class MetricSpec:
-    """A distance. The Minkowski family has one name, and its own `p`, `w` and weights."""
+    """A distance. Every member of the Minkowski family is named "minkowski" here."""
 
     name: Any
     params: dict[str, Any]
@@ -80,27 +47,38 @@ class MetricSpec:
     feature_weights: NDArray | None = None
 
     @classmethod
-    def resolve(cls, name: Any, params: dict, feature_weights: Any, n_features: int) -> Self:
-        """Take the result of `effective_metric`."""
+    def resolve(
+        cls, name: Any, params: dict, feature_weights: Any, n_features: int, columns: Names | None
+    ) -> Self:
+        """Check the result of `effective_metric`, and match labelled values to the columns."""
+
+        def per_feature(values: Any, argument: str) -> NDArray | None:
+            values = in_column_order(values, columns, argument)
+            return None if values is None else _as_factors(values, argument, n_features)
+
         params = dict(params)
-        weights = _per_feature(feature_weights, "feature_weights", n_features)
+        weights = per_feature(feature_weights, "feature_weights")
         if name == "pyfunc":
             name = _pop_required(params, "func", name)
         if not isinstance(name, str):
             return cls(name, params, feature_weights=weights)
-        name = SYNONYMS.get(name, name)
-        if name not in P_OF_NAME and name != "minkowski":
-            return cls(name, copy.deepcopy(params), feature_weights=weights)
+        p = 2.0 if name == "seuclidean" else minkowski_power(name, params.get("p", 2))
+        if p is None:
+            return cls(name, _copy_in_column_order(params, columns), feature_weights=weights)
 
-        p = params.pop("p", 2) if name == "minkowski" else P_OF_NAME[name]
-        w = _per_feature(params.pop("w", None), 'metric_params["w"]', n_features)
+        w = per_feature(params.pop("w", None), 'metric_params["w"]')
         if name == "seuclidean":
-            variances = _per_feature(_pop_required(params, "V", name), "V", n_features)
+            variances = per_feature(_pop_required(params, "V", name), 'metric_params["V"]')
             if variances is None or not variances.all():
                 raise ValueError('metric="seuclidean" needs positive variances V')
             weights = (1 if weights is None else weights) / np.sqrt(variances)
-        if params:
-            raise TypeError(f"metric_params has {sorted(params)}, which {name!r} does not take")
+        if unused := sorted(key for key, value in params.items() if key != "p" or value != p):
+            warnings.warn(f"metric_params has {unused}, which {name!r} does not use", stacklevel=5)
+        if 0 < p < 1:
+            warnings.warn(
+                f"p={p} breaks the triangle inequality, so every pair of rows is compared",
+                stacklevel=5,
+            )
         return cls("minkowski", {} if w is None else {"w": w}, p, weights)
 
     @property
@@ -112,63 +90,28 @@ class MetricSpec:
         scales = factors_of(w, self.p)
         return scales if self.feature_weights is None else scales * self.feature_weights
 
-    def search(self, X: Samples, algorithm: str, workers: int | None) -> Search:
-        """Return the fastest search of X under this metric."""
-        if not isinstance(self.name, str):
-            self._refuse_weights()
-            return PairwiseSearch(X, self.name, self.params)
-        if self.name == "precomputed":
-            self._refuse_weights()
-            return PrecomputedSearch(X, workers)
-        return self._sparse_search(X) if issparse(X) else self._dense_search(X, algorithm, workers)
 
-    def _dense_search(self, X: NDArray, algorithm: str, workers: int | None) -> Search:
-        if self.name == "minkowski" and 0 < self.p < 1:
-            warnings.warn(
-                f"p={self.p} breaks the triangle inequality, so every pair of rows is compared",
-                stacklevel=5,
-            )
-            return FractionalSearch(X, self.p, self.axis_scales)
-        build = partial(
-            ALGORITHMS[algorithm], feature_weights=self.feature_weights, workers=workers
-        )
-        if self.name in NATIVE_METRICS:
-            options = {"metric": self.name, "p": self.p, "metric_params": self.params or None}
-            return IndexSearch(partial(build, **options), X)
-        if self.name == "sqeuclidean" and not self.params:
-            return IndexSearch(partial(_index_of_squares, build), X)
-        self._refuse_weights()
-        if self.name in OWN_SEARCHES and not self.params:
-            return OWN_SEARCHES[self.name](X)
-        return PairwiseSearch(X, self.name, self.params)
-
-    def _sparse_search(self, X: Samples) -> Search:
-        if self.name == "minkowski" and self.p in (1, 2):
-            return SparseMinkowskiSearch(X, self.p, self.axis_scales)
-        self._refuse_weights()
-        if self.name == "cosine":
-            return SparseCosineSearch(X)
-        raise ValueError(
-            "sparse X takes the euclidean, manhattan, cosine and precomputed metrics, or a "
-            "callable. For any other, convert it with X.toarray()."
-        )
-
-    def _refuse_weights(self) -> None:
-        if self.feature_weights is not None:
-            raise ValueError("feature_weights needs a Minkowski metric: p=1 or 2 if X is sparse")
-
-
-def _index_of_squares(build: Callable[..., Index], X: NDArray) -> Index:
-    return build(X).with_sums()
-
-
-def _per_feature(values: Any, name: str, n_features: int) -> NDArray | None:
-    if values is None:
-        return None
-    factors = as_sizes(values, name)
+def _as_factors(values: Any, argument: str, n_features: int) -> NDArray:
+    factors = as_sizes(values, argument)
     if factors.shape != (n_features,) or np.isinf(factors).any():
-        raise ValueError(f"{name} must be {n_features} finite numbers, one a feature; got {values}")
+        raise ValueError(
+            f"{argument} must be {n_features} finite numbers, one per feature; got {values}"
+        )
     return factors
+
+
+def _copy_in_column_order(params: dict[str, Any], columns: Names | None) -> dict[str, Any]:
+    copies = copy.deepcopy(params)
+    for key in params.keys() & {"w", "V", "VI"}:
+        if params[key] is not None:
+            argument = f'metric_params["{key}"]'
+            align = in_column_order if key == "w" else matrix_in_column_order
+            copies[key] = as_floats(align(copies[key], columns, argument), argument)
+    inverse = copies.get("VI")
+    if inverse is not None and inverse.shape == inverse.T.shape:
+        # Only the symmetric part of VI affects a distance.
+        copies["VI"] = inverse / 2 + inverse.T / 2
+    return copies
 
 
 def _pop_required(params: dict[str, Any], key: str, metric: str) -> Any:

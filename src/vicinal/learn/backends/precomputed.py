@@ -34,8 +34,7 @@ def check_graph_format(X: Any) -> None:
 class PrecomputedSearch(ExhaustiveSearch):
     """Each query is its row of distances. In a sparse row, only stored entries are neighbours."""
 
-    def __init__(self, X: Samples, workers: int | None) -> None:
-        self._workers = workers
+    def fit(self, X: Samples) -> None:
         self._store(self.prepare(X) if issparse(X) else self._checked_matrix(X, copy=True))
         if X.shape[0] != X.shape[1]:
             raise ValueError(f'X must be square with metric="precomputed", got shape {X.shape}')
@@ -50,7 +49,7 @@ class PrecomputedSearch(ExhaustiveSearch):
 
     def _checked_matrix(self, X: NDArray, *, copy: bool) -> NDArray:
         """Check and copy in one trip through memory, which is most of the cost of a search."""
-        given = as_table(X, "X")
+        given = as_table(X, "X", rounds=True)
         matrix = np.empty_like(given) if copy else given
         # Read as unsigned integers, NaN and negative numbers are above infinity.
         bits = matrix.view(f"u{matrix.itemsize}")
@@ -62,12 +61,15 @@ class PrecomputedSearch(ExhaustiveSearch):
             return bits[rows].max() < infinity
 
         blocks = row_slices(len(matrix), BLOCK_ENTRIES // matrix.shape[1])
-        if not all(map_in_threads(is_plain, blocks, self._workers)):
+        if not all(list(map_in_threads(is_plain, blocks, self.fit_workers))):
             check_non_negative(as_points(matrix, "X"), WHOM)
         return matrix
 
     def extended(self, X: Samples) -> Self:
         raise ValueError('rows cannot be added with metric="precomputed"')
+
+    def _convert(self, X: Samples) -> Samples:
+        return X
 
     def _compare(self, Q: Samples) -> exhaustive.Comparison:
         return exhaustive.Table(Q)

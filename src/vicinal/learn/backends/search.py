@@ -1,38 +1,50 @@
-"""What the estimators ask of a search, and the search that an index answers."""
+"""What the estimators ask of a search."""
 
-import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from itertools import pairwise
-from typing import Literal, Self
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 
 from vicinal._common.blocks import row_slices
-from vicinal._common.validation import as_points
-from vicinal.index import Hits, Index
-from vicinal.index.hits import join_hits
-from vicinal.learn.growing import GrowingArray
-from vicinal.learn.inputs import Samples, as_dense_points, as_sparse_points
+from vicinal._common.memory import allocate
+from vicinal.index import Hits, join_hits
+from vicinal.learn.backends.metrics import MetricSpec
+from vicinal.learn.inputs import Samples
 
 # Neighbours held at once: 64 MB of distances and ids, enough for batching and threads to pay.
 CHUNK_ENTRIES = 2**22
 # Neighbours worked on at once, so that NumPy's temporary arrays stay in cache.
 CACHED_ENTRIES = 2**16
-# A structure that suited the first rows is chosen afresh each time they multiply by this.
-REBUILD_GROWTH = 8
 
 Nearest = tuple[NDArray[np.float64], NDArray[np.int64]]
 Order = Literal["distance", "id"]
 
 
-def join_nearest(parts: list[Nearest]) -> Nearest:
-    if len(parts) == 1:
-        return parts[0]
-    distances, ids = zip(*parts, strict=True)
-    return np.concatenate(distances), np.concatenate(ids)
+def gather_nearest(parts: Iterator[Nearest], n_queries: int) -> Nearest:
+    """Join the answers to successive blocks of queries, holding only one block beside them."""
+    first = next(parts)
+    if len(first[1]) == n_queries:
+        return first
+    distances, ids = allocate((n_queries, first[1].shape[1]))
+    stop = 0
+    for part in chain([first], parts):
+        start, stop = stop, stop + len(part[1])
+        distances[start:stop], ids[start:stop] = part
+    return distances, ids
+
+
+def gather_hits(parts: Iterator[Hits]) -> Hits:
+    """Join the hits of successive blocks of queries."""
+    held, n_hits = [next(parts)], 0
+    for part in parts:
+        held.append(part)
+        n_hits += len(part.ids)
+        # Joining doubles the memory. Asking for it now raises before the system runs out.
+        allocate((2 * n_hits,))
+    return join_hits(*held)
 
 
 def split_rows(values: NDArray, offsets: NDArray) -> NDArray:
@@ -42,7 +54,7 @@ def split_rows(values: NDArray, offsets: NDArray) -> NDArray:
 
 
 def radii_of(radius: NDArray, rows: slice) -> NDArray:
-    """Return the part of `radius`, a scalar or one value a query, that applies to `rows`."""
+    """Return the part of `radius`, a scalar or one value per query, that applies to `rows`."""
     return radius[rows] if radius.ndim else radius
 
 
@@ -51,6 +63,22 @@ class Search(ABC):
 
     A query of None stands for every training row, which is then not its own neighbour.
     """
+
+    def __init__(self, metric: MetricSpec, algorithm: str, fit_workers: int | None) -> None:
+        self.metric, self.algorithm, self.fit_workers = metric, algorithm, fit_workers
+
+    @abstractmethod
+    def fit(self, X: Samples) -> None:
+        """Check the values of X, and keep a copy of it."""
+
+    @abstractmethod
+    def restore(self, rows: Any) -> None:
+        """Take over the `stored_rows` of a search like this one."""
+
+    @property
+    def stored_rows(self) -> Any:
+        """The training rows as a pickle holds them: an array, a CSR matrix or an index."""
+        return self.points
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -97,61 +125,9 @@ def without_self(nearest: Nearest, first_row: int) -> Nearest:
     distances, ids = nearest
     own_ids = np.arange(first_row, first_row + len(ids))
     others = distances[:, 1:].copy(), ids[:, 1:].copy()
-    rows = np.flatnonzero(ids[:, 0] != own_ids)  # nearly always, a row is its own nearest
+    rows = np.flatnonzero(ids[:, 0] != own_ids)  # Nearly always, a row is its own nearest.
     keep = ids[rows] != own_ids[rows, None]
     keep[keep.all(axis=1), -1] = False
     for kept, found in zip(others, nearest, strict=True):
         kept[rows] = found[rows][keep].reshape(-1, kept.shape[1])
     return others
-
-
-class IndexSearch(Search):
-    """Dense rows in an index. Sparse queries are made dense a block at a time."""
-
-    def __init__(self, build: Callable[[NDArray], Index], X: NDArray) -> None:
-        self.index = build(X)
-        self._build = build
-        # Under a metric such as cosine, the index keeps only a transform of the rows.
-        self._rows = GrowingArray(X.copy()) if self.index.metric.transforms else None
-        self._rebuild_at = REBUILD_GROWTH * len(X)
-
-    def __len__(self) -> int:
-        return len(self.index)
-
-    @property
-    def points(self) -> NDArray:
-        return self.index.points() if self._rows is None else self._rows.values
-
-    def prepare(self, X: Samples) -> Samples:
-        return as_sparse_points(X) if issparse(X) else as_points(X, "X")
-
-    def nearest(self, Q: Samples | None, k: int, workers: int | None) -> Nearest:
-        if Q is None:
-            return self.index.query_self(k, workers=workers)
-        if issparse(Q):
-            return join_nearest([self.nearest(block, k, workers) for _, block in _dense_blocks(Q)])
-        return self.index.query(Q, k, workers=workers)
-
-    def within(self, Q: Samples | None, radius: NDArray, order: Order, workers: int | None) -> Hits:
-        if issparse(Q):
-            parts = [
-                self.within(block, radii_of(radius, rows), order, workers)
-                for rows, block in _dense_blocks(Q)
-            ]
-            return join_hits(*parts)
-        return self.index.query_radius(Q, radius, order=order, workers=workers)
-
-    def extended(self, X: Samples) -> Self:
-        X = as_dense_points(X)
-        if len(self) + len(X) >= self._rebuild_at:
-            return type(self)(self._build, np.concatenate([self.points, X]))
-        grown = copy.copy(self)
-        grown.index = copy.copy(self.index)
-        grown.index.add(X)
-        grown._rows = self._rows and self._rows.extended(X)
-        return grown
-
-
-def _dense_blocks(Q: Samples) -> Iterator[tuple[slice, NDArray]]:
-    for rows in row_slices(Q.shape[0], CHUNK_ENTRIES // Q.shape[1]):
-        yield rows, Q[rows].toarray()

@@ -4,6 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from vicinal._core.learn import exhaustive
 from vicinal.learn.backends.exhaustive import ExhaustiveSearch, check_norms
@@ -20,29 +21,44 @@ SAFE_SUMS = 1e-100, 1e100
 class SparseSearch(ExhaustiveSearch):
     """Holds the training rows by column."""
 
-    def __init__(self, X: Samples) -> None:
+    def fit(self, X: Samples) -> None:
         self._store(as_sparse_points(X, canonical=False))
 
-    def prepare(self, X: Samples) -> Samples:
+    def _convert(self, X: Samples) -> Samples:
         return as_sparse_points(X)
 
-    @property
-    def points(self) -> Samples:
-        return self._points if self._points.has_canonical_format else self.prepare(self._points)
-
     def _store(self, points: Samples) -> None:
-        self._points, self._longest_row = points, _longest_row(points)
-        by_column = points.tocsc()
+        # Hashed features have far more columns than values, so only those in use get a number.
+        self._used = np.unique(points.indices) if points.shape[1] > points.nnz else None
+        width = points.shape[1] if self._used is None else len(self._used) + 1
+        arrays = points.data, self._renumbered(points.indices), points.indptr
+        by_column = csr_array(arrays, shape=(points.shape[0], width)).tocsc()
         by_column.sum_duplicates()
+        if not points.has_canonical_format:
+            # Transposing back is much quicker than sorting each row.
+            tidy = by_column.tocsr()
+            points = csr_array((tidy.data, self._original(tidy.indices), tidy.indptr), points.shape)
+        self._points, self._longest_row = points, _longest_row(points)
         values = self._index_values(by_column)
         offsets, ids, _ = _compressed(by_column)
         common = np.flatnonzero(np.diff(offsets) >= DENSE_SHARE * len(self))
-        slots = np.full(points.shape[1], -1, np.int64)
+        slots = np.full(width, -1, np.int64)
         slots[common] = np.arange(len(common))
         dense = np.zeros((len(common), len(self)))
         for column, start, stop in zip(dense, offsets[common], offsets[common + 1], strict=True):
             column[ids[start:stop]] = values[start:stop]
         self._columns = (offsets, ids, values), slots, dense
+
+    def _renumbered(self, columns: NDArray) -> NDArray:
+        """Return each column's number in the inverted index. Unused ones share an empty last."""
+        if self._used is None:
+            return columns
+        places = np.searchsorted(self._used, columns)
+        is_used = np.searchsorted(self._used, columns, side="right") > places
+        return np.where(is_used, places, len(self._used))
+
+    def _original(self, numbers: NDArray) -> NDArray:
+        return numbers if self._used is None else self._used[numbers]
 
     @abstractmethod
     def _index_values(self, by_column: Samples) -> NDArray:
@@ -55,17 +71,16 @@ class SparseSearch(ExhaustiveSearch):
 class SparseMinkowskiSearch(SparseSearch):
     """p is 1 or 2. Shared columns rule rows out; direct differences rank the survivors."""
 
-    def __init__(self, X: Samples, p: float, axis_scales: NDArray | None) -> None:
-        self._p, self._scales = p, axis_scales
-        super().__init__(X)
+    @property
+    def _p(self) -> float:
+        return self.metric.p
 
     def _index_values(self, by_column: Samples) -> NDArray:
-        if not self._points.has_canonical_format:
-            self._points = by_column.tocsr()  # which is much quicker than sorting each row
+        self._scales = self.metric.axis_scales
         self._rows = _compressed(self._points)
         values = by_column.data
         if self._scales is not None:
-            values = values * self._scales[_owners(by_column)]
+            values = values * self._scales[self._original(_owners(by_column))]
         self._norms = check_norms(_norms(values, by_column.indices, len(self), self._p))
         return values
 
@@ -74,7 +89,7 @@ class SparseMinkowskiSearch(SparseSearch):
         if self._scales is not None:
             values = values * self._scales[columns]
         norms = check_norms(_norms(values, _owners(Q), Q.shape[0], self._p))
-        factors = offsets, columns, values if self._p == 1 else -2 * values
+        factors = offsets, self._renumbered(columns), values if self._p == 1 else -2 * values
         job = exhaustive.SparseDifferences(
             factors, norms, self._columns, self._norms, self._count_terms(Q)
         )
@@ -91,7 +106,11 @@ class SparseCosineSearch(SparseSearch):
 
     def _compare(self, Q: Samples) -> exhaustive.Comparison:
         offsets, columns, values = _compressed(Q)
-        factors = offsets, columns, -_to_unit_length(values, _owners(Q), Q.shape[0])
+        factors = (
+            offsets,
+            self._renumbered(columns),
+            -_to_unit_length(values, _owners(Q), Q.shape[0]),
+        )
         return exhaustive.SparseCosines(
             factors, np.ones(Q.shape[0]), self._columns, self._zeros, self._count_terms(Q)
         )

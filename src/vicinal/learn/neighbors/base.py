@@ -1,9 +1,5 @@
 """What every estimator of neighbours shares: fitting a search, and scikit-learn's queries of it."""
 
-import contextlib
-import functools
-import inspect
-from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -14,28 +10,26 @@ from sklearn import get_config, neighbors
 from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 
+from vicinal._common.labels import Names, column_names
 from vicinal._common.validation import as_sizes
 from vicinal.index import Hits
-from vicinal.learn.backends.metrics import ALGORITHMS, METRIC_NAMES, MetricSpec, effective_metric
+from vicinal.learn.backends.choice import fit_search, search_from_record, search_to_record
+from vicinal.learn.backends.indexed import ALGORITHMS
+from vicinal.learn.backends.metrics import METRIC_NAMES, MetricSpec, effective_metric
 from vicinal.learn.backends.precomputed import check_graph_format
 from vicinal.learn.backends.search import Order, Search, split_rows
+from vicinal.learn.estimator import Estimator, StoredForm
 from vicinal.learn.inputs import Samples, check_samples, workers_for
+from vicinal.learn.sklearn_private import Interval, StrOptions
 
 GRAPH_MODES = ("connectivity", "distance")
 POSITIVE_INTEGER = Interval(Integral, 1, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="both")
 
 
-@functools.cache
-def _defaults(constructor: Any) -> dict[str, Any]:
-    _, *parameters = inspect.signature(constructor).parameters.values()
-    return {parameter.name: parameter.default for parameter in parameters}
-
-
-class NeighborsBase(BaseEstimator):
+class NeighborsBase(Estimator):
     """Holds a `Search` of the training rows."""
 
     # scikit-learn skips the constraints of parameters that an estimator does not have.
@@ -50,6 +44,9 @@ class NeighborsBase(BaseEstimator):
         "n_jobs": [Integral, None],
     }
     feature_weights: ArrayLike | None = None
+    _stored_forms: ClassVar[dict[str, StoredForm]] = {
+        "_search": StoredForm(search_to_record, search_from_record)
+    }
     _search: Search
 
     def __init__(
@@ -79,10 +76,6 @@ class NeighborsBase(BaseEstimator):
         return hasattr(self, "_search")
 
     @property
-    def n_samples_fit_(self) -> int:
-        return len(self._search)
-
-    @property
     def _fit_X(self) -> Samples:
         """The training rows, under the name by which other libraries read scikit-learn's."""
         return self._search.points
@@ -92,49 +85,33 @@ class NeighborsBase(BaseEstimator):
         return workers_for(self.n_jobs)
 
     def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():  # building the tags takes as long as one query
+        if not self.__sklearn_is_fitted__():  # Building the tags takes as long as one query.
             check_is_fitted(self)
-
-    def _validate_params(self) -> None:
-        """Check those that are not at their defaults: all would take as long as a small fit."""
-        given = {
-            name: value
-            for name, default in _defaults(type(self).__init__).items()
-            if (value := getattr(self, name, default)) is not default
-        }
-        validate_parameter_constraints(self._parameter_constraints, given, type(self).__name__)
 
     def _check_samples(self, X: Any, *, reset: bool) -> Samples:
         if self.metric == "precomputed":
             check_graph_format(X)
-        return check_samples(self, X, reset=reset)
+        return check_samples(self, X, reset=reset, allow_nan=self.metric == "nan_euclidean")
 
-    def _start_fit(self, X: Any) -> Samples:
-        """Check the parameters and X. The estimator is unfitted until `_fit_search` succeeds."""
+    def _start_fit(self, X: Any) -> tuple[Samples, Names | None]:
+        """Check the parameters and X, and return its rows and any labels of its columns."""
         self._validate_params()
         if isinstance(X, neighbors.KDTree | neighbors.BallTree):
             X = np.asarray(X.data)
         elif isinstance(X, BaseEstimator):
             check_is_fitted(X)
             X = X._fit_X
-        if self.__sklearn_is_fitted__():
-            del self._search
-        return self._check_samples(X, reset=True)
+        vars(self).pop("_search", None)  # Its memory is freed before the next is built.
+        return self._check_samples(X, reset=True), column_names(X)
 
-    def _fit_search(self, X: Samples) -> None:
+    def _fit_search(self, X: Samples, columns: Names | None) -> None:
         name, params = effective_metric(self.metric, self.p, self.metric_params)
-        self._metric = MetricSpec.resolve(name, params, self.feature_weights, X.shape[1])
-        self._search = self._metric.search(X, self.algorithm, self._workers)
+        metric = MetricSpec.resolve(name, params, self.feature_weights, X.shape[1], columns)
+        self._set_search(fit_search(X, metric, self.algorithm, self._workers))
         self.effective_metric_, self.effective_metric_params_ = name, params
 
-    @contextlib.contextmanager
-    def _finishing_fit(self) -> Iterator[None]:
-        """For the steps after `_fit_search`: if one fails, the estimator is left unfitted."""
-        try:
-            yield
-        except BaseException:
-            del self._search
-            raise
+    def _set_search(self, search: Search) -> None:
+        self._search, self.n_samples_fit_ = search, len(search)
 
     def _check_queries(self, X: Any) -> Samples | None:
         self._check_fitted()

@@ -10,8 +10,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 
+from vicinal.learn.estimator import StoredForm, public, unfitted_on_failure
 from vicinal.learn.inputs import Samples, check_targets
 from vicinal.learn.labels import Labels, encode_labels
 from vicinal.learn.neighbors.docstrings import document
@@ -22,6 +22,7 @@ from vicinal.learn.neighbors.supervised import (
     Predictor,
     if_rows_can_be_added,
 )
+from vicinal.learn.sklearn_private import StrOptions
 from vicinal.learn.volume import log_ball_volume
 from vicinal.learn.voting import (
     Weights,
@@ -35,6 +36,12 @@ from vicinal.learn.voting import (
 class Classifier(ClassifierMixin, Predictor):
     """Holds the labels of each output."""
 
+    _stored_forms: ClassVar[dict[str, StoredForm]] = Predictor._stored_forms | {
+        "_outputs": StoredForm(
+            lambda outputs: [labels.to_record() for labels in outputs],
+            lambda records: [Labels.from_codes(**record) for record in records],
+        )
+    }
     _outputs: list[Labels]
 
     def __sklearn_tags__(self) -> Tags:
@@ -133,7 +140,7 @@ class KNeighborsVote(Classifier, KNeighborsPredictor):
         Minkowski family. A class with no row in the ball gets -inf; if V is 0 the others get inf.
         """
         Q = self._check_queries(X)
-        if self._metric.name != "minkowski":
+        if self._search.metric.name != "minkowski":
             raise ValueError(f"the volume of a ball is not known for metric={self.metric!r}")
         return self._split_by_output(
             self._answer(self._log_likelihoods, Q, [self.k_], self._width)[0]
@@ -175,7 +182,7 @@ class KNeighborsVote(Classifier, KNeighborsPredictor):
         return self._join_outputs(tables)
 
     def _log_likelihoods(self, block: Block) -> NDArray:
-        metric, radii = self._metric, block.distances[:, -1:]
+        metric, radii = self._search.metric, block.distances[:, -1:]
         log_volumes = log_ball_volume(radii, self.n_features_in_, metric.p, metric.axis_scales)
         tables = []
         for labels in self._outputs:
@@ -206,6 +213,7 @@ def _check_classes(classes: Any) -> NDArray:
         raise ValueError(f"classes must be labels such as y holds, got {classes!r}") from error
 
 
+@public
 @document
 class KNeighborsClassifier(KNeighborsVote):
     """Classify by a vote of the k nearest training rows.
@@ -274,24 +282,32 @@ class KNeighborsClassifier(KNeighborsVote):
             Labels to put in `classes_` now, so that `predict_proba` keeps its columns when
             their rows arrive.
         """
-        is_first = not self.__sklearn_is_fitted__()
-        X = self._start_fit(X) if is_first else self._check_samples(X, reset=False)
+        if not self.__sklearn_is_fitted__():
+            return self._fit_first_batch(X, y, classes)
+        X = self._check_samples(X, reset=False)
         y = check_targets(y, X.shape[0])
-        outputs = _encode_outputs(y)
-        if classes is not None:
-            declared = classes if len(outputs) > 1 else [classes]
-            self._check_outputs(y, len(declared))
-            outputs = [
-                labels.including(_check_classes(more))
-                for labels, more in zip(outputs, declared, strict=True)
-            ]
-        if is_first:
-            self._set_outputs(outputs)
-            self._fit_search(X)
-            return self
         self._check_outputs(y, len(self._outputs))
-        outputs = [old.extended(new) for old, new in zip(self._outputs, outputs, strict=True)]
+        more = self._with_classes(_encode_outputs(y), y, classes)
+        outputs = [old.extended(new) for old, new in zip(self._outputs, more, strict=True)]
         search = self._search.extended(X)
         self._set_outputs(outputs)
-        self._search = search
+        self._set_search(search)
         return self
+
+    @unfitted_on_failure
+    def _fit_first_batch(self, X: Any, y: Any, classes: Any) -> Self:
+        X, columns = self._start_fit(X)
+        y = check_targets(y, X.shape[0])
+        self._set_outputs(self._with_classes(_encode_outputs(y), y, classes))
+        self._fit_search(X, columns)
+        return self
+
+    def _with_classes(self, outputs: list[Labels], y: NDArray, classes: Any) -> list[Labels]:
+        if classes is None:
+            return outputs
+        declared = classes if len(outputs) > 1 else [classes]
+        self._check_outputs(y, len(declared))
+        return [
+            labels.including(_check_classes(more))
+            for labels, more in zip(outputs, declared, strict=True)
+        ]

@@ -4,8 +4,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import StrOptions
 
+from vicinal.learn.estimator import public, unfitted_on_failure
 from vicinal.learn.inputs import Samples
 from vicinal.learn.neighbors.base import (
     GRAPH_MODES,
@@ -16,6 +16,7 @@ from vicinal.learn.neighbors.base import (
 )
 from vicinal.learn.neighbors.docstrings import document
 from vicinal.learn.neighbors.unsupervised import NearestNeighbors
+from vicinal.learn.sklearn_private import StrOptions
 
 
 @document
@@ -121,13 +122,15 @@ class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighb
         "n_neighbors": [POSITIVE_INTEGER],
     }
 
+    @unfitted_on_failure
     def fit(self, X: Any, y: None = None) -> Self:
         """Index the rows of X, an array or a sparse matrix. y is ignored."""
-        self._fit_search(self._start_fit(X))
+        self._fit_search(*self._start_fit(X))
         self._n_features_out = self.n_samples_fit_
         return self
 
 
+@public
 @document
 class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
     """Turn rows into a graph of their nearest training rows, for `metric="precomputed"`.
@@ -172,6 +175,7 @@ class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
 
+@public
 @document
 class RadiusNeighborsTransformer(GraphTransformer, RadiusNeighborsMixin):
     """Turn rows into a graph of the training rows within a radius, for `metric="precomputed"`.

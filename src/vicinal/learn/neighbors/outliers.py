@@ -8,14 +8,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import OutlierMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from vicinal._common.blocks import row_slices
 from vicinal.learn.backends.search import CACHED_ENTRIES
+from vicinal.learn.estimator import public, unfitted_on_failure
 from vicinal.learn.inputs import Samples
 from vicinal.learn.neighbors.base import POSITIVE_INTEGER, KNeighborsMixin
 from vicinal.learn.neighbors.docstrings import document
+from vicinal.learn.sklearn_private import Interval, StrOptions
 
 # These three are scikit-learn's values, so that scores and labels agree with it.
 AUTO_OFFSET = -1.5
@@ -33,6 +34,7 @@ def _only_with(novelty: bool) -> Callable:
     return available_if(check)
 
 
+@public
 @document
 class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     """Flag rows that lie in sparser surroundings than their neighbours do.
@@ -90,12 +92,12 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         self.contamination = contamination
         self.novelty = novelty
 
+    @unfitted_on_failure
     def fit(self, X: Any, y: None = None) -> Self:
         """Compute the factor of each row of X. y is ignored."""
-        X = self._start_fit(X)
-        self._fit_search(X)
-        with self._finishing_fit():
-            self._fit_factors(_score_type(X))
+        X, columns = self._start_fit(X)
+        self._fit_search(X, columns)
+        self._fit_factors(_score_type(X))
         return self
 
     def _fit_factors(self, score_type: type) -> None:

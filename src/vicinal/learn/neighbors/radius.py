@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from vicinal.learn.backends.search import CHUNK_ENTRIES
+from vicinal.learn.estimator import public
 from vicinal.learn.inputs import Samples
 from vicinal.learn.labels import Labels
 from vicinal.learn.neighbors.base import RadiusNeighborsMixin
@@ -50,6 +51,7 @@ class RadiusPredictor(Predictor, RadiusNeighborsMixin):
             )
 
 
+@public
 @document
 class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
     """Classify by a vote of the training rows within a radius. Ties go to the smallest label.
@@ -185,6 +187,7 @@ def _is_like(label: Any, classes: NDArray) -> bool:
     return {kind, np.append(classes, label).dtype.kind} in ({kind}, {"u", "i"})
 
 
+@public
 @document
 class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
     """Predict the mean target of the training rows within a radius, or NaN if there is none.

@@ -1,13 +1,14 @@
 """Regression by the mean target of the k nearest rows, and what all our regressors share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 from sklearn.utils import assert_all_finite
 
+from vicinal.learn.estimator import StoredForm, public
 from vicinal.learn.growing import GrowingArray
 from vicinal.learn.inputs import REAL_KINDS, Samples, check_targets
 from vicinal.learn.neighbors.docstrings import document
@@ -32,6 +33,10 @@ def as_real_targets(y: NDArray) -> NDArray[np.float64]:
 
 class Regressor(RegressorMixin, Predictor):
     """Holds real targets."""
+
+    _stored_forms: ClassVar[dict[str, StoredForm]] = Predictor._stored_forms | {
+        "_targets": StoredForm(lambda targets: targets.values, GrowingArray)
+    }
 
     def _fit_targets(self, y: NDArray) -> None:
         self._targets = GrowingArray(as_real_targets(y))
@@ -64,6 +69,7 @@ class KNeighborsAverage(Regressor, KNeighborsPredictor):
         return (targets * weights).sum(axis=1) / weights.sum(axis=1)
 
 
+@public
 @document
 class KNeighborsRegressor(KNeighborsAverage):
     """Predict the mean target of the k nearest training rows.
@@ -117,5 +123,6 @@ class KNeighborsRegressor(KNeighborsAverage):
         more = as_real_targets(check_targets(y, X.shape[0]))
         self._check_outputs(more, self._n_outputs)
         targets = self._targets.extended(more.reshape(-1, *self._targets.values.shape[1:]))
-        self._search, self._targets = self._search.extended(X), targets
+        self._set_search(self._search.extended(X))
+        self._targets = targets
         return self

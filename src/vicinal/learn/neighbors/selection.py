@@ -12,6 +12,7 @@ from sklearn.model_selection import LeaveOneOut, check_cv
 
 from vicinal._common.progress import progress_bar
 from vicinal._common.validation import as_sizes
+from vicinal.learn.estimator import public, unfitted_on_failure
 from vicinal.learn.inputs import Samples, check_targets
 from vicinal.learn.neighbors.candidates import Candidate, Validation
 from vicinal.learn.neighbors.classification import KNeighborsClassifier, KNeighborsVote
@@ -40,6 +41,7 @@ class K1Selection(KNeighborsPredictor):
     scoring: Any
     progress: bool
 
+    @unfitted_on_failure
     def fit(self, X: Any, y: Any, groups: ArrayLike | None = None) -> Self:
         """Score each candidate, then fit to all the rows with the best.
 
@@ -50,13 +52,12 @@ class K1Selection(KNeighborsPredictor):
         groups : array-like of shape (n_samples,), optional
             For a splitter such as `GroupKFold`.
         """
-        X = self._start_fit(X)
+        X, columns = self._start_fit(X)
         y = check_targets(y, X.shape[0])
         k1s = self._check_k1s(len(y))
         self._fit_targets(y)
-        self._fit_search(X)
-        with self._finishing_fit():
-            self._choose(k1s, self._validate(X, y, groups, k1s))
+        self._fit_search(X, columns)
+        self._choose(k1s, self._validate(X, y, groups, k1s))
         return self
 
     def _default_k(self) -> int:
@@ -95,10 +96,13 @@ class K1Selection(KNeighborsPredictor):
         return np.array(scores)
 
     def _plain_model(self) -> Any:
-        params = self.get_params(deep=False)
-        return self._plain_type(
-            **{key: params[key] for key in params.keys() - SELECTION_CONSTRAINTS.keys()}
-        )
+        """Return an estimator with this one's metric and vote, but no choice of k."""
+        shared = self._plain_type().get_params().keys() - {"n_neighbors", "k1"}
+        params = {name: getattr(self, name) for name in shared}
+        # A split has no column labels, so it takes the weights that were matched to them.
+        metric = self._search.metric
+        params |= {"metric": metric.name, "p": metric.p, "metric_params": metric.params}
+        return self._plain_type(**params | {"feature_weights": metric.feature_weights})
 
     def _score_split(
         self, model: Any, X: Samples, y: NDArray, k1s: NDArray, advance: Callable
@@ -128,6 +132,7 @@ class K1Selection(KNeighborsPredictor):
         }
 
 
+@public
 @document
 class KNeighborsClassifierCV(K1Selection, KNeighborsVote):
     """`KNeighborsClassifier` with k = k1 * sqrt(n), and k1 chosen by validation.
@@ -192,6 +197,7 @@ class KNeighborsClassifierCV(K1Selection, KNeighborsVote):
         self.feature_weights = feature_weights
 
 
+@public
 @document
 class KNeighborsRegressorCV(K1Selection, KNeighborsAverage):
     """`KNeighborsRegressor` with k = k1 * sqrt(n), and k1 chosen by validation.

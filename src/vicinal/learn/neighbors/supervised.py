@@ -7,11 +7,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from vicinal._common.blocks import row_slices
 from vicinal.learn.backends.search import CACHED_ENTRIES, Nearest
+from vicinal.learn.estimator import unfitted_on_failure
 from vicinal.learn.inputs import Samples, check_targets
 from vicinal.learn.neighbors.base import (
     POSITIVE_INTEGER,
@@ -19,6 +19,7 @@ from vicinal.learn.neighbors.base import (
     NeighborsBase,
 )
 from vicinal.learn.rules import choose_k
+from vicinal.learn.sklearn_private import Interval, StrOptions
 from vicinal.learn.voting import Weights, weigh
 
 
@@ -33,6 +34,7 @@ class Predictor(MultiOutputMixin, NeighborsBase):
     }
     weights: Weights
 
+    @unfitted_on_failure
     def fit(self, X: Any, y: Any) -> Self:
         """Index the rows of X, and remember their targets.
 
@@ -41,9 +43,9 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         """
-        X = self._start_fit(X)
+        X, columns = self._start_fit(X)
         self._fit_targets(check_targets(y, X.shape[0]))
-        self._fit_search(X)
+        self._fit_search(X, columns)
         return self
 
     @property

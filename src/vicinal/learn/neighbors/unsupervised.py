@@ -2,10 +2,12 @@
 
 from typing import Any, Self
 
+from vicinal.learn.estimator import public, unfitted_on_failure
 from vicinal.learn.neighbors.base import KNeighborsMixin, RadiusNeighborsMixin
 from vicinal.learn.neighbors.docstrings import document
 
 
+@public
 @document
 class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
     """Find the nearest training rows, or those within a radius.
@@ -46,7 +48,8 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         self.n_neighbors = n_neighbors
         self.radius = radius
 
+    @unfitted_on_failure
     def fit(self, X: Any, y: None = None) -> Self:
         """Index the rows of X, an array or a sparse matrix. y is ignored."""
-        self._fit_search(self._start_fit(X))
+        self._fit_search(*self._start_fit(X))
         return self

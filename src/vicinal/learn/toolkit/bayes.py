@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal._common.validation import as_points
 from vicinal.index import Index, build_index
-from vicinal.learn.dense import check_labels
-from vicinal.learn.inputs import workers_for
+from vicinal.learn.inputs import check_labels, workers_for
 
 
 def bayes_error_bounds(

@@ -3,7 +3,7 @@
 import math
 import sys
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,11 +46,15 @@ class BoxSet:
     def __len__(self) -> int:
         return category_boxes.count_boxes(self._state)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"_state": self._state, "_arrays": self._used()}
+    def to_record(self) -> dict[str, NDArray]:
+        return {"state": self._state, **self._used()._asdict()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _changing=threading.Lock())
+    @classmethod
+    def from_record(cls, record: dict[str, NDArray]) -> "BoxSet":
+        boxes = cls(record["corners"].shape[2])
+        boxes._state = record["state"]
+        boxes._arrays = _Arrays(*(record[name] for name in _Arrays._fields))
+        return boxes
 
     @property
     def corners(self) -> NDArray:

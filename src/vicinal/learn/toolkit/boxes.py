@@ -5,23 +5,19 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils._param_validation import Interval
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._common.progress import progress_bar
-from vicinal.learn.dense import (
-    check_labels,
-    check_points,
-    check_queries,
-    unfitted_on_failure,
-)
-from vicinal.learn.inputs import workers_for
+from vicinal.learn.estimator import Estimator, StoredForm, public, unfitted_on_failure
+from vicinal.learn.inputs import check_labels, check_points, check_queries, workers_for
 from vicinal.learn.labels import Labels
+from vicinal.learn.sklearn_private import Interval
 from vicinal.learn.toolkit.box_set import BoxSet, check_sizes
 
 
-class CategoryBoxClassifier(ClassifierMixin, BaseEstimator):
+@public
+class CategoryBoxClassifier(ClassifierMixin, Estimator):
     """Cover each class with axis-aligned boxes, learning one row at a time.
 
     A point takes the label of the smallest box that holds it or, outside them all, of the nearest
@@ -70,6 +66,8 @@ class CategoryBoxClassifier(ClassifierMixin, BaseEstimator):
         "n_jobs": [Integral, None],
         "progress": ["boolean"],
     }
+
+    _stored_forms: ClassVar[dict] = {"_boxes": StoredForm(BoxSet.to_record, BoxSet.from_record)}
 
     def __init__(
         self, vigilance: float = 0.9, *, n_jobs: int | None = None, progress: bool = False

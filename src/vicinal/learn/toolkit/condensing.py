@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from vicinal._common.progress import progress_bar
 from vicinal._common.threads import run
 from vicinal._core.learn import condensing
-from vicinal.index.metrics import Metric, make_metric
+from vicinal.index import Metric, make_metric
+from vicinal.learn.estimator import public
 from vicinal.learn.toolkit.condensing_pass import Passes
 from vicinal.learn.toolkit.sampler import Sampler
 
@@ -74,6 +75,7 @@ def _distinct_rows(first_copy: NDArray, codes: NDArray) -> NDArray:
     return np.flatnonzero(chosen)
 
 
+@public
 class HartCondenser(_Condenser):
     """Keep the rows that 1-NN needs, by the condensed nearest-neighbour rule (Hart, 1968).
 
@@ -116,6 +118,7 @@ class HartCondenser(_Condenser):
         return kept
 
 
+@public
 class RitterCondenser(_Condenser):
     """Keep a selective subset (Ritter and others, 1975), chosen greedily from the borders inwards.
 

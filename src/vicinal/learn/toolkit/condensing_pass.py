@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from vicinal._common.memory import aligned_empty
 from vicinal._common.progress import Bar
 from vicinal._core.learn import condensing
-from vicinal.index import Index
-from vicinal.index.metrics import Metric
+from vicinal.index import Index, Metric
 from vicinal.learn.toolkit.sampler import enemy_distances
 
 # A shortlist of this many terms takes about as long to scan as an index does to search.

@@ -1,25 +1,25 @@
 """The k-nearest-neighbour density estimate."""
 
 import math
-from functools import partial
 from numbers import Integral, Real
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.base import DensityMixin
 
 from vicinal._common.blocks import row_slices
 from vicinal.index import build_index
 from vicinal.learn.backends.search import CHUNK_ENTRIES
-from vicinal.learn.dense import check_points, check_queries, unfitted_on_failure
-from vicinal.learn.inputs import workers_for
+from vicinal.learn.estimator import Estimator, public, unfitted_on_failure
+from vicinal.learn.inputs import check_points, check_queries, workers_for
 from vicinal.learn.rules import choose_k
+from vicinal.learn.sklearn_private import Interval, StrOptions
 from vicinal.learn.volume import log_ball_volume
 
 
-class KNeighborsDensity(DensityMixin, BaseEstimator):
+@public
+class KNeighborsDensity(DensityMixin, Estimator):
     """Estimate a density as k / (n V), where V is the smallest ball that holds k training rows.
 
     Parameters
@@ -92,16 +92,12 @@ class KNeighborsDensity(DensityMixin, BaseEstimator):
         """
         self._validate_params()
         points = check_points(self, X)
-        n_samples, n_features = points.shape
+        n_samples = len(points)
         k = choose_k(self.n_neighbors, self.k1, n_samples)
         if k > n_samples:
             raise ValueError(f"n_neighbors={k} is more than X has rows: n_samples={n_samples}")
         workers = workers_for(self.n_jobs)
         index = build_index(points, p=self.p, feature_weights=self.feature_weights, workers=workers)
-        weights = None if self.feature_weights is None else np.array(self.feature_weights, float)
-        self._log_volume = partial(
-            log_ball_volume, n_features=n_features, p=self.p, feature_weights=weights
-        )
         self._index, self.k_, self.n_samples_fit_ = index, k, n_samples
         return self
 
@@ -121,7 +117,9 @@ class KNeighborsDensity(DensityMixin, BaseEstimator):
         radii = np.empty(len(queries))
         for rows in row_slices(len(queries), CHUNK_ENTRIES // self.k_):
             radii[rows] = self._index.query(queries[rows], self.k_)[0][:, -1]
-        return math.log(self.k_ / self.n_samples_fit_) - self._log_volume(radii)
+        metric = self._index.metric
+        log_volumes = log_ball_volume(radii, self.n_features_in_, metric.p, metric.weights)
+        return math.log(self.k_ / self.n_samples_fit_) - log_volumes
 
     def score(self, X: ArrayLike, y: None = None) -> float:
         """Return the sum of `score_samples`.

@@ -5,8 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils._param_validation import Interval
 
+from vicinal.learn.estimator import public
+from vicinal.learn.sklearn_private import Interval
 from vicinal.learn.toolkit.sampler import Sampler, enemy_distances
 from vicinal.learn.voting import elect_by_pairs
 
@@ -38,6 +39,7 @@ class _Editor(Sampler):
         return codes.take(self._build_index(X).query_self(k)[1])
 
 
+@public
 class WilsonEditor(_Editor):
     """Drop the rows that the vote of their nearest neighbours misclassifies (Wilson, 1972).
 
@@ -77,6 +79,7 @@ class WilsonEditor(_Editor):
         return np.flatnonzero(elect_by_pairs(neighbours, "smallest") == codes)
 
 
+@public
 class InteriorPruner(_Editor):
     """Drop the rows whose nearest neighbours all share their class, leaving the borders.
 

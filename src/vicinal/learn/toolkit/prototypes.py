@@ -5,18 +5,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
 
 from vicinal._common.validation import as_points
 from vicinal.index import build_index
-from vicinal.learn.dense import check_labels, check_points, check_queries, unfitted_on_failure
-from vicinal.learn.inputs import workers_for
+from vicinal.learn.estimator import Estimator, public, unfitted_on_failure
+from vicinal.learn.inputs import check_labels, check_points, check_queries, workers_for
+from vicinal.learn.sklearn_private import Interval
 from vicinal.learn.toolkit.centres import class_centres
 
 
-class NearestPrototypeClassifier(ClassifierMixin, BaseEstimator):
+@public
+class NearestPrototypeClassifier(ClassifierMixin, Estimator):
     """Give each point the class of its nearest prototype; of the first, if several tie.
 
     Parameters

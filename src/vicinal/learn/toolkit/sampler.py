@@ -7,17 +7,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin
-from sklearn.utils import Tags, _safe_indexing
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils import Tags
 
-from vicinal.index import Index, build_index
-from vicinal.index.metrics import NATIVE_METRICS
-from vicinal.learn.dense import check_labels, check_points, unfitted_on_failure
-from vicinal.learn.inputs import workers_for
+from vicinal.index import NATIVE_METRICS, Index, build_index
+from vicinal.learn.estimator import Estimator, unfitted_on_failure
+from vicinal.learn.inputs import check_labels, check_points, workers_for
+from vicinal.learn.sklearn_private import Interval, StrOptions, safe_indexing
 
 
-class Sampler(OneToOneFeatureMixin, BaseEstimator, metaclass=ABCMeta):
+class Sampler(OneToOneFeatureMixin, Estimator, metaclass=ABCMeta):
     """An estimator that chooses which training rows to keep."""
 
     _parameter_constraints: ClassVar[dict] = {
@@ -75,7 +74,7 @@ class Sampler(OneToOneFeatureMixin, BaseEstimator, metaclass=ABCMeta):
             Copies of the kept rows, in their order, container and dtype.
         """
         kept = self.fit(X, y).sample_indices_
-        return _safe_indexing(X, kept), _safe_indexing(y, kept)
+        return safe_indexing(X, kept), safe_indexing(y, kept)
 
     def _build_index(self, X: NDArray) -> Index:
         return build_index(

@@ -5,12 +5,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from vicinal.learn.dense import check_labels, check_points, check_queries, unfitted_on_failure
-from vicinal.learn.inputs import workers_for
+from vicinal.learn.estimator import Estimator, public, unfitted_on_failure
+from vicinal.learn.inputs import check_labels, check_points, check_queries, workers_for
+from vicinal.learn.sklearn_private import Interval, StrOptions
 from vicinal.learn.toolkit.relevance import (
     correlation_ratios,
     keep_largest,
@@ -22,7 +22,8 @@ from vicinal.learn.toolkit.weight_search import WeightSearch
 _ROUNDING = 1e-12  # a relevance below this is what rounding leaves of none
 
 
-class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+@public
+class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """Scale each feature by how much it says about the class.
 
     Every weight is the feature's relevance over its standard deviation, so the weighted data does

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vicinal._common.sampling import centre_sample
 from vicinal._core.learn import exhaustive
 from vicinal.learn.backends.exhaustive import TableSearch, check_norms
-from vicinal.learn.inputs import Samples, as_points_with_gaps
+from vicinal.learn.inputs import Samples
 
 
 class CorrelationSearch(TableSearch):
@@ -39,9 +39,6 @@ def _centred_units(X: NDArray) -> NDArray:
 
 class NanEuclideanSearch(TableSearch):
     """The mean square of the differences that are known stands in for those that are not."""
-
-    def prepare(self, X: Samples) -> Samples:
-        return as_points_with_gaps(X)
 
     def _store(self, points: Samples) -> None:
         super()._store(points)
