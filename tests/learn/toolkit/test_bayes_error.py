@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
+from sklearn.datasets import load_diabetes, load_wine
 
 from vicinal import bayes_error_bounds
 
@@ -48,6 +49,18 @@ def test_extremes():
     assert bayes_error_bounds(line, np.arange(10) % 2) == (0.5, 0.5)
     assert bayes_error_bounds(line, np.zeros(10)) == (0, 0)
     assert bayes_error_bounds([[0], [1], [8], [9]], [0, 0, 1, 1]) == (0, 0)
+
+
+def test_a_column_in_large_units_does_not_raise_the_bounds():
+    X, y = load_wine(return_X_y=True)
+    assert bayes_error_bounds(X, y) == bayes_error_bounds(X / X.std(axis=0), y)
+    assert bayes_error_bounds(X, y)[1] == 8 / 178
+    assert bayes_error_bounds(X, y, metric="euclidean")[1] == 41 / 178
+
+
+def test_warns_of_a_regression_target():
+    with pytest.warns(UserWarning, match="regression target"):
+        bayes_error_bounds(*load_diabetes(return_X_y=True))
 
 
 def test_feature_weights():

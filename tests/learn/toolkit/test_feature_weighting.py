@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from scipy.special import digamma
 from scipy.stats import f_oneway
+from sklearn.datasets import load_diabetes
 from sklearn.feature_selection import mutual_info_classif
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -170,6 +172,54 @@ def test_without_any_relevance_the_columns_are_standardised():
     assert_allclose(FeatureWeighter("correlation").fit(X, y).weights_, [2, 0.5])
 
 
+@pytest.mark.parametrize("n_deciding", [0, 1])
+def test_the_default_keeps_features_that_matter_only_together(n_deciding):
+    X, y = exclusive_or(1000)
+    X, y = X[:, [1, 4, 0]] * [1, 10, 100], y + 2 * n_deciding * (X[:, 0] > 0)
+    assert_allclose(FeatureWeighter().fit(X, y).weights_, 1 / X.std(axis=0))
+
+
+def prices(n=1500):
+    """The price grows with the first two columns, and the rest are noise."""
+    X = R(0).uniform(-1, 1, (n, 6))
+    return X, 1e5 * (3 + X[:, 0] + X[:, 1] + R(1).normal(0, 0.2, n))
+
+
+@pytest.mark.parametrize("method", METHODS[1:])
+@pytest.mark.parametrize("decimals", [2, 0, -3, -4])
+def test_prices_are_continuous_however_they_are_rounded(method, decimals):
+    X, y = prices()
+    relevances = FeatureWeighter(method).fit(X, y.round(decimals)).relevances_
+    assert relevances[2:].max() < 0.3 * relevances[:2].min()
+    told = FeatureWeighter(method, target="continuous").fit(X, y.round(decimals))
+    assert_array_equal(relevances, told.relevances_)
+
+
+@pytest.mark.parametrize("method", METHODS[1:])
+def test_noise_gets_little_weight_on_diabetes(method):
+    X, y = load_diabetes(return_X_y=True)
+    relevances = FeatureWeighter(method).fit(np.c_[X, R(0).normal(size=(442, 10))], y).relevances_
+    assert relevances[10:].mean() < 0.15 * relevances[[2, 8]].min()
+
+
+@pytest.mark.parametrize("method", METHODS[1:3])
+@pytest.mark.parametrize(("n_classes", "size"), [(26, 50), (40, 10), (5000, 2)])
+def test_many_numbered_classes_stay_classes(method, n_classes, size):
+    y = np.arange(n_classes).repeat(size)
+    X = np.c_[R(0).normal(size=(n_classes, 2))[y], np.zeros(len(y))]
+    X += R(1).normal(0, 0.02, X.shape)
+    relevances = FeatureWeighter(method).fit(X, y).relevances_
+    assert_array_equal(relevances, FeatureWeighter(method, target="classes").fit(X, y).relevances_)
+    assert relevances[2] < 0.3 * relevances[:2].min()
+
+
+def test_categories_are_classes_whatever_their_order():
+    X, y = prices()
+    y = y.round(-4).astype(int)
+    expected = FeatureWeighter(target="classes").fit(X, y).weights_
+    assert_array_equal(FeatureWeighter().fit(X, pd.Series(y, dtype="category")).weights_, expected)
+
+
 def test_progress(capsys):
     FeatureWeighter("wrapper", progress=True).fit(*noisy_axis(1))
     assert "100%" in capsys.readouterr().err
@@ -181,7 +231,8 @@ def test_progress(capsys):
         ({"method": "pearson"}, [0, 0, 1], "method"),
         ({"n_features_to_select": 2}, [0, 0, 1], "n_features_to_select=2"),
         ({}, None, "requires y"),
-        ({}, [0.1, 0.2, 0.3], "continuous"),
+        ({"target": "classes"}, [0.1, 0.2, 0.3], "continuous"),
+        ({"target": "continuous"}, ["a", "a", "b"], "needs numbers"),
         ({}, [0, 1, 2], "at least 2 rows"),
     ],
 )

@@ -73,6 +73,15 @@ def test_k_means_does_not_depend_on_the_units_or_the_threads(scale, offset):
     assert_allclose((model.prototypes_ - offset) / scale, expected, rtol=0, atol=offset * 1e-15)
 
 
+@pytest.mark.parametrize("outlier", [1e6, 1e12, 1e100])
+def test_an_outlier_does_not_blur_the_other_clusters(outlier):
+    modes = np.array([[0, 0], [8, 8], [outlier, 0]])
+    X = np.repeat(modes, [500, 500, 1], axis=0) + R(0).normal(size=(1001, 2))
+    prototypes = NearestPrototypeClassifier(3, random_state=0).fit(X, np.zeros(1001)).prototypes_
+    expected = [X[:500].mean(axis=0), X[500:1000].mean(axis=0), X[1000]]
+    assert_allclose(prototypes[prototypes[:, 0].argsort()], expected)
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_class_with_few_distinct_rows_keeps_them():
     model = NearestPrototypeClassifier(3).fit([[1]] * 20 + [[2], [7]], [0] * 21 + [1])

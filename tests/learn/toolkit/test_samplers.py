@@ -7,6 +7,7 @@ from imblearn.pipeline import make_pipeline
 from imblearn.under_sampling import EditedNearestNeighbours
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_diabetes, load_digits
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -107,11 +108,62 @@ def test_wilson_needs_enough_rows():
         WilsonEditor().fit([[0], [1], [2]], [0, 0, 1])
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_pruner_equals_its_definition(case):
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_rare_class_survives(sampler):
+    X, y = R(0).normal(size=(206, 5)), np.repeat([0, 1], [200, 6])
+    assert set(sampler().fit_resample(X, y)[1]) == {0, 1}
+
+
+def test_wilson_keeps_all_of_a_class_that_is_outvoted_everywhere():
+    X, y = np.arange(20)[:, None], np.repeat([0, 1, 0, 1, 0, 2, 0, 2], [3, 1, 3, 1, 3, 1, 3, 5])
+    assert WilsonEditor().fit(X, y).sample_indices_.tolist() == [
+        *range(11),
+        12,
+        13,
+        14,
+        16,
+        17,
+        18,
+        19,
+    ]
+
+
+def digits():
+    return load_digits(return_X_y=True)
+
+
+@pytest.mark.parametrize("case", [*CASES, digits])
+def test_pruner_keeps_the_borders_and_every_dropped_row_right(case):
     X, y = case()
+    kept = InteriorPruner().fit(X, y).sample_indices_
     border = np.flatnonzero((neighbour_labels(X, y, 10) != y[:, None]).any(axis=1))
-    assert_array_equal(InteriorPruner().fit(X, y).sample_indices_, border)
+    assert np.isin(border, kept).all()
+    assert len(kept) < len(border) + 0.2 * len(X)
+    dropped = np.delete(np.arange(len(X)), kept)
+    assert_array_equal(y[kept][cdist(X[dropped], X[kept]).argmin(axis=1)], y[dropped])
+
+
+def test_pruner_keeps_the_near_side_of_a_lone_cluster():
+    X, y = np.r_[0:20, 100:110][:, None], np.repeat([0, 1, 0], 10)
+    assert InteriorPruner(2).fit(X, y).sample_indices_.tolist() == [9, 10, 20, 21]
+
+
+def many_classes():
+    y = np.arange(100).repeat(4)
+    return R(0).normal(0, 30, (100, 2))[y] + R(1).normal(size=(400, 2)), y
+
+
+def test_ritter_with_many_classes():
+    X, y = many_classes()
+    assert_array_equal(RitterCondenser().fit(X, y).sample_indices_, ritter(cdist(X, X), y))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_warns_of_a_regression_target_but_not_of_many_classes(sampler):
+    sampler().fit(*many_classes())
+    with pytest.warns(UserWarning, match="regression target"):
+        sampler().fit(*load_diabetes(return_X_y=True))
 
 
 def test_pruner_keeps_the_facing_rows_of_separate_classes():
@@ -138,12 +190,12 @@ def test_condensers_under_other_powers(condenser, rule, p):
     assert_array_equal(condenser(p=p).fit(X, y).sample_indices_, expected)
 
 
-@pytest.mark.parametrize("condenser", CONDENSERS)
-@pytest.mark.parametrize("scale", [1e-200, 1e200])
-def test_condensers_refuse_distances_out_of_range(condenser, scale):
-    X, y = overlapping(50)
-    with pytest.raises(ValueError, match="range of float64"):
-        condenser().fit(X * scale, y)
+@pytest.mark.parametrize(("condenser", "rule"), [(HartCondenser, hart), (RitterCondenser, ritter)])
+@pytest.mark.parametrize("case", [overlapping, tied])
+def test_condensers_without_the_compiled_shortlist(condenser, rule, case, monkeypatch):
+    X, y = case()
+    monkeypatch.setattr(condensing_pass.Passes, "_visit", condensing_pass.Passes._visit_by_index)
+    assert_array_equal(condenser().fit(X, y).sample_indices_, rule(cdist(X, X), y))
 
 
 @pytest.mark.parametrize("condenser", CONDENSERS)

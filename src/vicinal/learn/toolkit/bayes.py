@@ -1,13 +1,22 @@
 """Bounds on the Bayes error from the error of the nearest-neighbour rule."""
 
 import math
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vicinal._common.blocks import row_slices
 from vicinal._common.validation import as_points
 from vicinal.index import Index, build_index
-from vicinal.learn.inputs import check_labels, workers_for
+from vicinal.learn.backends.search import CHUNK_ENTRIES
+from vicinal.learn.inputs import workers_for
+from vicinal.learn.toolkit.centres import standardize
+from vicinal.learn.toolkit.targets import read_classes
+from vicinal.learn.toolkit.weight_search import is_clearly_positive
+
+# Standardising changes little unless the columns' deviations differ by more than this factor.
+_SIMILAR_SCALES = 2
 
 
 def bayes_error_bounds(
@@ -25,6 +34,9 @@ def bayes_error_bounds(
     With c classes, the Bayes error B and the large-sample 1-NN error R obey the inequality of
     Cover and Hart, B <= R <= B (2 - B c / (c - 1)). This solves it for B, taking for R the
     leave-one-out error. On a small sample that error is higher, and so are both bounds.
+
+    The Bayes error does not depend on the units of the columns, but that estimate does. So unless
+    a metric or weights are given, R comes from standardised columns if they do clearly better.
 
     Parameters
     ----------
@@ -58,34 +70,53 @@ def bayes_error_bounds(
     points = as_points(X, "X")
     if len(points) < 2:
         raise ValueError(f"leave-one-out needs at least 2 rows in X, got {len(points)}")
-    classes, codes = check_labels(y, len(points))
-    index = build_index(
+    codes = read_classes(points, y)
+    build = partial(
+        build_index,
         points,
         metric=metric,
         p=p,
         metric_params=metric_params,
-        feature_weights=feature_weights,
         workers=workers_for(n_jobs),
     )
-    guessing = 1 - 1 / len(classes)
-    upper = min(_leave_one_out_error(index, points, codes), guessing)
+    errors = _leave_one_out_errors(build(feature_weights=feature_weights), points, codes)
+    if metric == "minkowski" and metric_params is None and feature_weights is None:
+        deviations = standardize(points)[1]
+        deviations[deviations == 0] = deviations.max()
+        if deviations.max() / _SIMILAR_SCALES > deviations.min():
+            rescaled = _leave_one_out_errors(build(feature_weights=1 / deviations), points, codes)
+            errors = rescaled if is_clearly_positive(errors - rescaled) else errors
+    guessing = 1 - 1 / (int(codes.max()) + 1)
+    upper = min(float(errors.mean()), guessing)
     lower = guessing * (1 - math.sqrt(1 - upper / guessing)) if upper else 0.0
     return lower, upper
 
 
-def _leave_one_out_error(index: Index, X: NDArray, codes: NDArray) -> float:
+def _leave_one_out_errors(index: Index, X: NDArray, codes: NDArray) -> NDArray:
+    """Return, for each row, the share of its nearest other rows that are of another class."""
     distances, ids = index.query_self(2)
     radii, nearest = distances[:, 0], ids[:, 0]
-    tied = radii == distances[:, 1]
-    errors = float(np.count_nonzero((codes[nearest] != codes) & ~tied))
+    errors = (codes[nearest] != codes).astype(np.float64)
+    is_tied = radii == distances[:, 1]
 
-    # Identical rows of one class have the same neighbours, so the first copy stands for them all.
-    rows = np.arange(len(X))
-    first_copy = np.where(radii == 0, np.minimum(rows, nearest), rows)
-    for code in np.unique(codes[tied]):
-        own = codes == code
-        places, copies = np.unique(first_copy[tied & own], return_counts=True)
-        others = index.count_radius(X[places], radii[places]) - 1
-        enemies = index.count_radius(X[places], radii[places], mask=~own)
-        errors += (copies * enemies / others).sum()
-    return float(errors / len(X))
+    # Copies of a row are counted, since listing them for one another would take quadratic time.
+    copies = np.flatnonzero(is_tied & (radii == 0))
+    first_copies = np.minimum(copies, nearest[copies])
+    n_friends = _count_equal(first_copies * len(X) + codes[copies]) - 1
+    errors[copies] = 1 - n_friends / np.maximum(_count_equal(first_copies) - 1, 1)
+
+    tied = np.flatnonzero(is_tied & (radii > 0))
+    most_hits = int(index.count_radius(X[tied], radii[tied]).max(initial=1))
+    for block in row_slices(len(tied), CHUNK_ENTRIES // most_hits):
+        rows = tied[block]
+        hits = index.query_radius(X[rows], radii[rows], order="id")
+        owners, starts = rows.repeat(np.diff(hits.offsets)), hits.offsets[:-1]
+        n_enemies = np.add.reduceat(codes[hits.ids] != codes[owners], starts)
+        errors[rows] = n_enemies / np.add.reduceat(hits.ids != owners, starts)
+    return errors
+
+
+def _count_equal(keys: NDArray) -> NDArray:
+    """Return how often each entry's value occurs."""
+    _, positions, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return counts[positions]

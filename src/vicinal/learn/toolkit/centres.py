@@ -1,12 +1,30 @@
-"""The mean of each class, or its k-means centres."""
+"""Means, deviations and k-means centres, for values of any size."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, csr_array
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
+
+# A row counts as an outlier if it is this many times farther from the middle than most rows are.
+_OUTLIER_RATIO = 1000
+
+
+def standardize(X: NDArray) -> tuple[NDArray, NDArray]:
+    """Return the columns that vary, at mean 0 and variance 1, and every column's deviation."""
+    columns = np.array(X.T, np.float64, order="C")
+    columns -= X[0][:, None]
+    # Scaling by a power of two is exact, and keeps the squares within the range of float64.
+    exponents = np.frexp(np.maximum(columns.max(axis=1), -columns.min(axis=1)))[1]
+    np.ldexp(columns, -exponents[:, None], out=columns)
+    columns -= columns.mean(axis=1, keepdims=True)
+    deviations = np.sqrt([np.square(column).mean() for column in columns])
+    varies = deviations > 0
+    columns = columns if varies.all() else columns[varies]
+    columns /= deviations[varies, None]
+    return columns.T, np.ldexp(deviations, exponents)
 
 
 def class_means(X: NDArray, codes: NDArray) -> NDArray:
@@ -36,8 +54,15 @@ def _k_means(X: NDArray, k: int, random: np.random.RandomState) -> NDArray:
     # The first rows usually show that there are enough, which saves sorting them all.
     if len(np.unique(X[: 4 * k], axis=0)) <= k and len(distinct := np.unique(X, axis=0)) <= k:
         return distinct
-    # KMeans squares the values, so give it values near 1.
-    offsets = X - X[0]
-    exponent = math.frexp(np.abs(offsets).max())[1]
-    model = KMeans(k, random_state=random, copy_x=False).fit(np.ldexp(offsets, -exponent))
+    # KMeans squares the values, so give it values of at most 1.
+    offsets = X - np.median(X, axis=0)
+    lengths = np.abs(offsets).max(axis=1)
+    offsets = np.ldexp(offsets, -math.frexp(lengths.max())[1])
+    model = KMeans(k, random_state=random, copy_x=False)
+    if lengths.max() / _OUTLIER_RATIO > np.median(lengths):
+        # KMeans centres dense rows on their mean and scales its tolerance by their variance.
+        # An outlier rules both, which would blur all the other rows together.
+        model.set_params(tol=0).fit(csr_array(offsets))
+    else:
+        model.fit(offsets)
     return class_means(X, np.unique(model.labels_, return_inverse=True)[1])

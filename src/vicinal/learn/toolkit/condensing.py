@@ -1,5 +1,6 @@
 """Condensers, which keep a few rows on which 1-NN still classifies every row correctly."""
 
+import math
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -12,7 +13,9 @@ from vicinal._core.learn import condensing
 from vicinal.index import Metric, make_metric
 from vicinal.learn.estimator import public
 from vicinal.learn.toolkit.condensing_pass import Passes
-from vicinal.learn.toolkit.sampler import Sampler
+from vicinal.learn.toolkit.sampler import Sampler, enemy_distances
+
+_SAMPLED_ROWS = 64
 
 
 class _Condenser(Sampler):
@@ -43,9 +46,8 @@ class _Condenser(Sampler):
         """Return the rows to keep, given that no two are at distance zero."""
 
     def _select(self, X: NDArray, codes: NDArray) -> NDArray:
-        metric = make_metric(
-            X.shape[1], self.metric, self.p, self.metric_params, self.feature_weights, None
-        ).centred_near(X)
+        # An index checks the metric. It takes the centre for Mahalanobis from a sample of rows.
+        metric = self._build_index(X[:: math.ceil(len(X) / _SAMPLED_ROWS)]).metric
         distinct = _distinct_rows(_first_copies(X, metric), codes)
         return np.sort(distinct[self._condense(X.take(distinct, 0), codes[distinct], metric)])
 
@@ -55,13 +57,14 @@ def _first_copies(X: NDArray, metric: Metric) -> NDArray:
     points = metric.transform(X, "X")
     if metric.weights is not None:
         points = points[:, metric.weights > 0]
-    first_copies, slots = np.empty(len(X), np.int64), np.full(2 << len(X).bit_length(), -1)
-    run(condensing.FindCopies(points, slots, first_copies), workers=1)
+    first_copies = np.empty(len(X), np.int64)
+    hash_table = np.full(2 << len(X).bit_length(), -1)
+    run(condensing.FindCopies(points, hash_table, first_copies), workers=1)
     return first_copies
 
 
 def _distinct_rows(first_copy: NDArray, codes: NDArray) -> NDArray:
-    """Return, of each group of copies, the first with its commonest label."""
+    """Return one row for each group of copies: the first with the group's commonest label."""
     conflicted = np.zeros(len(codes), bool)
     conflicted[first_copy[codes != codes[first_copy]]] = True
     chosen = (first_copy == np.arange(len(codes))) & ~conflicted
@@ -108,7 +111,7 @@ class HartCondenser(_Condenser):
     """
 
     def _condense(self, X: NDArray, codes: NDArray, metric: Metric) -> NDArray:
-        passes = Passes(X, codes, metric, self._build_index)
+        passes = Passes(X, codes, metric, self._build_index, np.full(len(X), np.inf))
         kept = recent = np.array([0])
         while len(recent):
             rest = np.delete(np.arange(len(X)), kept)
@@ -152,7 +155,10 @@ class RitterCondenser(_Condenser):
     """
 
     def _condense(self, X: NDArray, codes: NDArray, metric: Metric) -> NDArray:
-        passes = Passes(X, codes, metric, self._build_index)
         with progress_bar(2 * len(X) - 1, self.progress) as bar:
-            first, rest = np.split(np.argsort(passes.start_from_enemies(bar), kind="stable"), [1])
+            to_enemy = enemy_distances(X, codes, np.ones(len(X), bool), self._build_index)
+            bar.update(len(X))
+            first, rest = np.split(np.argsort(to_enemy, kind="stable"), [1])
+            # Each row starts as if its nearest enemy had been kept.
+            passes = Passes(X, codes, metric, self._build_index, to_enemy)
             return np.concatenate([first, passes.run(rest, first, bar)])

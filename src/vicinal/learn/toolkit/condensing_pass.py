@@ -15,20 +15,22 @@ from vicinal._common.memory import aligned_empty
 from vicinal._common.progress import Bar
 from vicinal._core.learn import condensing
 from vicinal.index import Index, Metric
-from vicinal.learn.toolkit.sampler import enemy_distances
 
-# A shortlist of this many terms takes about as long to scan as an index does to search.
+# A term is one coordinate of one pair of rows. Scanning a shortlist of this many terms takes about
+# as long as searching an index.
 _SHORTLIST_TERMS = 8192
 _SHORTEST_LIST, _LONGEST_LIST = 128, 1024
-_TERMS_PER_POWER = 16  # the cost of a term under a fractional p
-# Ctrl-C waits for a block, and the rest of its search is wasted if the shortlist fills.
+# Under a fractional p, each term costs as much as this many plain ones.
+_TERMS_PER_POWER = 16
+# Blocks are bounded because Ctrl-C waits for one, and a full shortlist wastes the rest of it.
 _BLOCK_TERMS = 2**27
 
 
 class Passes:
-    """For each row: the distance to its nearest kept rows, and whether any of them is an enemy.
+    """Tracks each row's distance to its nearest kept rows, and whether any of those is an enemy.
 
-    These are its `reach` and whether it is `wrong`. Every row starts wrong.
+    An enemy is a row of another class, and a row with one among its nearest is called wrong. Every
+    row starts wrong, at the distance given in `distances`, which is then updated in place.
     """
 
     def __init__(
@@ -37,9 +39,12 @@ class Passes:
         codes: NDArray,
         metric: Metric,
         build_index: Callable[[NDArray], Index],
+        distances: NDArray,
     ) -> None:
-        self._X, self._codes, self._metric, self._build_index = X, codes, metric, build_index
-        self._reach, self._wrong = np.full(len(X), np.inf), np.ones(len(X), bool)
+        self._X, self._codes, self._build_index = X, codes, build_index
+        # The shortlist compares sums of powers, which float64 holds only for these distances.
+        self._safe_range = metric.distances([sys.float_info.min, sys.float_info.max])
+        self._distances, self._wrong = distances, np.ones(len(X), bool)
         terms = metric.dims * (_TERMS_PER_POWER if metric.p % 1 > 0 else 1)
         capacity = min(max(_SHORTLIST_TERMS // terms, _SHORTEST_LIST), _LONGEST_LIST)
         self._longest_block = max(_BLOCK_TERMS // max(capacity * terms, _SHORTLIST_TERMS), capacity)
@@ -47,24 +52,14 @@ class Passes:
         tiles = aligned_empty(condensing.tile_values(metric.dims, capacity), np.float64)
         points, wide_codes = metric.transform(X, "X"), codes.astype(np.int64)
         self._shortlist = condensing.Shortlist(
-            metric.compiled, points, wide_codes, self._reach, self._wrong, self._listed, tiles
+            metric.compiled, points, wide_codes, self._distances, self._wrong, self._listed, tiles
         )
 
-    def start_from_enemies(self, bar: Bar) -> NDArray:
-        """Start each row as if its nearest enemy had been kept, and return their distances."""
-        if len(self._X) <= len(self._listed):
-            self._shortlist.reset(np.arange(len(self._X)))
-            self._shortlist.reach_enemies()
-            bar.update(len(self._X))
-        else:
-            for code in np.unique(self._codes):
-                own = self._codes == code
-                self._reach[own] = enemy_distances(self._X, own, self._build_index)
-                bar.update(int(own.sum()))
-        return self._reach
-
     def run(self, rows: NDArray, recent: NDArray, bar: Bar) -> NDArray:
-        """Visit `rows` and return those kept. `recent` is what the run before returned."""
+        """Visit `rows` and return those kept. `recent` is what the run before returned.
+
+        Rows kept earlier than that have already been compared with every row.
+        """
         capacity = length = len(self._listed)
         index, size_at_build, indexed, listed, start = None, 0, recent[:0], recent, 0
         while start < len(rows):
@@ -72,43 +67,66 @@ class Passes:
                 indexed = np.concatenate([indexed, listed])
                 if index is not None and len(indexed) < 2 * size_at_build:
                     index.add(self._X[listed])
-                else:  # the best structure changes with the size
+                else:
+                    # Build afresh at each doubling, as the best structure depends on the size.
                     index, size_at_build = self._build_index(self._X[indexed]), len(indexed)
                 listed = listed[:0]
 
             block = rows[start : start + length]
             if index is not None:
                 self._update(block, index, indexed)
-            self._shortlist.reset(listed)
-            n_visited = self._shortlist.visit(block)
-            n_kept = self._shortlist.count - len(listed)
-            listed = self._listed[: self._shortlist.count].copy()
-            length = min(2 * length, self._longest_block) if n_kept < capacity // 4 else n_visited
+            n_listed = len(listed)
+            n_visited, listed = self._visit(block, listed)
+            n_kept = len(listed) - n_listed
+            can_grow = n_visited == len(block) and n_kept < capacity // 4
+            length = min(2 * length, self._longest_block) if can_grow else n_visited
             start += n_visited
             bar.update(n_visited)
-        self._check_range(rows)
         return np.concatenate([indexed, listed])[len(recent) :]
 
+    def _visit(self, block: NDArray, listed: NDArray) -> tuple[int, NDArray]:
+        """Visit the first rows of `block`. Return how many, and the shortlist after them."""
+        before = self._distances[block], self._wrong[block]
+        self._shortlist.reset(listed)
+        n_visited = self._shortlist.visit(block)
+        distances, (least, most) = self._distances[block[:n_visited]], self._safe_range
+        if least <= distances.min() and distances.max() < most:
+            return n_visited, self._listed[: self._shortlist.count].copy()
+        self._distances[block], self._wrong[block] = before
+        return self._visit_by_index(block[:_SHORTEST_LIST], listed)
+
+    def _visit_by_index(self, block: NDArray, listed: NDArray) -> tuple[int, NDArray]:
+        """Do what the compiled shortlist does, more slowly, for distances of any size."""
+        if len(listed):
+            self._update(block, self._build_index(self._X[listed]), listed)
+        found, ids = self._build_index(self._X[block]).query(self._X[block], len(block))
+        distances = np.take_along_axis(found, ids.argsort(axis=1), axis=1)
+        kept = []
+        for position, row in enumerate(block):
+            if self._wrong[row]:
+                kept.append(row)
+                later = block[position + 1 :]
+                self._offer(later, distances[position, position + 1 :], row)
+        return len(block), np.append(listed, np.array(kept, np.int64))
+
+    def _offer(self, rows: NDArray, distances: NDArray, kept: NDArray) -> None:
+        """Record that `rows` lie at these distances from the rows `kept`."""
+        is_enemy = self._codes[kept] != self._codes[rows]
+        nearest, wrong = self._distances[rows], self._wrong[rows]
+        wrong |= is_enemy & (distances == nearest)
+        self._wrong[rows] = np.where(distances < nearest, is_enemy, wrong)
+        self._distances[rows] = np.minimum(distances, nearest)
+
     def _update(self, block: NDArray, index: Index, kept: NDArray) -> None:
-        """Take account of the rows `kept`, which `index` holds."""
-        distances, ids = index.query(self._X.take(block, 0), 2, max_distance=self._reach[block])
+        """Compare `block` with the rows `kept`, which `index` holds."""
+        distances, ids = index.query(self._X.take(block, 0), 2, max_distance=self._distances[block])
         found = np.flatnonzero(ids[:, 0] < len(kept))
         rows, nearest = block[found], distances[found, 0]
-        wrong = self._codes[kept[ids[found, 0]]] != self._codes[rows]
-        wrong |= self._wrong[rows] & (nearest == self._reach[rows])
-        self._reach[rows], self._wrong[rows] = nearest, wrong
+        self._offer(rows, nearest, kept[ids[found, 0]])
 
-        tied = rows[(nearest == distances[found, 1]) & ~wrong]
+        # Where kept rows tie for nearest, any of them may be an enemy.
+        tied = rows[(nearest == distances[found, 1]) & ~self._wrong[rows]]
         if len(tied):
-            hits = index.query_radius(self._X[tied], self._reach[tied])
+            hits = index.query_radius(self._X[tied], self._distances[tied])
             owners = np.repeat(tied, np.diff(hits.offsets))
             self._wrong[owners[self._codes[kept[hits.ids]] != self._codes[owners]]] = True
-
-    def _check_range(self, rows: NDArray) -> None:
-        """The rows are distinct and have each met a kept row, so no reach is truly 0 or inf."""
-        reach = self._reach[rows]
-        if ((reach < self._metric.distances(sys.float_info.min)) | (reach == np.inf)).any():
-            raise ValueError(
-                f"a distance between rows of X overflows or underflows: with p={self._metric.p:g}, "
-                "its sum of powers is outside the range of float64. Rescale X, or use a smaller p"
-            )

@@ -43,9 +43,9 @@ class _Editor(Sampler):
 class WilsonEditor(_Editor):
     """Drop the rows that the vote of their nearest neighbours misclassifies (Wilson, 1972).
 
-    This removes label noise and smooths the boundaries. Every class is edited, so one that is
-    outvoted everywhere disappears. A row never votes on itself; a tied vote goes to the smallest
-    label.
+    This removes label noise and smooths the boundaries. A class that is outvoted everywhere keeps
+    all its rows, since the vote cannot tell which of them are noise. A row never votes on itself,
+    and a tied vote goes to the smallest label.
 
     Parameters
     ----------
@@ -76,7 +76,8 @@ class WilsonEditor(_Editor):
                 "as a row does not vote on itself"
             )
         neighbours = self._neighbour_codes(X, codes, self.n_neighbors)
-        return np.flatnonzero(elect_by_pairs(neighbours, "smallest") == codes)
+        keep = elect_by_pairs(neighbours, "smallest") == codes
+        return np.flatnonzero(keep | _in_lost_class(codes, keep))
 
 
 @public
@@ -84,8 +85,8 @@ class InteriorPruner(_Editor):
     """Drop the rows whose nearest neighbours all share their class, leaving the borders.
 
     A class so far from the rest that all its rows are interior keeps the `n_neighbors` rows that
-    are nearest to another class. A lone cluster of a larger class does vanish, which can cost much
-    accuracy: `HartCondenser` and `RitterCondenser` keep every training row classified correctly.
+    are nearest to another class. Wherever 1-NN would misclassify dropped rows, as in a lone
+    cluster, the nearest of them are put back, until it gets every dropped row right.
 
     Parameters
     ----------
@@ -133,9 +134,28 @@ class InteriorPruner(_Editor):
             return np.arange(1)
         neighbours = self._neighbour_codes(X, codes, min(self.n_neighbors, len(X) - 1))
         keep = (neighbours != codes[:, None]).any(axis=1)
-        for lost_class in np.flatnonzero(np.bincount(codes, keep) == 0):
-            own = codes == lost_class
-            distances = enemy_distances(X, own, self._build_index)
-            outermost = np.argsort(distances, kind="stable")[: self.n_neighbors]
-            keep[np.flatnonzero(own)[outermost]] = True
+        lost = _in_lost_class(codes, keep)
+        distances = enemy_distances(X, codes, lost, self._build_index)
+        keep[self._nearest_per_group(np.flatnonzero(lost), codes[lost], distances[lost])] = True
+        while len(needed := self._needed_rows(X, codes, keep)):
+            keep[needed] = True
         return np.flatnonzero(keep)
+
+    def _needed_rows(self, X: NDArray, codes: NDArray, keep: NDArray) -> NDArray:
+        """Return, for each kept row, the nearest few of the dropped rows that it misclassifies."""
+        kept, dropped = np.flatnonzero(keep), np.flatnonzero(~keep)
+        distances, ids = self._build_index(X.take(kept, 0)).query(X.take(dropped, 0))
+        wrong = codes[kept].take(ids[:, 0]) != codes[dropped]
+        groups = ids[wrong, 0] * len(X) + codes[dropped[wrong]]
+        return self._nearest_per_group(dropped[wrong], groups, distances[wrong, 0])
+
+    def _nearest_per_group(self, rows: NDArray, groups: NDArray, distances: NDArray) -> NDArray:
+        """Return the `n_neighbors` rows of each group that have the least distances."""
+        order = np.lexsort((distances, groups))
+        ranks = np.arange(len(rows)) - np.searchsorted(groups[order], groups[order])
+        return rows[order[ranks < self.n_neighbors]]
+
+
+def _in_lost_class(codes: NDArray, keep: NDArray) -> NDArray:
+    """Mark the rows of every class that has no kept row."""
+    return (np.bincount(codes, keep) == 0).take(codes)

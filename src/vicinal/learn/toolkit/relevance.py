@@ -5,38 +5,29 @@ from numpy.typing import NDArray
 from scipy.special import digamma
 
 from vicinal.learn.toolkit.centres import class_means
+from vicinal.learn.toolkit.targets import FEW_CLASSES, Target
 
-# As in scikit-learn: the k of the estimate of mutual information, and the noise that parts equal
-# values, in standard deviations.
+# The k of the estimate of mutual information, as in scikit-learn.
 _NEIGHBOURS = 3
+# Noise of this many standard deviations separates equal values.
 _JITTER = 1e-10
 
 
 def keep_largest(scores: NDArray, n_kept: int) -> NDArray:
-    """Mark the `n_kept` largest scores; the first, of those that tie."""
+    """Mark the `n_kept` largest scores. A tie goes to the first."""
     kept = np.zeros(len(scores), bool)
     kept[np.argsort(-scores, kind="stable")[:n_kept]] = True
     return kept
 
 
-def standardize(X: NDArray) -> tuple[NDArray, NDArray]:
-    """Return the columns that vary, at mean 0 and variance 1, and every column's deviation."""
-    columns = np.array(X.T, np.float64, order="C")
-    columns -= X[0][:, None]
-    # Scaling by a power of two is exact, and keeps the squares within the range of float64.
-    exponents = np.frexp(np.maximum(columns.max(axis=1), -columns.min(axis=1)))[1]
-    np.ldexp(columns, -exponents[:, None], out=columns)
-    columns -= columns.mean(axis=1, keepdims=True)
-    deviations = np.sqrt([np.square(column).mean() for column in columns])
-    varies = deviations > 0
-    columns = columns if varies.all() else columns[varies]
-    columns /= deviations[varies, None]
-    return columns.T, np.ldexp(deviations, exponents)
-
-
-def correlation_ratios(Z: NDArray, codes: NDArray) -> NDArray:
+def correlation_ratios(Z: NDArray, target: Target) -> NDArray:
     """Return the root of the share of each standardised column's variance between the classes."""
-    return np.sqrt(np.average(class_means(Z, codes) ** 2, axis=0, weights=np.bincount(codes)))
+    sizes = np.bincount(target.codes)
+    shares = np.average(class_means(Z, target.codes) ** 2, axis=0, weights=sizes)
+    if target.ranks is not None or len(sizes) > FEW_CLASSES:
+        # The means of many small groups differ by chance, so discount that as adjusted R² does.
+        shares = 1 - (1 - shares) * (len(Z) - 1) / max(len(Z) - len(sizes), 1)
+    return np.sqrt(np.maximum(shares, 0))
 
 
 def mutual_information(Z: NDArray, codes: NDArray, random: np.random.RandomState) -> NDArray:
@@ -48,7 +39,10 @@ def mutual_information(Z: NDArray, codes: NDArray, random: np.random.RandomState
     sizes = np.bincount(codes)
     has_neighbour = sizes[codes] > 1
     if not has_neighbour.any():
-        raise ValueError("mutual information needs a class with at least 2 rows in y")
+        raise ValueError(
+            "mutual information needs a class with at least 2 rows in y; "
+            "for a regression target, pass target='continuous'"
+        )
     codes, sizes = codes[has_neighbour], sizes[sizes > 1]
 
     # From here on, rows are in order of class and then of value. A row and its k neighbours are
@@ -77,6 +71,6 @@ def _count_inside(column: NDArray, codes: NDArray, firsts: NDArray, lasts: NDArr
     values = ordered[ranks]
     below, above = values - values[firsts], values[lasts] - values
     radii = np.maximum(below, above).min(axis=0)
-    # Leave the k-th neighbour out, however the sums below round. The jitter is far larger.
+    # Shrink the radii by far less than the jitter, so that rounding cannot let the k-th one in.
     radii -= 2 * np.spacing(np.abs(values) + radii)
     return ordered.searchsorted(values + radii, "right") - ordered.searchsorted(values - radii)

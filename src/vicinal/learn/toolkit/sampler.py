@@ -12,8 +12,12 @@ from sklearn.utils import Tags
 
 from vicinal.index import NATIVE_METRICS, Index, build_index
 from vicinal.learn.estimator import Estimator, unfitted_on_failure
-from vicinal.learn.inputs import check_labels, check_points, workers_for
+from vicinal.learn.inputs import check_points, workers_for
 from vicinal.learn.sklearn_private import Interval, StrOptions, safe_indexing
+from vicinal.learn.toolkit.targets import read_classes
+
+# Classes that `enemy_distances` tells apart in one round, at the cost of an index for each.
+_GROUPS_PER_ROUND = 32
 
 
 class Sampler(OneToOneFeatureMixin, Estimator, metaclass=ABCMeta):
@@ -54,8 +58,7 @@ class Sampler(OneToOneFeatureMixin, Estimator, metaclass=ABCMeta):
         """
         self._validate_params()
         points = check_points(self, X)
-        _, codes = check_labels(y, len(points))
-        self.sample_indices_ = self._select(points, codes)
+        self.sample_indices_ = self._select(points, read_classes(points, y))
         return self
 
     def fit_resample(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, Any]:
@@ -93,6 +96,19 @@ class Sampler(OneToOneFeatureMixin, Estimator, metaclass=ABCMeta):
         return tags
 
 
-def enemy_distances(X: NDArray, own: NDArray, build: Callable[[NDArray], Index]) -> NDArray:
-    """Return the distance from each row marked in `own` to the nearest unmarked row."""
-    return build(X[~own]).query(X[own])[0][:, 0]
+def enemy_distances(
+    X: NDArray, codes: NDArray, wanted: NDArray, build: Callable[[NDArray], Index]
+) -> NDArray:
+    """Return the distance to the nearest row of another class, for rows marked in `wanted`.
+
+    Two codes differ in some digit. So it is enough to search, for each digit, the rows that differ
+    in it, and the number of indexes grows only with the logarithm of the number of classes.
+    """
+    distances, higher_digits = np.full(len(X), np.inf), codes.astype(np.int64)
+    while higher_digits.any():
+        higher_digits, digits = np.divmod(higher_digits, _GROUPS_PER_ROUND)
+        for digit in np.unique(digits[wanted]):
+            rows = np.flatnonzero(wanted & (digits == digit))
+            found = build(X[digits != digit]).query(X[rows], max_distance=distances[rows])[0]
+            distances[rows] = np.minimum(distances[rows], found[:, 0])
+    return distances

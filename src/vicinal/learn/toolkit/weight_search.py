@@ -1,4 +1,6 @@
-"""The wrapper of `FeatureWeighter`: a search for weights, guided by the kNN rule's own error."""
+"""Judging feature weights by the kNN rule's own error, and searching for better ones."""
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,20 +8,28 @@ from numpy.typing import NDArray
 from vicinal._common.progress import progress_bar
 from vicinal.index import build_index
 from vicinal.learn.toolkit.relevance import keep_largest
+from vicinal.learn.toolkit.targets import Target
 from vicinal.learn.voting import elect_by_pairs
 
-_MAX_ROUNDS = 4  # later rounds fit the sample's noise
+# Later rounds would fit the sample's noise.
+_MAX_ROUNDS = 4
 
 
 class WeightSearch:
-    """Coordinate descent on the leave-one-out error of standardised rows `Z`."""
+    """Coordinate descent on the leave-one-out error of a sample of standardised rows."""
 
     def __init__(
-        self, Z: NDArray, codes: NDArray, k: int, workers: int | None, progress: bool
+        self, Z: NDArray, target: Target, rows: NDArray, k: int, workers: int | None, progress: bool
     ) -> None:
-        self._Z, self._codes = Z, codes
-        self._k = min(k, len(Z) - 1)
+        self._Z, self._codes = Z[rows], target.codes[rows]
+        self._ranks = None if target.ranks is None else target.ranks[rows]
+        self._k = min(k, len(rows) - 1)
         self._workers, self._progress = workers, progress
+
+    def is_harmful(self, weights: NDArray) -> bool:
+        """Say whether these weights give clearly more errors than equal ones do."""
+        equal = np.ones(len(weights))
+        return is_clearly_positive(self._errors(weights)[0] - self._errors(equal)[0])
 
     def run(self, starts: list[NDArray], n_kept: int) -> NDArray:
         """Return weights of at most 1, searched from the best of `starts`, on `n_kept` features."""
@@ -52,9 +62,9 @@ class WeightSearch:
         """Keep the half of the features that would be missed most, until `n_kept` are left."""
         weights = weights.copy()
         while len(used := np.flatnonzero(weights)) > n_kept:
-            # Neighbours of another class are a less noisy measure than errors.
-            enemies = np.array([self._loss(_replaced(weights, one, 0))[1] for one in used.tolist()])
-            weights[used[~keep_largest(enemies, max(n_kept, (len(used) + 1) // 2))]] = 0
+            # Disagreement with single neighbours is a less noisy measure than errors.
+            losses = np.array([self._loss(_replaced(weights, one, 0))[1] for one in used.tolist()])
+            weights[used[~keep_largest(losses, max(n_kept, (len(used) + 1) // 2))]] = 0
         return weights
 
     def _select_forward(self, n_kept: int) -> NDArray:
@@ -66,15 +76,29 @@ class WeightSearch:
                 bar.update(1)
         return weights
 
-    def _loss(self, weights: NDArray) -> tuple[int, int]:
-        """Count the misclassified rows and, to break ties, the neighbours of another class."""
+    def _loss(self, weights: NDArray) -> tuple[float, float]:
+        """Return the total error and, to break ties, the total disagreement with neighbours."""
+        if not weights.any():
+            return math.inf, math.inf
+        errors, disagreements = self._errors(weights)
+        return errors.sum(), disagreements.sum()
+
+    def _errors(self, weights: NDArray) -> tuple[NDArray, NDArray]:
+        """Return how wrong each row's prediction is, and how wrong each of its neighbours is."""
         used = weights > 0
-        if not used.any():
-            return len(self._Z) + 1, 0
         index = build_index(self._Z[:, used] * weights[used], workers=self._workers)
-        neighbours = self._codes.take(index.query_self(self._k)[1])
-        errors = np.count_nonzero(elect_by_pairs(neighbours, "smallest") != self._codes)
-        return int(errors), int(np.count_nonzero(neighbours != self._codes[:, None]))
+        ids = index.query_self(self._k)[1]
+        if self._ranks is not None:
+            differences = self._ranks.take(ids) - self._ranks[:, None]
+            return differences.mean(axis=1) ** 2, differences**2
+        neighbours = self._codes.take(ids)
+        is_wrong = elect_by_pairs(neighbours, "smallest") != self._codes
+        return is_wrong.astype(np.float64), neighbours != self._codes[:, None]
+
+
+def is_clearly_positive(differences: NDArray) -> bool:
+    """Say whether the mean is more than three standard errors above 0."""
+    return bool(differences.sum() > 3 * math.sqrt(np.square(differences).sum()))
 
 
 def _moves(weights: NDArray, feature: int, can_switch: bool) -> list[float]:

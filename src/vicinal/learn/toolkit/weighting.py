@@ -9,22 +9,24 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 
 from vicinal.learn.estimator import Estimator, public, unfitted_on_failure
-from vicinal.learn.inputs import check_labels, check_points, check_queries, workers_for
+from vicinal.learn.inputs import check_points, check_queries, workers_for
 from vicinal.learn.sklearn_private import Interval, StrOptions
+from vicinal.learn.toolkit.centres import standardize
 from vicinal.learn.toolkit.relevance import (
     correlation_ratios,
     keep_largest,
     mutual_information,
-    standardize,
 )
+from vicinal.learn.toolkit.targets import Target, read_target
 from vicinal.learn.toolkit.weight_search import WeightSearch
 
-_ROUNDING = 1e-12  # a relevance below this is what rounding leaves of none
+# A relevance below this is only rounding error.
+_ROUNDING = 1e-12
 
 
 @public
 class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
-    """Scale each feature by how much it says about the class.
+    """Scale each feature by how much it says about the class, or about a continuous target.
 
     Every weight is the feature's relevance over its standard deviation, so the weighted data does
     not depend on the units of the columns. A constant column has weight 0.
@@ -37,22 +39,29 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
         - "standardize": 1. Needs no labels.
         - "correlation": the correlation ratio, the square root of the share of the feature's
           variance that lies between the classes. For two classes it is Pearson's ``|r|``.
-        - "mutual_information": between the feature and the class, in nats.
+        - "mutual_information": between the feature and the class, in nats. If these weights
+          make the kNN rule clearly worse than plain standardising does, as when features matter
+          only together, every relevance is 1 instead.
         - "wrapper": whatever a search finds to lower the leave-one-out error of the kNN rule. It
-          is the slowest, and the only one that sees features that matter only together.
+          is the slowest, and the only one that picks out features that matter only together.
 
         If no feature shows any relevance, all have 1.
+    target : {"auto", "classes", "continuous"}, default="auto"
+        How to read `y`. "auto" takes it as continuous if it has fractions, or more than 20 whole
+        numbers that are mostly distinct or whose order goes with some feature. Text and pandas
+        categories are classes. For a continuous target, quantile bins stand in for the classes,
+        and the error of the kNN rule is the squared error in the target's rank.
     n_features_to_select : int, optional
         Give all but this many features weight 0. The most relevant are kept: by mutual information
         for "standardize", and by a search for "wrapper".
     n_neighbors : int, default=5
-        The k of the wrapper's classifier.
+        The k of the kNN rule that judges the weights.
     max_samples : int or None, default=2000
-        The wrapper scores weights on a random sample of at most this many rows. None: on all.
+        Weights are judged on a random sample of at most this many rows. None: on all.
     random_state : int, RandomState or None, default=0
-        Seeds the wrapper's sample, and the jitter with which mutual information parts equal values.
+        Seeds that sample, and the jitter with which mutual information separates equal values.
     n_jobs : int, optional
-        Threads that the wrapper searches with; by default, all cores.
+        Threads to search with; by default, all cores.
     progress : bool, default=False
         Show a progress bar for each round of the wrapper.
 
@@ -73,6 +82,7 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     _parameter_constraints: ClassVar[dict] = {
         "method": [StrOptions({"standardize", "correlation", "mutual_information", "wrapper"})],
+        "target": [StrOptions({"auto", "classes", "continuous"})],
         "n_features_to_select": [Interval(Integral, 1, None, closed="left"), None],
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
         "max_samples": [Interval(Integral, 2, None, closed="left"), None],
@@ -85,6 +95,7 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self,
         method: str = "mutual_information",
         *,
+        target: str = "auto",
         n_features_to_select: int | None = None,
         n_neighbors: int = 5,
         max_samples: int | None = 2000,
@@ -93,6 +104,7 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
         progress: bool = False,
     ) -> None:
         self.method = method
+        self.target = target
         self.n_features_to_select = n_features_to_select
         self.n_neighbors = n_neighbors
         self.max_samples = max_samples
@@ -109,7 +121,7 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
         X : array-like of shape (n_samples, n_features)
             Training rows.
         y : array-like of shape (n_samples,)
-            Their class labels. Plain standardising ignores them.
+            Their class labels or continuous targets. Plain standardising ignores them.
 
         Returns
         -------
@@ -117,19 +129,19 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """
         self._validate_params()
         points = check_points(self, X)
-        n_samples, n_features = points.shape
+        n_features = points.shape[1]
         if (self.n_features_to_select or 0) > n_features:
             raise ValueError(
                 f"n_features_to_select={self.n_features_to_select} is more than X has: "
                 f"n_features={n_features}"
             )
-        codes = check_labels(y, n_samples)[1] if self._needs_labels() else None
+        target = read_target(points, y, self.target) if self._needs_labels() else None
         Z, deviations = standardize(points)
         varies = deviations > 0
 
         self.relevances_, self.weights_ = np.zeros(n_features), np.zeros(n_features)
         if varies.any():
-            self.relevances_[varies] = 1 if codes is None else self._rate(Z, codes)
+            self.relevances_[varies] = 1 if target is None else self._rate(Z, target)
             self.weights_[varies] = self.relevances_[varies] / deviations[varies]
         return self
 
@@ -150,25 +162,31 @@ class FeatureWeighter(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def _needs_labels(self) -> bool:
         return self.method != "standardize" or self.n_features_to_select is not None
 
-    def _rate(self, Z: NDArray, codes: NDArray) -> NDArray:
-        """Return the relevance of each column that varies."""
+    def _rate(self, Z: NDArray, target: Target) -> NDArray:
+        """Return the relevance of each standardised column."""
+        random, equal = check_random_state(self.random_state), np.ones(Z.shape[1])
         n_kept = self.n_features_to_select or Z.shape[1]
         if self.method == "wrapper":
-            return self._search(Z, codes, n_kept)
+            starts = [correlation_ratios(Z, target), equal]
+            return self._search(Z, target, random).run(starts, n_kept)
         if self.method == "correlation":
-            scores = correlation_ratios(Z, codes)
+            scores = correlation_ratios(Z, target)
         else:
-            random = check_random_state(self.random_state)
-            scores = mutual_information(Z, codes, random)
-        uses_scores = self.method != "standardize" and scores.max() > _ROUNDING
-        return keep_largest(scores, n_kept) * (scores if uses_scores else 1.0)
+            scores = mutual_information(Z, target.codes, random)
+        kept = keep_largest(scores, n_kept)
+        if self.method == "standardize" or scores.max() <= _ROUNDING:
+            return kept * equal
+        if self.method == "correlation":
+            return kept * scores
+        # Taken one at a time, features that matter only together look like noise.
+        is_harmful = self._search(Z[:, kept], target, random).is_harmful(scores[kept])
+        return kept * (equal if is_harmful else scores)
 
-    def _search(self, Z: NDArray, codes: NDArray, n_kept: int) -> NDArray:
-        # Shuffled even if all are used: distance ties go to the first row, and y may be sorted.
-        rows = check_random_state(self.random_state).permutation(len(Z))[: self.max_samples]
+    def _search(self, Z: NDArray, target: Target, random: np.random.RandomState) -> WeightSearch:
+        # Shuffle even if all are used, since distance ties go to the first row and y may be sorted.
+        rows = random.permutation(len(Z))[: self.max_samples]
         workers = workers_for(self.n_jobs)
-        search = WeightSearch(Z[rows], codes[rows], self.n_neighbors, workers, self.progress)
-        return search.run([correlation_ratios(Z, codes), np.ones(Z.shape[1])], n_kept)
+        return WeightSearch(Z, target, rows, self.n_neighbors, workers, self.progress)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
