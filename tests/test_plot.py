@@ -100,6 +100,13 @@ def test_partition_tiles_the_bounding_box(structure):
     assert_array_equal(sum(path.contains_points(places) for path in cells), 1)
 
 
+def test_partition_matches_columns_by_name():
+    frame = pd.DataFrame({"a": [0, 1, 2], "b": [10, 30, 20]})
+    ax = plot.partition(vicinal.KDTree(frame), frame[["b", "a"]])
+    assert_array_equal(ax.collections[-1].get_offsets(), frame)
+    assert ax.get_xlabel() == "a"
+
+
 def test_k_selection():
     search = vicinal.KNeighborsClassifierCV(k1s=[2, 0.5, 1], cv=3).fit(X, Y)
     curve, chosen = plot.k_selection(search).lines

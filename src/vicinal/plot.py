@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import Voronoi
 
+from vicinal._common.labels import column_names, in_column_order
 from vicinal._common.validation import as_points, refuse_masked
 from vicinal.index import EliasGrid, KDTree
 
@@ -27,7 +28,7 @@ __all__ = ["decision_regions", "density", "k_selection", "partition", "voronoi"]
 _MARGIN = 0.05  # of the data's range, on each side
 _REGION_OPACITY = 0.45  # light enough for points of the same colour to stand out
 _LINE_COLOUR = "0.25"
-# In square points: the area that all the markers share, and the least and the most for one.
+# These areas, in square points, are the total for all markers and the least and most for one.
 _PLAIN_MARKERS = 1000, 1.5, 20
 _CLASS_MARKERS = 6000, 3, 24
 
@@ -87,7 +88,7 @@ def decision_regions(
     ax = _frame(ax, X, points)
     ax.imshow(image, extent=(*ax.get_xlim(), *ax.get_ylim()), origin="lower", aspect="auto")
     if winners.min() < winners.max():
-        # One outline a class: contours of the class numbers would draw 1 between 0 and 2.
+        # Outline each class alone, since contours of the codes would put class 1 between 0 and 2.
         for code in np.unique(winners):
             ax.contour(xs, ys, winners == code, [0.5], colors=_LINE_COLOUR, linewidths=0.6)
     if labels is not None:
@@ -224,6 +225,7 @@ def partition(
         raise TypeError(f"index must be a KDTree or an EliasGrid, got {type(index).__name__}")
     lower, upper = index.cells()
     corners = _as_plane(np.vstack([lower, upper]), "index")
+    X = in_column_order(X, index.metric.feature_names, "X")
     points = None if X is None else _as_plane(X)
     takes_upper = np.array([[False, False], [True, False], [True, True], [False, True]])
 
@@ -290,7 +292,7 @@ def _as_labels(y: ArrayLike, n_samples: int) -> NDArray:
     refuse_masked(y, "y")
     labels = np.asarray(y)
     if labels.shape != (n_samples,):
-        raise ValueError(f"y must have shape ({n_samples},), one label a row, got {labels.shape}")
+        raise ValueError(f"y must have shape ({n_samples},), one label per row, got {labels.shape}")
     return labels
 
 
@@ -319,7 +321,7 @@ def _frame(ax: Axes | None, X: Any, points: NDArray) -> Axes:
     limits = list(zip(*_extent(points), strict=True))
     ax = plt.subplots()[1] if ax is None else ax
     ax.set(**dict(zip(("xlim", "ylim"), limits, strict=False)))
-    ax.set(**dict(zip(("xlabel", "ylabel"), getattr(X, "columns", ()), strict=False)))
+    ax.set(**dict(zip(("xlabel", "ylabel"), column_names(X) or (), strict=False)))
     return ax
 
 

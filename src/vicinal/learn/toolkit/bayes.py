@@ -1,17 +1,17 @@
 """Bounds on the Bayes error from the error of the nearest-neighbour rule."""
 
 import math
-from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._common.blocks import row_slices
+from vicinal._common.labels import column_names
 from vicinal._common.validation import as_points
-from vicinal.index import Index, build_index
+from vicinal.index import Index
 from vicinal.learn.backends.search import CHUNK_ENTRIES
-from vicinal.learn.inputs import workers_for
 from vicinal.learn.toolkit.centres import standardize
+from vicinal.learn.toolkit.index_builder import IndexBuilder
 from vicinal.learn.toolkit.targets import read_classes
 from vicinal.learn.toolkit.weight_search import is_clearly_positive
 
@@ -71,20 +71,17 @@ def bayes_error_bounds(
     if len(points) < 2:
         raise ValueError(f"leave-one-out needs at least 2 rows in X, got {len(points)}")
     codes = read_classes(points, y)
-    build = partial(
-        build_index,
-        points,
-        metric=metric,
-        p=p,
-        metric_params=metric_params,
-        workers=workers_for(n_jobs),
-    )
-    errors = _leave_one_out_errors(build(feature_weights=feature_weights), points, codes)
+
+    def errors_under(weights: ArrayLike | None) -> NDArray:
+        build = IndexBuilder(points, column_names(X), n_jobs, metric, p, metric_params, weights)
+        return _leave_one_out_errors(build(points), points, codes)
+
+    errors = errors_under(feature_weights)
     if metric == "minkowski" and metric_params is None and feature_weights is None:
         deviations = standardize(points)[1]
         deviations[deviations == 0] = deviations.max()
         if deviations.max() / _SIMILAR_SCALES > deviations.min():
-            rescaled = _leave_one_out_errors(build(feature_weights=1 / deviations), points, codes)
+            rescaled = errors_under(1 / deviations)
             errors = rescaled if is_clearly_positive(errors - rescaled) else errors
     guessing = 1 - 1 / (int(codes.max()) + 1)
     upper = min(float(errors.mean()), guessing)

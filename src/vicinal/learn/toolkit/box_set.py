@@ -23,7 +23,8 @@ class _Arrays(NamedTuple):
     corners: NDArray
     sizes: NDArray
     codes: NDArray
-    levels: NDArray  # a tile's rows are not its boxes, so slice whole tiles only
+    # The corners as 16-bit integers. Boxes are interleaved within a tile, so slice whole tiles.
+    levels: NDArray
 
     @classmethod
     def allocate(cls, capacity: int, n_features: int) -> "_Arrays":
@@ -89,7 +90,8 @@ class BoxSet:
         return _Arrays(*(array[: _whole_tiles(len(self))] for array in self._arrays))
 
     def _make_room(self, n_rows: int) -> None:
-        """Ask for a tile to spare. A loaded set, which may map a file, has none and is copied."""
+        """Make room for `n_rows` more boxes."""
+        # A loaded set may be read-only. It has no spare tile, so asking for one always copies it.
         needed = _whole_tiles(len(self) + n_rows) + _TILE
         if needed > len(self._arrays.sizes):
             arrays = _Arrays.allocate(2 * needed, self._arrays.corners.shape[2])

@@ -1,6 +1,5 @@
 """Condensers, which keep a few rows on which 1-NN still classifies every row correctly."""
 
-import math
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -10,12 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from vicinal._common.progress import progress_bar
 from vicinal._common.threads import run
 from vicinal._core.learn import condensing
-from vicinal.index import Metric, make_metric
+from vicinal.index import Metric
 from vicinal.learn.estimator import public
 from vicinal.learn.toolkit.condensing_pass import Passes
+from vicinal.learn.toolkit.index_builder import IndexBuilder
 from vicinal.learn.toolkit.sampler import Sampler, enemy_distances
-
-_SAMPLED_ROWS = 64
 
 
 class _Condenser(Sampler):
@@ -42,14 +40,12 @@ class _Condenser(Sampler):
         self.progress = progress
 
     @abstractmethod
-    def _condense(self, X: NDArray, codes: NDArray, metric: Metric) -> NDArray:
+    def _condense(self, X: NDArray, codes: NDArray, build: IndexBuilder) -> NDArray:
         """Return the rows to keep, given that no two are at distance zero."""
 
-    def _select(self, X: NDArray, codes: NDArray) -> NDArray:
-        # An index checks the metric. It takes the centre for Mahalanobis from a sample of rows.
-        metric = self._build_index(X[:: math.ceil(len(X) / _SAMPLED_ROWS)]).metric
-        distinct = _distinct_rows(_first_copies(X, metric), codes)
-        return np.sort(distinct[self._condense(X.take(distinct, 0), codes[distinct], metric)])
+    def _select(self, X: NDArray, codes: NDArray, build: IndexBuilder) -> NDArray:
+        distinct = _distinct_rows(_first_copies(X, build.metric), codes)
+        return np.sort(distinct[self._condense(X.take(distinct, 0), codes[distinct], build)])
 
 
 def _first_copies(X: NDArray, metric: Metric) -> NDArray:
@@ -110,8 +106,8 @@ class HartCondenser(_Condenser):
     ([[0], [7]], ['a', 'b'])
     """
 
-    def _condense(self, X: NDArray, codes: NDArray, metric: Metric) -> NDArray:
-        passes = Passes(X, codes, metric, self._build_index, np.full(len(X), np.inf))
+    def _condense(self, X: NDArray, codes: NDArray, build: IndexBuilder) -> NDArray:
+        passes = Passes(X, codes, build, np.full(len(X), np.inf))
         kept = recent = np.array([0])
         while len(recent):
             rest = np.delete(np.arange(len(X)), kept)
@@ -154,11 +150,11 @@ class RitterCondenser(_Condenser):
     ([[2], [7]], ['a', 'b'])
     """
 
-    def _condense(self, X: NDArray, codes: NDArray, metric: Metric) -> NDArray:
+    def _condense(self, X: NDArray, codes: NDArray, build: IndexBuilder) -> NDArray:
         with progress_bar(2 * len(X) - 1, self.progress) as bar:
-            to_enemy = enemy_distances(X, codes, np.ones(len(X), bool), self._build_index)
+            to_enemy = enemy_distances(X, codes, np.ones(len(X), bool), build)
             bar.update(len(X))
             first, rest = np.split(np.argsort(to_enemy, kind="stable"), [1])
             # Each row starts as if its nearest enemy had been kept.
-            passes = Passes(X, codes, metric, self._build_index, to_enemy)
+            passes = Passes(X, codes, build, to_enemy)
             return np.concatenate([first, passes.run(rest, first, bar)])

@@ -6,7 +6,6 @@ going row by row.
 """
 
 import sys
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 from vicinal._common.memory import aligned_empty
 from vicinal._common.progress import Bar
 from vicinal._core.learn import condensing
-from vicinal.index import Index, Metric
+from vicinal.index import Index
+from vicinal.learn.toolkit.index_builder import IndexBuilder
 
 # A term is one coordinate of one pair of rows. Scanning a shortlist of this many terms takes about
 # as long as searching an index.
@@ -33,15 +33,8 @@ class Passes:
     row starts wrong, at the distance given in `distances`, which is then updated in place.
     """
 
-    def __init__(
-        self,
-        X: NDArray,
-        codes: NDArray,
-        metric: Metric,
-        build_index: Callable[[NDArray], Index],
-        distances: NDArray,
-    ) -> None:
-        self._X, self._codes, self._build_index = X, codes, build_index
+    def __init__(self, X: NDArray, codes: NDArray, build: IndexBuilder, distances: NDArray) -> None:
+        self._X, self._codes, self._build, metric = X, codes, build, build.metric
         # The shortlist compares sums of powers, which float64 holds only for these distances.
         self._safe_range = metric.distances([sys.float_info.min, sys.float_info.max])
         self._distances, self._wrong = distances, np.ones(len(X), bool)
@@ -69,7 +62,7 @@ class Passes:
                     index.add(self._X[listed])
                 else:
                     # Build afresh at each doubling, as the best structure depends on the size.
-                    index, size_at_build = self._build_index(self._X[indexed]), len(indexed)
+                    index, size_at_build = self._build(self._X[indexed]), len(indexed)
                 listed = listed[:0]
 
             block = rows[start : start + length]
@@ -98,8 +91,8 @@ class Passes:
     def _visit_by_index(self, block: NDArray, listed: NDArray) -> tuple[int, NDArray]:
         """Do what the compiled shortlist does, more slowly, for distances of any size."""
         if len(listed):
-            self._update(block, self._build_index(self._X[listed]), listed)
-        found, ids = self._build_index(self._X[block]).query(self._X[block], len(block))
+            self._update(block, self._build(self._X[listed]), listed)
+        found, ids = self._build(self._X[block]).query(self._X[block], len(block))
         distances = np.take_along_axis(found, ids.argsort(axis=1), axis=1)
         kept = []
         for position, row in enumerate(block):

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import DensityMixin
 
 from vicinal._common.blocks import row_slices
+from vicinal._common.labels import column_names, in_column_order
 from vicinal.index import build_index
 from vicinal.learn.backends.search import CHUNK_ENTRIES
 from vicinal.learn.estimator import Estimator, public, unfitted_on_failure
@@ -96,8 +97,10 @@ class KNeighborsDensity(DensityMixin, Estimator):
         k = choose_k(self.n_neighbors, self.k1, n_samples)
         if k > n_samples:
             raise ValueError(f"n_neighbors={k} is more than X has rows: n_samples={n_samples}")
-        workers = workers_for(self.n_jobs)
-        index = build_index(points, p=self.p, feature_weights=self.feature_weights, workers=workers)
+        weights = in_column_order(self.feature_weights, column_names(X), "feature_weights")
+        index = build_index(
+            points, p=self.p, feature_weights=weights, workers=workers_for(self.n_jobs)
+        )
         self._index, self.k_, self.n_samples_fit_ = index, k, n_samples
         return self
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal.learn.estimator import public
 from vicinal.learn.sklearn_private import Interval
+from vicinal.learn.toolkit.index_builder import IndexBuilder
 from vicinal.learn.toolkit.sampler import Sampler, enemy_distances
 from vicinal.learn.voting import elect_by_pairs
 
@@ -34,9 +35,6 @@ class _Editor(Sampler):
         self.metric_params = metric_params
         self.feature_weights = feature_weights
         self.n_jobs = n_jobs
-
-    def _neighbour_codes(self, X: NDArray, codes: NDArray, k: int) -> NDArray:
-        return codes.take(self._build_index(X).query_self(k)[1])
 
 
 @public
@@ -69,13 +67,13 @@ class WilsonEditor(_Editor):
     ([[0], [1], [3], [7], [8], [9]], ['a', 'a', 'a', 'b', 'b', 'b'])
     """
 
-    def _select(self, X: NDArray, codes: NDArray) -> NDArray:
+    def _select(self, X: NDArray, codes: NDArray, build: IndexBuilder) -> NDArray:
         if self.n_neighbors >= len(X):
             raise ValueError(
                 f"n_neighbors={self.n_neighbors} must be less than n_samples={len(X)}, "
                 "as a row does not vote on itself"
             )
-        neighbours = self._neighbour_codes(X, codes, self.n_neighbors)
+        neighbours = codes.take(build(X).query_self(self.n_neighbors)[1])
         keep = elect_by_pairs(neighbours, "smallest") == codes
         return np.flatnonzero(keep | _in_lost_class(codes, keep))
 
@@ -129,22 +127,24 @@ class InteriorPruner(_Editor):
             n_jobs=n_jobs,
         )
 
-    def _select(self, X: NDArray, codes: NDArray) -> NDArray:
+    def _select(self, X: NDArray, codes: NDArray, build: IndexBuilder) -> NDArray:
         if len(X) == 1:
             return np.arange(1)
-        neighbours = self._neighbour_codes(X, codes, min(self.n_neighbors, len(X) - 1))
+        neighbours = codes.take(build(X).query_self(min(self.n_neighbors, len(X) - 1))[1])
         keep = (neighbours != codes[:, None]).any(axis=1)
         lost = _in_lost_class(codes, keep)
-        distances = enemy_distances(X, codes, lost, self._build_index)
+        distances = enemy_distances(X, codes, lost, build)
         keep[self._nearest_per_group(np.flatnonzero(lost), codes[lost], distances[lost])] = True
-        while len(needed := self._needed_rows(X, codes, keep)):
+        while len(needed := self._needed_rows(X, codes, keep, build)):
             keep[needed] = True
         return np.flatnonzero(keep)
 
-    def _needed_rows(self, X: NDArray, codes: NDArray, keep: NDArray) -> NDArray:
+    def _needed_rows(
+        self, X: NDArray, codes: NDArray, keep: NDArray, build: IndexBuilder
+    ) -> NDArray:
         """Return, for each kept row, the nearest few of the dropped rows that it misclassifies."""
         kept, dropped = np.flatnonzero(keep), np.flatnonzero(~keep)
-        distances, ids = self._build_index(X.take(kept, 0)).query(X.take(dropped, 0))
+        distances, ids = build(X.take(kept, 0)).query(X.take(dropped, 0))
         wrong = codes[kept].take(ids[:, 0]) != codes[dropped]
         groups = ids[wrong, 0] * len(X) + codes[dropped[wrong]]
         return self._nearest_per_group(dropped[wrong], groups, distances[wrong, 0])

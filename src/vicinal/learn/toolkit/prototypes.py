@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 
+from vicinal._common.labels import column_names, in_column_order
 from vicinal._common.validation import as_points
 from vicinal.index import build_index
 from vicinal.learn.estimator import Estimator, public, unfitted_on_failure
@@ -18,7 +19,7 @@ from vicinal.learn.toolkit.centres import class_centres
 
 @public
 class NearestPrototypeClassifier(ClassifierMixin, Estimator):
-    """Give each point the class of its nearest prototype; of the first, if several tie.
+    """Give each point the class of its nearest prototype. A tie goes to the first.
 
     Parameters
     ----------
@@ -98,7 +99,8 @@ class NearestPrototypeClassifier(ClassifierMixin, Estimator):
         points = check_points(self, X)
         classes, codes = check_labels(y, len(points))
         if self.prototypes is not None:
-            prototypes, labels = self._check_given(self.prototypes, classes)
+            given = in_column_order(self.prototypes, column_names(X), "prototypes")
+            prototypes, labels = self._check_given(given, classes)
         elif self.prototype_labels is not None:
             raise ValueError("prototype_labels was given without prototypes")
         else:

@@ -1,7 +1,6 @@
 """What the editors and condensers share: imbalanced-learn's sampler interface."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -10,10 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags
 
-from vicinal.index import NATIVE_METRICS, Index, build_index
+from vicinal._common.labels import column_names
+from vicinal.index import NATIVE_METRICS
 from vicinal.learn.estimator import Estimator, unfitted_on_failure
-from vicinal.learn.inputs import check_points, workers_for
+from vicinal.learn.inputs import check_points
 from vicinal.learn.sklearn_private import Interval, StrOptions, safe_indexing
+from vicinal.learn.toolkit.index_builder import IndexBuilder
 from vicinal.learn.toolkit.targets import read_classes
 
 # Classes that `enemy_distances` tells apart in one round, at the cost of an index for each.
@@ -38,7 +39,7 @@ class Sampler(OneToOneFeatureMixin, Estimator, metaclass=ABCMeta):
     n_jobs: int | None
 
     @abstractmethod
-    def _select(self, X: NDArray, codes: NDArray) -> NDArray:
+    def _select(self, X: NDArray, codes: NDArray, build: IndexBuilder) -> NDArray:
         """Return the rows to keep, ascending. `codes` numbers the classes from 0."""
 
     @unfitted_on_failure
@@ -58,7 +59,9 @@ class Sampler(OneToOneFeatureMixin, Estimator, metaclass=ABCMeta):
         """
         self._validate_params()
         points = check_points(self, X)
-        self.sample_indices_ = self._select(points, read_classes(points, y))
+        distance = self.metric, self.p, self.metric_params, self.feature_weights
+        build = IndexBuilder(points, column_names(X), self.n_jobs, *distance)
+        self.sample_indices_ = self._select(points, read_classes(points, y), build)
         return self
 
     def fit_resample(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, Any]:
@@ -79,16 +82,6 @@ class Sampler(OneToOneFeatureMixin, Estimator, metaclass=ABCMeta):
         kept = self.fit(X, y).sample_indices_
         return safe_indexing(X, kept), safe_indexing(y, kept)
 
-    def _build_index(self, X: NDArray) -> Index:
-        return build_index(
-            X,
-            metric=self.metric,
-            p=self.p,
-            metric_params=self.metric_params,
-            feature_weights=self.feature_weights,
-            workers=workers_for(self.n_jobs),
-        )
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.estimator_type = "sampler"
@@ -96,9 +89,7 @@ class Sampler(OneToOneFeatureMixin, Estimator, metaclass=ABCMeta):
         return tags
 
 
-def enemy_distances(
-    X: NDArray, codes: NDArray, wanted: NDArray, build: Callable[[NDArray], Index]
-) -> NDArray:
+def enemy_distances(X: NDArray, codes: NDArray, wanted: NDArray, build: IndexBuilder) -> NDArray:
     """Return the distance to the nearest row of another class, for rows marked in `wanted`.
 
     Two codes differ in some digit. So it is enough to search, for each digit, the rows that differ
