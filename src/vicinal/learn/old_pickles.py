@@ -74,6 +74,7 @@ def _find(module: str, name: str) -> Any:
 def upgrade(state: dict[str, Any]) -> None:
     """Turn the attributes of an estimator from 0.1.0 into version 1 of the record."""
     state.pop("_log_volume", None)
+    state.pop("_few", None)
     if "n_features_to_select" in state:
         state["target"] = "auto"
     metric = state.pop("_metric", None)
