@@ -173,21 +173,18 @@ def _as_parameters(values: Any, name: str) -> Vector:
 
 
 def check_range(points: Floats, name: str, source: Any = None) -> None:
-    """Refuse NaN, inf, and values whose differences could overflow, in a 2-D array.
+    """Refuse NaN and inf in a 2-D array.
 
     `source` is what the caller gave, whose labels the error then uses.
     """
-    if gathering.all_in_range(points):
+    if gathering.all_finite(points):
         return
-    faults = ~(np.abs(points) <= np.float64(gathering.LARGEST_COORDINATE))
+    faults = ~np.isfinite(points)
     value = points.flat[faults.argmax()]
     shown = "NaN" if np.isnan(value) else value
     if getattr(source, "shape", None) == points.shape[1:] and len(points) == 1:
         faults = faults[0]
-    raise ValueError(
-        f"{name} has {shown}{first_place(faults, source)}; values must be finite, "
-        f"in the range ±{gathering.LARGEST_COORDINATE:.1e}"
-    )
+    raise ValueError(f"{name} has {shown}{first_place(faults, source)}; values must be finite")
 
 
 def as_table(values: ArrayLike, name: str, rounds: bool = False) -> Floats:

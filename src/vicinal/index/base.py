@@ -28,7 +28,7 @@ from vicinal._common.validation import (
     check_k,
     check_workers,
 )
-from vicinal._core.search import search
+from vicinal._core.search.shortcut import Shortcut
 from vicinal.index.hits import Hits
 from vicinal.index.metrics import Metric, check_p, make_metric
 from vicinal.index.other_libraries import advice_on, refuse_keywords
@@ -486,7 +486,7 @@ class Index:
     def _workers_for(self, workers: int | None) -> int | None:
         return self._workers if workers is None else check_workers(workers)
 
-    def _shortcut(self) -> search.Shortcut | None:
+    def _shortcut(self) -> Shortcut | None:
         return self._snapshot.shortcut or self._snapshot.open_shortcut()
 
     def _as_queries(

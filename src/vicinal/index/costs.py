@@ -3,6 +3,8 @@
 They are fitted to bench/test_chooser.py, and need only be right to about a factor of 2.
 """
 
+import numpy as np
+
 from vicinal._core import simd_level
 
 NANOSECOND = 1e-9
@@ -68,3 +70,8 @@ def making_tree(count: int, dims: int) -> float:
 def picking_rows(count: int, picked: int, dims: int) -> float:
     """Copying those of an index's points that a mask allows."""
     return 2 * CALL + (2 * count + picked * (4 + 0.3 * dims)) * NANOSECOND
+
+
+def prices(dims: int) -> np.ndarray:
+    """In nanoseconds, for each kind of `Work` in _core/metric/compiled.pxd."""
+    return np.array([0.2 + 0.05 * dims, 4 + dims, 20 + dims / 6, 0.002, 0.02])

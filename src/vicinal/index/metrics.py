@@ -13,11 +13,19 @@ from numpy.typing import ArrayLike
 
 from vicinal._common.labels import Names, in_column_order
 from vicinal._common.sampling import centre_sample
-from vicinal._common.validation import Floats, Vector, as_size, as_sizes, as_weights, check_range
-from vicinal._core.metric.compiled import CompiledMetric
+from vicinal._common.validation import (
+    Floats,
+    Vector,
+    as_size,
+    as_sizes,
+    as_weights,
+    check_range,
+    first_place,
+)
+from vicinal._core.metric.compiled import LARGEST_SCALED_COORDINATE, CompiledMetric
 from vicinal._core.search import kernels
 from vicinal._core.search.structure import MOST_LANES
-from vicinal.index import transforms
+from vicinal.index import costs, transforms
 from vicinal.index.whitening import whitening_from
 
 
@@ -109,7 +117,9 @@ class Metric:
         weights, periods = (v if v is None else padded(v) for v in (self.weights, self.periods))
         if self.p == 0 and weights is not None:
             weights = np.sign(weights)  # A tiny weight could round a difference to 0.
-        compiled = CompiledMetric(self.dims, self.p, weights, periods, self.root)
+        compiled = CompiledMetric(
+            self.dims, self.p, weights, periods, self.root, costs.prices(self.dims)
+        )
         kernels.specialise(compiled)
         object.__setattr__(self, "compiled", compiled)
 
@@ -135,8 +145,8 @@ class Metric:
 
     @property
     def transforms(self) -> bool:
-        """Whether `transform` can return anything but the points that it is given."""
-        return self.changes_space or self.periods is not None
+        """Whether `transform` does more than check that the values are finite."""
+        return self.changes_space or self.periods is not None or self.weights is not None
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -165,6 +175,8 @@ class Metric:
         A metric that changes the space writes them to ``out``, if that is given.
         """
         check_range(points, name)
+        if self.weights is not None or self.periods is not None:
+            _check_scalable(points, name)
         if self.periods is not None:
             return transforms.wrap(points, self.periods)
         transform = self.family.transform
@@ -258,6 +270,16 @@ def make_metric(
 
 # Compiling a metric takes as long as a tiny build, so plain ones are shared.
 _plain_metric = functools.lru_cache(maxsize=64)(Metric)
+
+
+def _check_scalable(points: Floats, name: str) -> None:
+    """An infinite gap times a weight of 0, or less an infinite period, would be NaN."""
+    largest = LARGEST_SCALED_COORDINATE
+    if points.dtype == np.float64 and max(points.max(initial=0), -points.min(initial=0)) > largest:
+        raise ValueError(
+            f"{name} has a value{first_place(np.abs(points) > largest)} beyond the range "
+            f"±{largest:.1e}, which weights and boxsize need; scale the data down"
+        )
 
 
 def _checked_params(params: Mapping[str, Any], name: str) -> Mapping[str, Any]:

@@ -1,17 +1,26 @@
-"""Raw views of NumPy arrays. Whoever keeps a view also keeps a reference to its array.
+"""Raw views of NumPy arrays, whose type and length are checked on the way in.
 
-A view may outlive its buffer only because NumPy does nothing on release; pass no other exporter.
+Whoever keeps a view also keeps a reference to its array. A view may outlive its buffer only
+because NumPy does nothing on release, so pass no other exporter.
 """
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS,
+    PyBUF_FORMAT,
+    PyBUF_STRIDES,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport strchr
 
-from vicinal._core.base.lanes cimport coordinate
+from vicinal._core.base.lanes cimport SLACK, coordinate
 
 
 cdef struct Points:
     # Coordinate j of point i is data[i * point_step + j * axis_step].
     void* data
-    bint single
+    bint is_float32
     Py_ssize_t count
     Py_ssize_t dims
     Py_ssize_t point_step
@@ -20,63 +29,107 @@ cdef struct Points:
     double* ids
 
 
-cdef inline void* address(object array) except? NULL:
-    """The start of a contiguous array, or NULL for None. Ten times cheaper than a memoryview."""
+cdef inline bint has_type(const Py_buffer* view, const char* codes) noexcept:
+    """Whether the items are of one of these types, in the codes of the `struct` module."""
+    return strchr(codes, view.format[view.format[0] in b"=<"]) != NULL
+
+
+cdef inline void* items(
+    object array, Py_ssize_t length, const char* codes, Py_ssize_t item_size
+) except? NULL:
+    """The start of a contiguous array of at least `length` items, or NULL for None.
+
+    This is several times cheaper than a memoryview.
+    """
     cdef Py_buffer view
     if array is None:
         return NULL
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
     cdef void* start = view.buf
+    cdef bint fits = has_type(&view, codes) and view.itemsize == item_size
+    fits &= view.len >= length * item_size
     PyBuffer_Release(&view)
+    if not fits:
+        raise TypeError("the core was given an array of the wrong type or length")
     return start
+
+
+cdef inline double* doubles(object array, Py_ssize_t length) except? NULL:
+    return <double*>items(array, length, "d", sizeof(double))
+
+
+cdef inline int64_t* int64s(object array, Py_ssize_t length) except? NULL:
+    return <int64_t*>items(array, length, "lq", sizeof(int64_t))
+
+
+cdef inline int32_t* int32s(object array, Py_ssize_t length) except? NULL:
+    return <int32_t*>items(array, length, "il", sizeof(int32_t))
+
+
+cdef inline uint8_t* uint8s(object array, Py_ssize_t length) except? NULL:
+    return <uint8_t*>items(array, length, "B?", sizeof(uint8_t))
+
+
+cdef inline void* structs(object array, Py_ssize_t length, Py_ssize_t item_size) except? NULL:
+    return items(array, length, "T", item_size)
 
 
 cdef inline int view_points(Points* points, object array, object ids) except -1:
     """View a 2-D float32 or float64 array of any strides."""
     cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
-    points.data = view.buf
-    points.single = view.itemsize == sizeof(float)
-    points.count = view.shape[0]
-    points.dims = view.shape[1]
-    points.point_step = view.strides[0] // view.itemsize
-    points.axis_step = view.strides[1] // view.itemsize
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES | PyBUF_FORMAT)
+    cdef bint fits = view.ndim == 2 and has_type(&view, "fd")
+    if fits:
+        points[0] = Points(
+            view.buf, view.itemsize == sizeof(float), view.shape[0], view.shape[1],
+            view.strides[0] // view.itemsize, view.strides[1] // view.itemsize, NULL,
+        )
     PyBuffer_Release(&view)
-    points.ids = <double*>address(ids)
+    if not fits:
+        raise TypeError("the core was given points that are not a 2-D array of floats")
+    points.ids = doubles(ids, points.count)
+    return 0
+
+
+cdef inline int view_stored(Points* points, object array, object ids) except -1:
+    """View points that are read in whole vectors, so that SLACK values must follow them."""
+    view_points(points, array, ids)
+    require_slack(array, element(points, points.count - 1, points.dims - 1))
+    if ids is not None:
+        require_slack(ids, points.ids + points.count - 1)
+    return 0
+
+
+cdef inline int require_slack(object array, const void* last_item) except -1:
+    cdef Py_buffer view
+    cdef Py_ssize_t needed = (1 + SLACK) * <Py_ssize_t>array.itemsize
+    PyObject_GetBuffer(array if array.base is None else array.base, &view, PyBUF_STRIDES)
+    cdef Py_ssize_t left = <char*>view.buf + view.len - <char*>last_item
+    PyBuffer_Release(&view)
+    if left < needed:
+        raise TypeError("the core was given stored points with no slack after them")
     return 0
 
 
 cdef inline void* element(const Points* points, Py_ssize_t point, Py_ssize_t axis) noexcept nogil:
     cdef Py_ssize_t offset = point * points.point_step + axis * points.axis_step
-    return <char*>points.data + offset * (4 if points.single else 8)
+    return <char*>points.data + offset * (4 if points.is_float32 else 8)
 
 
 cdef inline double value(const Points* points, Py_ssize_t point, Py_ssize_t axis) noexcept nogil:
     cdef Py_ssize_t offset = point * points.point_step + axis * points.axis_step
-    if points.single:
+    if points.is_float32:
         return (<float*>points.data)[offset]
     return (<double*>points.data)[offset]
 
 
-cdef inline double largest_coordinate() noexcept nogil:
-    """Up to here no difference of two coordinates overflows."""
-    return 2.0 ** 1022
-
-
-cdef inline bint values_in_range(const coordinate* values, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i, bad = 0
-    cdef int bad_singles = 0
+cdef inline bint are_finite(const coordinate* values, Py_ssize_t count) noexcept nogil:
+    # A flag as wide as the values lets the compiler vectorise the loop.
+    cdef Py_ssize_t i, bad_doubles = 0
+    cdef int bad_floats = 0
     for i in range(count):
         if coordinate is float:
-            bad_singles |= values[i] - values[i] != 0
+            bad_floats |= values[i] - values[i] != 0
         else:
-            bad |= not abs(values[i]) <= largest_coordinate()
-    return not (bad or bad_singles)
-
-
-cdef inline bint rows_in_range(
-    const Points* rows, Py_ssize_t start, Py_ssize_t stop
-) noexcept nogil:
-    if rows.single:
-        return values_in_range(<float*>element(rows, start, 0), (stop - start) * rows.dims)
-    return values_in_range(<double*>element(rows, start, 0), (stop - start) * rows.dims)
+            bad_doubles |= values[i] - values[i] != 0
+    return not (bad_doubles or bad_floats)

@@ -4,9 +4,7 @@ from numpy.typing import NDArray
 
 from vicinal._core.base.job import Job
 
-LARGEST_COORDINATE: float
-
-def all_in_range(points: NDArray[Any]) -> bool: ...
+def all_finite(points: NDArray[Any]) -> bool: ...
 
 class Gather(Job):
     def __init__(
@@ -19,4 +17,4 @@ class Gather(Job):
         target_ids: NDArray[Any],
     ) -> None: ...
     @property
-    def out_of_range(self) -> bool: ...
+    def met_non_finite(self) -> bool: ...

@@ -3,19 +3,10 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from vicinal._core.base.arrays cimport (
-    Points,
-    address,
-    element,
-    largest_coordinate,
-    rows_in_range,
-    values_in_range,
-    view_points,
-)
+from vicinal._core.base.arrays cimport Points, are_finite, element, int32s, view_points
 from vicinal._core.base.job cimport Job
 from vicinal._core.base.lanes cimport coordinate, prefetch
-
-LARGEST_COORDINATE = largest_coordinate()
+from vicinal._core.base.scratch cimport Scratch, take_doubles
 
 cdef enum:
     # Coordinates a step: the source stays in L1 while each of its axes is copied.
@@ -23,11 +14,13 @@ cdef enum:
     PREFETCHED_ROWS = 48
 
 
-def all_in_range(points):
-    """Whether a C-contiguous array of points is free of NaN, inf and values too large."""
+def all_finite(points):
+    """Whether a C-contiguous array of points is free of NaN and inf."""
     cdef Points rows
     view_points(&rows, points, None)
-    return rows_in_range(&rows, 0, rows.count)
+    if rows.is_float32:
+        return are_finite(<float*>rows.data, rows.count * rows.dims)
+    return are_finite(<double*>rows.data, rows.count * rows.dims)
 
 
 cdef inline void copy_axes(
@@ -47,25 +40,32 @@ cdef class Gather(Job):
     cdef Points source, target
     cdef const int32_t* order
     cdef double first_id
-    cdef readonly bint out_of_range
+    cdef readonly bint met_non_finite
 
     def __init__(self, source, source_ids, double first_id, order, target, target_ids):
-        """Without `source_ids`, ids count up from `first_id`."""
+        """`order` lists the rows to copy. Without `source_ids`, ids count up from `first_id`."""
         self.owners = source, source_ids, order, target, target_ids
         view_points(&self.source, source, source_ids)
         view_points(&self.target, target, target_ids)
-        self.order = <int32_t*>address(order)
+        self.order = int32s(order, self.target.count)
         self.first_id = first_id
-        self.total = self.source.count
+        self.total = self.target.count
         self.grain = max(STEP_VALUES // self.source.dims, 8)
-        if order is not None:
-            self.scratch_bytes = self.grain * self.source.dims * 8
+        if self.target.dims != self.source.dims or order is None and len(source) != self.total:
+            raise TypeError("the source and the target differ in shape")
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        if self.source.single:
-            self.copy(<float*>self.source.data, <float*>scratch, start, stop)
+    cdef inline double* lay_out(self, Scratch* scratch) noexcept nogil:
+        return take_doubles(scratch, self.grain * self.source.dims if self.order != NULL else 0)
+
+    cdef void reserve(self, Scratch* scratch) noexcept nogil:
+        self.lay_out(scratch)
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
+        cdef double* picked = self.lay_out(&scratch)
+        if self.source.is_float32:
+            self.copy(<float*>self.source.data, <float*>picked, start, stop)
         else:
-            self.copy(<double*>self.source.data, <double*>scratch, start, stop)
+            self.copy(<double*>self.source.data, picked, start, stop)
         cdef double* ids = self.target.ids
         cdef double first_id = self.first_id
         cdef int32_t i
@@ -92,8 +92,8 @@ cdef class Gather(Job):
                 prefetch(source + self.order[ahead] * dims)
                 for axis in range(dims):
                     picked[i * dims + axis] = source[self.order[start + i] * dims + axis]
-        if not values_in_range(rows, count * dims):
-            self.out_of_range = True
+        if not are_finite(rows, count * dims):
+            self.met_non_finite = True
         if self.target.point_step == dims and self.target.axis_step == 1:
             memcpy(target, rows, count * dims * sizeof(coordinate))
         # A constant width lets the compiler move whole vectors.

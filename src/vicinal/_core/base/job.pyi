@@ -1,3 +1,10 @@
+from typing import final
+
+@final
+class DefaultRounding:
+    def __enter__(self) -> None: ...
+    def __exit__(self, kind: object, value: object, traceback: object) -> None: ...
+
 class Job:
     grain: int
     @property

@@ -1,8 +1,12 @@
 """Work that any number of threads share, in slices short enough to let Ctrl-C through."""
 
+cimport cython
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY
 from libc.stdlib cimport free, malloc
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+
+from vicinal._core.base.scratch cimport CACHE_LINE
 
 cdef extern from "Python.h":
     """
@@ -15,6 +19,11 @@ cdef extern from "<fenv.h>" nogil:
     enum:
         FE_OVERFLOW
         FE_UNDERFLOW
+    ctypedef struct fenv_t:
+        pass
+    const fenv_t* FE_DFL_ENV
+    int fegetenv(fenv_t* state)
+    int fesetenv(const fenv_t* state)
     int fetestexcept(int flags)
     int feclearexcept(int flags)
 
@@ -28,11 +37,44 @@ cdef double now() noexcept nogil:
     return time.tv_sec + 1e-9 * time.tv_nsec
 
 
-cdef class Job:
-    """`total` items, which `step` handles `grain` at a time with `scratch_bytes` of its own."""
+cdef bint has_default_rounding() noexcept nogil:
+    """Whether this thread rounds to the nearest value, and keeps subnormal numbers."""
+    cdef volatile double one = 1, nudge = 2.0 ** -60, subnormal = DBL_MIN
+    subnormal = subnormal / 2
+    return one + nudge == one - nudge and subnormal != 0
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        pass
+
+@cython.final
+cdef class DefaultRounding:
+    """A context that suspends flush-to-zero or directed rounding, which other libraries may set."""
+
+    cdef fenv_t saved
+    cdef bint changed
+
+    def __enter__(self):
+        self.changed = suspend_rounding(&self.saved)
+
+    def __exit__(self, kind, value, traceback):
+        if self.changed:
+            fesetenv(&self.saved)
+
+
+cdef bint suspend_rounding(fenv_t* saved) noexcept nogil:
+    if has_default_rounding():
+        return False
+    fegetenv(saved)
+    fesetenv(FE_DFL_ENV)
+    return True
+
+
+cdef class Job:
+    """`total` items, which `step` handles `grain` at a time."""
+
+    cdef void reserve(self, Scratch* scratch) noexcept nogil:
+        """Run the layout that `step` will run, so that its size is known."""
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
+        """Handle some items. Any number of threads may be here at once."""
 
     cdef void note_range_error(self) noexcept nogil:
         if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
@@ -57,9 +99,14 @@ cdef class Job:
         """Take steps for about this long; return how many items no thread has yet taken."""
         cdef Py_ssize_t start
         cdef double deadline
-        cdef char* memory = <char*>malloc(self.scratch_bytes + 64)
+        cdef fenv_t saved
+        cdef Scratch scratch = Scratch(NULL, 0, 0)
+        self.reserve(&scratch)
+        cdef char* memory = <char*>malloc(scratch.used + CACHE_LINE)
         if memory == NULL:
-            raise MemoryError(f"cannot allocate {self.scratch_bytes:,} bytes of working memory")
+            raise MemoryError(f"cannot allocate {scratch.used:,} bytes of working memory")
+        scratch = Scratch(memory + (-<size_t>memory & (CACHE_LINE - 1)), 0, scratch.used)
+        cdef bint rounding_changed = suspend_rounding(&saved)
         with nogil:
             if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
                 feclearexcept(FE_OVERFLOW | FE_UNDERFLOW)
@@ -68,12 +115,12 @@ cdef class Job:
                 start = fetch_and_add(&self.cursor, self.grain)
                 if start >= self.total:
                     break
-                self.step(
-                    start, min(start + self.grain, self.total), memory + (-<size_t>memory & 63)
-                )
+                self.step(start, min(start + self.grain, self.total), scratch)
                 if start + self.grain >= self.total or (deadline < INFINITY and now() > deadline):
                     break
             self.note_range_error()
+        if rounding_changed:
+            fesetenv(&saved)
         free(memory)
         raise_if_set()
         if self.cancelled:

@@ -20,7 +20,7 @@ ctypedef fused companion:
     double
 
 
-cdef inline inlined deal(
+cdef inline inlined split_vector(
     coordinate* values, Py_ssize_t at, unsigned mask, Py_ssize_t front, coordinate* spare,
     Py_ssize_t count,
 ) noexcept nogil:
@@ -45,14 +45,14 @@ cdef inline inlined partition(
     cdef unsigned mask
     for i in range(whole):
         mask = masks[i]
-        deal(first, i * LANES, mask, front, <coordinate*>first_spare, LANES)
+        split_vector(first, i * LANES, mask, front, <coordinate*>first_spare, LANES)
         if has_second:
-            deal(second, i * LANES, mask, front, <companion*>second_spare, LANES)
+            split_vector(second, i * LANES, mask, front, <companion*>second_spare, LANES)
         front += count_bits(mask)
     mask = masks[whole] & first_bits(rest)
-    deal(first, whole * LANES, mask, front, <coordinate*>first_spare, rest)
+    split_vector(first, whole * LANES, mask, front, <coordinate*>first_spare, rest)
     if has_second:
-        deal(second, whole * LANES, mask, front, <companion*>second_spare, rest)
+        split_vector(second, whole * LANES, mask, front, <companion*>second_spare, rest)
     front += count_bits(mask)
 
     i = 0

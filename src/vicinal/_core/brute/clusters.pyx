@@ -8,13 +8,23 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from vicinal._core.base.arrays cimport Points, address, view_points
-from vicinal._core.search.collector cimport settle
-from vicinal._core.base.job cimport carve
-from vicinal._core.search.structure cimport Batch, Collector, Structure
+from vicinal._core.base.arrays cimport Points, doubles, view_points, view_stored
+from vicinal._core.base.lanes cimport MOST_LANES, round_up
+from vicinal._core.base.scratch cimport Scratch, take, take_doubles
+from vicinal._core.search.batch cimport Batch, measure_row
+from vicinal._core.search.collector cimport Collector, limit_of, settle
+from vicinal._core.search.structure cimport Structure
 
 cdef enum:
     MOST_GROUPS = 256
+
+
+cdef struct Workspace:
+    double* distances
+    int32_t* nearest
+    int32_t* slots
+    double* queries
+    Collector* collectors
 
 
 cdef class Clusters(Structure):
@@ -28,34 +38,38 @@ cdef class Clusters(Structure):
             raise ValueError(f"there must be 1 to {MOST_GROUPS} groups")
         self.arrays = points, groups, centres, radii
         view_points(&self.points, points, None)
-        view_points(&self.centres, centres, None)
-        self.radii = <double*>address(radii)
+        view_stored(&self.centres, centres, None)
+        self.radii = doubles(radii, len(groups))
         for i, group in enumerate(groups):
             self.groups[i] = <void*><Structure?>group
         self.batch_size = groups[0].batch_size
 
-    cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
-        return (<Structure>self.groups[0]).scratch_bytes(queries) + 5 * 64 + queries * (
-            8 * (self.centres.count + self.points.dims + 8) + sizeof(Collector) + 8
+    cdef inline Workspace lay_out(self, Scratch* scratch, Py_ssize_t count) noexcept nogil:
+        return Workspace(
+            take_doubles(scratch, count * self.centres.count), <int32_t*>take(scratch, count, 4),
+            <int32_t*>take(scratch, count, 4),
+            take_doubles(scratch, count * round_up(self.points.dims, MOST_LANES)),
+            <Collector*>take(scratch, count, sizeof(Collector)),
         )
+
+    cdef void reserve(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
+        self.lay_out(scratch, queries)
+        (<Structure>self.groups[0]).reserve(scratch, queries)
 
     cdef void search(self, Batch* batch) noexcept nogil:
         cdef Py_ssize_t slot, group, i, groups = self.centres.count
-        cdef char* scratch = batch.scratch
-        cdef double* distances = <double*>carve(&scratch, 8 * batch.count * groups)
-        cdef int32_t* nearest = <int32_t*>carve(&scratch, 4 * batch.count)
-        cdef int32_t* slots = <int32_t*>carve(&scratch, 4 * batch.count)
         cdef Batch some = batch[0]
-        some.queries = <double*>carve(&scratch, 8 * batch.count * batch.width)
-        some.collectors = <Collector*>carve(&scratch, batch.count * sizeof(Collector))
-        some.scratch = scratch
+        cdef Workspace space = self.lay_out(&some.scratch, batch.count)
+        cdef double* distances = space.distances
+        cdef int32_t* nearest = space.nearest
+        cdef int32_t* slots = space.slots
+        some.queries, some.collectors = space.queries, space.collectors
         for slot in range(batch.count):
             nearest[slot] = 0
             for group in range(groups):
-                distances[slot * groups + group] = sqrt(batch.metric.pair(
-                    NULL, batch.metric, batch.queries + slot * batch.width, &self.centres, group,
-                    INFINITY,
-                ))
+                distances[slot * groups + group] = sqrt(
+                    measure_row(batch, slot, &self.centres, group, INFINITY)
+                )
                 if distances[slot * groups + group] < distances[slot * groups + nearest[slot]]:
                     nearest[slot] = group
 
@@ -65,8 +79,8 @@ cdef class Clusters(Structure):
             group, at_home = i % groups, i < groups
             some.count = 0
             for slot in range(batch.count):
-                if (nearest[slot] == group) == at_home and self.reaches(
-                    batch.collectors[slot].limit, distances[slot * groups + group], group
+                if (nearest[slot] == group) == at_home and self.may_hold(
+                    limit_of(batch.collectors + slot), distances[slot * groups + group], group
                 ):
                     slots[some.count] = slot
                     some.count += 1
@@ -74,7 +88,7 @@ cdef class Clusters(Structure):
                 self.search_group(batch, &some, slots, group)
         batch.watch = some.watch
 
-    cdef inline bint reaches(self, double limit, double distance, Py_ssize_t group) noexcept nogil:
+    cdef inline bint may_hold(self, double limit, double distance, Py_ssize_t group) noexcept nogil:
         """The triangle inequality, with margins for rounding, underflow and overflow."""
         cdef double reach = (sqrt(limit) + self.radii[group]) * (1 + 1e-9) + 1e-150
         return distance <= reach or distance == INFINITY

@@ -3,9 +3,10 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from vicinal._core.base.arrays cimport Points, address, view_points
-from vicinal._core.base.job cimport Job, carve
+from vicinal._core.base.arrays cimport Points, doubles, int32s, view_stored
+from vicinal._core.base.job cimport Job
 from vicinal._core.base.lanes cimport BYTE_OFFSET
+from vicinal._core.base.scratch cimport Scratch, take, take_doubles
 from vicinal._core.brute.quantising cimport Code, Frame, choose_step, make_frame, place, quantise
 from vicinal._core.brute.tile cimport PANEL, code_words, margin
 
@@ -14,6 +15,11 @@ PANEL_POINTS = PANEL
 cdef enum:
     # Points that pass through each stage together, so that their long waits overlap.
     GROUP = 8
+
+
+cdef struct Workspace:
+    double* placed
+    int32_t* packed
 
 
 def panel_words(Py_ssize_t dims, bint in_bytes):
@@ -34,18 +40,24 @@ cdef class Encode(Job):
     def __init__(self, points, rows, centre, scales, bint in_bytes, panels, errors):
         """`rows` lists the points to code; None means all."""
         self.owners = points, rows, centre, scales, panels, errors
-        view_points(&self.points, points, None)
-        self.rows = <int32_t*>address(rows)
+        view_stored(&self.points, points, None)
         self.count = len(points if rows is None else rows)
+        self.rows = int32s(rows, self.count)
         self.frame = make_frame(self.points.dims, centre, scales, in_bytes)
         self.words = code_words(self.points.dims, in_bytes)
-        self.panels = <int32_t*>address(panels)
-        self.errors = <double*>address(errors)
+        self.panels = int32s(panels, len(errors) * (self.words + 2) * PANEL)
+        self.errors = doubles(errors, len(errors))
         self.total = len(errors)
         self.grain = max(512 // self.points.dims, 1)
-        self.scratch_bytes = GROUP * 10 * self.frame.width + 2 * 64
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef inline Workspace lay_out(self, Scratch* scratch) noexcept nogil:
+        cdef Py_ssize_t values = GROUP * self.frame.width
+        return Workspace(take_doubles(scratch, values), <int32_t*>take(scratch, values, 2))
+
+    cdef void reserve(self, Scratch* scratch) noexcept nogil:
+        self.lay_out(scratch)
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Py_ssize_t number, group
         for number in range(start, stop):
             self.errors[number] = 0
@@ -53,11 +65,12 @@ cdef class Encode(Job):
                 self.code_group(number, group * GROUP, scratch)
 
     cdef inline void code_group(
-        self, Py_ssize_t number, Py_ssize_t first, char* scratch
+        self, Py_ssize_t number, Py_ssize_t first, Scratch scratch
     ) noexcept nogil:
         cdef Frame frame = self.frame
-        cdef double* placed = <double*>carve(&scratch, GROUP * 8 * frame.width)
-        cdef int32_t* packed = <int32_t*>scratch
+        cdef Workspace space = self.lay_out(&scratch)
+        cdef double* placed = space.placed
+        cdef int32_t* packed = space.packed
         cdef int32_t* panel = self.panels + number * (self.words + 2) * PANEL + first
         cdef float* steps = <float*>(panel + self.words * PANEL)
         cdef Py_ssize_t i, row, word, packed_step = frame.width // 2
@@ -67,7 +80,7 @@ cdef class Encode(Job):
             row = min(number * PANEL + first + i, self.count - 1)
             if self.rows != NULL:
                 row = self.rows[row]
-            if self.points.single:
+            if self.points.is_float32:
                 place(&frame, <float*>self.points.data + row * frame.dims, placed + i * frame.width)
             else:
                 place(

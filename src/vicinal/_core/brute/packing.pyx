@@ -7,8 +7,7 @@ points, then the second, and so on. Its size depends on the SIMD level.
 
 from libc.stdint cimport uint8_t, uint16_t, uint64_t
 
-from vicinal._core.base.arrays cimport address, element, view_points
-from vicinal._core.search.collector cimport offer
+from vicinal._core.base.arrays cimport element, uint8s, view_stored
 from vicinal._core.base.job cimport Job
 from vicinal._core.base.lanes cimport (
     HAS_BYTE_LOOK_UP,
@@ -26,13 +25,25 @@ from vicinal._core.base.lanes cimport (
     lowest_bit,
     population,
     read,
+    round_up,
     splat,
     splat_float,
     splat_word,
     to_floats,
     words,
 )
-from vicinal._core.search.structure cimport NEAREST, Batch, Collector, Rules, Structure, is_stopped
+from vicinal._core.base.scratch cimport Scratch, take
+from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED
+from vicinal._core.search.batch cimport Batch, spend
+from vicinal._core.search.collector cimport (
+    Collector,
+    is_empty,
+    is_filtered,
+    limit_of,
+    offer,
+    points_needed,
+)
+from vicinal._core.search.structure cimport Structure
 
 cdef enum:
     WORDS = 2 * LANES
@@ -146,17 +157,22 @@ cdef class Bits(Structure):
         There must be enough points to fill the first block.
         """
         self.arrays = points, ids, blocks
-        view_points(&self.points, points, ids)
-        self.blocks = <uint8_t*>address(blocks)
-        self.nibbles = blocks.shape[1]
+        view_stored(&self.points, points, ids)
+        self.nibbles = 2 * ((self.points.dims + 7) // 8)
+        self.blocks = uint8s(blocks, round_up(self.points.count, BLOCK) * self.nibbles)
         self.general = general
         self.batch_size = general.batch_size
 
-    cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
-        return max(queries * self.nibbles, self.general.scratch_bytes(queries))
+    cdef inline uint8_t* lay_out(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
+        return <uint8_t*>take(scratch, queries, self.nibbles)
+
+    cdef void reserve(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
+        self.lay_out(scratch, queries)
+        self.general.reserve(scratch, queries)
 
     cdef void search(self, Batch* batch) noexcept nogil:
-        cdef uint8_t* queries = <uint8_t*>batch.scratch
+        cdef Scratch scratch = batch.scratch
+        cdef uint8_t* queries = self.lay_out(&scratch, batch.count)
         cdef Py_ssize_t slot, start = 0, nibbles = self.nibbles
         for slot in range(batch.count):
             if not pack_row(
@@ -164,7 +180,8 @@ cdef class Bits(Structure):
             ):
                 self.general.search(batch)
                 return
-        while start < self.points.count and not is_stopped(batch, batch.count):
+        while start < self.points.count and not spend(batch, BYTE_FETCHED, BLOCK * nibbles):
+            spend(batch, BYTE_COMPARED, batch.count * BLOCK * nibbles)
             self.search_block(batch, queries, start)
             start += BLOCK
 
@@ -190,10 +207,10 @@ cdef class Bits(Structure):
         cdef Py_ssize_t part, group, word, half, row
         cdef uint64_t wanted
         cdef words some = splat_word(0)
-        cdef unsigned limit = <unsigned>min(max(collector.limit, 0), <double>self.points.dims)
-        cdef const Rules* rules = collector.rules
-        if collector.count == 0 == start and rules.goal == NEAREST and not rules.filters:
-            limit = limit_for(counts, collector.k + rules.skips, limit)
+        cdef unsigned limit = <unsigned>min(max(limit_of(collector), 0), <double>self.points.dims)
+        if start == 0 and points_needed(collector) and is_empty(collector):
+            if not is_filtered(collector):
+                limit = limit_for(counts, points_needed(collector), limit)
         for part in range(COUNT_VECTORS):
             some = some | within(counts[part], limit)
         if not words_with_top_bits(some):
@@ -229,7 +246,7 @@ cdef class Pack(Job):
         self.total = packed.points.count
         self.grain = BLOCK
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Py_ssize_t row, dims = self.packed.points.dims
         cdef uint8_t* block = self.packed.blocks + start * self.packed.nibbles
         cdef void* values
@@ -237,7 +254,7 @@ cdef class Pack(Job):
             values = element(&self.packed.points, row, 0)
             if not (
                 pack_row(<float*>values, dims, block + row - start, BLOCK)
-                if self.packed.points.single
+                if self.packed.points.is_float32
                 else pack_row(<double*>values, dims, block + row - start, BLOCK)
             ):
                 self.is_binary, self.cancelled = False, True

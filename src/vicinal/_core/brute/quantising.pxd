@@ -7,7 +7,7 @@ of bytes or shorts, and y' = step * c is near y.
 from libc.math cimport sqrt
 from libc.stdint cimport int8_t, int16_t
 
-from vicinal._core.base.arrays cimport address
+from vicinal._core.base.arrays cimport doubles
 from vicinal._core.base.lanes cimport (
     LANES,
     MOST_LANES,
@@ -46,10 +46,8 @@ cdef struct Code:
 
 
 cdef inline Frame make_frame(Py_ssize_t dims, centre, scales, bint in_bytes) except *:
-    return Frame(
-        dims, round_up(dims, MOST_LANES), <double*>address(centre), <double*>address(scales),
-        in_bytes,
-    )
+    cdef Py_ssize_t width = round_up(dims, MOST_LANES)
+    return Frame(dims, width, doubles(centre, width), doubles(scales, width), in_bytes)
 
 
 cdef inline void place(const Frame* frame, const coordinate* point, double* y) noexcept nogil:

@@ -1,15 +1,20 @@
 """Euclidean brute force behind the integer screen of tile.pxd. Survivors get the exact distance."""
 
 from libc.math cimport INFINITY, ceil, expm1, sqrt
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from vicinal._core.base.arrays cimport address, element, view_points
-from vicinal._core.search.collector cimport confirm_guess, offer
-from vicinal._core.base.job cimport carve, fetch_and_add
-from vicinal._core.base.lanes cimport BYTE_OFFSET, HAS_BYTE_DOT, inlined, lowest_bit, prefetch
+from vicinal._core.base.arrays cimport element, int32s, view_stored
+from vicinal._core.base.job cimport fetch_and_add
+from vicinal._core.base.lanes cimport (
+    BYTE_OFFSET,
+    HAS_BYTE_DOT,
+    SLACK,
+    inlined,
+    lowest_bit,
+    prefetch,
+)
+from vicinal._core.base.scratch cimport Scratch, take, take_doubles
 from vicinal._core.brute.quantising cimport Code, Frame, choose_step, make_frame, place, quantise
-from vicinal._core.search.selection cimport order_ranks
-from vicinal._core.search.structure cimport NEAREST, Batch, Collector, Structure, is_stopped
 from vicinal._core.brute.tile cimport (
     PANEL,
     TILE_QUERIES,
@@ -20,6 +25,20 @@ from vicinal._core.brute.tile cimport (
     margin,
     run_tile,
 )
+from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED, ROW_MEASURED
+from vicinal._core.search.batch cimport Batch, measure_row, spend
+from vicinal._core.search.collector cimport (
+    Collector,
+    confirm_guess,
+    guess_limit,
+    is_empty,
+    is_masked,
+    limit_of,
+    offer,
+    points_needed,
+)
+from vicinal._core.search.selection cimport order_ranks
+from vicinal._core.search.structure cimport Structure
 
 cdef enum:
     # Each panel that is fetched serves this many queries.
@@ -29,6 +48,7 @@ cdef enum:
     # The sample is at most one part in this many of the points, and of the k nearest expects
     # too few to crowd a panel's lanes.
     LEAST_THINNING = 6
+    MOST_PANEL = 64
 
 HAS_BYTES = bool(HAS_BYTE_DOT)
 TILE_ROWS = TILE_QUERIES
@@ -106,56 +126,56 @@ cdef class Screen(Structure):
     ):
         """`rows` are as for `Encode`. `scales` are the metric's weights times `unit`."""
         self.arrays = points, ids, rows, centre, scales, panels
-        view_points(&self.points, points, ids)
-        self.rows = <int32_t*>address(rows)
+        view_stored(&self.points, points, ids)
         self.count = len(points if rows is None else rows)
+        self.rows = int32s(rows, self.count)
         self.frame = make_frame(self.points.dims, centre, scales, in_bytes)
         self.in_bytes = in_bytes
         self.words = code_words(self.points.dims, in_bytes)
-        self.panels = <int32_t*>address(panels)
         self.panel_count = (self.count + PANEL - 1) // PANEL
+        self.panels = int32s(panels, self.panel_count * (self.words + 2) * PANEL)
         self.nbytes = panels.nbytes
         self.error = error
         self.unit = unit
         self.batch_size = BATCH_SIZE
 
-    cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
-        return 10 * self.frame.width + 10 * 64 + (queries + TILE_QUERIES) * (
-            4 * self.words + sizeof(Probe) + sizeof(Passed) + 16 + PANEL * (4 + sizeof(Survivor))
-        )
+    cdef inline Pass lay_out(self, Scratch* scratch, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t room = count + TILE_QUERIES
+        cdef Pass queries
+        queries.count = count
+        queries.slots = <int32_t*>take(scratch, room, sizeof(int32_t))
+        queries.codes = <int32_t*>take(scratch, self.words * room, sizeof(int32_t))
+        queries.probes = <Probe*>take(scratch, room, sizeof(Probe))
+        queries.passed = <Passed*>take(scratch, room, sizeof(Passed))
+        queries.best = <float*>take(scratch, PANEL * room, sizeof(float))
+        queries.hit = <int32_t*>take(scratch, room, sizeof(int32_t))
+        queries.survivors = <Survivor*>take(scratch, PANEL * room, sizeof(Survivor))
+        queries.placed = take_doubles(scratch, self.frame.width)
+        queries.packed = <int32_t*>take(scratch, self.frame.width, 2)
+        return queries
+
+    cdef void reserve(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
+        self.lay_out(scratch, queries)
 
     cdef inline const int32_t* panel(self, Py_ssize_t number) noexcept nogil:
         return self.panels + number * (self.words + 2) * PANEL
 
     cdef void search(self, Batch* batch) noexcept nogil:
-        cdef char* scratch = batch.scratch
-        cdef Py_ssize_t slot, room = batch.count + TILE_QUERIES
-        cdef Pass queries
-        cdef double* limits = <double*>carve(&scratch, 8 * room)
-        queries.slots = <int32_t*>carve(&scratch, 4 * room)
-        queries.codes = <int32_t*>carve(&scratch, 4 * self.words * room)
-        queries.probes = <Probe*>carve(&scratch, sizeof(Probe) * room)
-        queries.passed = <Passed*>carve(&scratch, sizeof(Passed) * room)
-        queries.best = <float*>carve(&scratch, 4 * PANEL * room)
-        queries.hit = <int32_t*>carve(&scratch, 4 * room)
-        queries.survivors = <Survivor*>carve(&scratch, sizeof(Survivor) * PANEL * room)
-        queries.placed = <double*>carve(&scratch, 8 * self.frame.width)
-        queries.packed = <int32_t*>scratch
-        queries.count = batch.count
+        cdef Scratch scratch = batch.scratch
+        cdef Pass queries = self.lay_out(&scratch, batch.count)
+        cdef Py_ssize_t slot
         for slot in range(batch.count):
             queries.slots[slot] = slot
-            limits[slot] = batch.collectors[slot].limit
         self.encode(batch, &queries)
-        if batch.collectors.rules.goal == NEAREST and batch.collectors.rules.allowed == NULL:
+        if points_needed(batch.collectors) and not is_masked(batch.collectors):
             self.guess_limits(batch, &queries)
         self.screen(batch, &queries)
         fetch_and_add(&self.pairs, batch.count * self.count)
 
         queries.count = 0
         for slot in range(batch.count):
-            if batch.collectors[slot].limit < limits[slot]:
-                queries.slots[queries.count] = slot
-                queries.count += not confirm_guess(batch.collectors + slot, limits[slot])
+            queries.slots[queries.count] = slot
+            queries.count += not confirm_guess(batch.collectors + slot)
         if queries.count:
             self.encode(batch, &queries)
             self.screen(batch, &queries)
@@ -189,7 +209,7 @@ cdef class Screen(Structure):
 
         Without a guess, about k log(n / k) points a query would pass while its limit falls.
         """
-        cdef Py_ssize_t i, lane, k = batch.collectors.k + (batch.collectors.own_id >= 0)
+        cdef Py_ssize_t i, lane, k = points_needed(batch.collectors)
         cdef Py_ssize_t sampled = min(
             SAMPLE_PER_NEIGHBOUR * (k + 2) // PANEL,
             self.panel_count // LEAST_THINNING,
@@ -200,27 +220,23 @@ cdef class Screen(Structure):
         cdef double most = min(expected + 3 * sqrt(expected) + 1.5, <double>k)
         # Each lane keeps only its best, so some of those share a lane.
         cdef Py_ssize_t rank = <Py_ssize_t>ceil(PANEL * -expm1(-most / PANEL))
-        cdef Collector* collector
-        if sampled == 0 or batch.collectors.count:
+        cdef double sums[MOST_PANEL + SLACK]
+        cdef double lanes[MOST_PANEL + SLACK]
+        cdef double spare[2 * (MOST_PANEL + SLACK)]
+        cdef uint8_t masks[MOST_PANEL]
+        if sampled == 0 or not is_empty(batch.collectors):
             return
         for i in range(sampled):
             sample_panel(
                 self.panel(i * self.panel_count // sampled), self.words, self.in_bytes, queries
             )
         for i in range(queries.count):
-            collector = batch.collectors + i
-            if collector.count:
-                continue
             for lane in range(PANEL):
-                collector.sums[lane] = -queries.best[i * PANEL + lane]
-                collector.ids[lane] = lane
-            order_ranks(
-                collector.sums, collector.ids, PANEL, rank - 1, rank, collector.rules.spare,
-                collector.rules.masks,
-            )
-            reach = sqrt(max(queries.probes[i].square + collector.sums[rank - 1], 0.0))
+                sums[lane], lanes[lane] = -queries.best[i * PANEL + lane], lane
+            order_ranks(sums, lanes, PANEL, rank - 1, rank, spare, masks)
+            reach = sqrt(max(queries.probes[i].square + sums[rank - 1], 0.0))
             reach = (reach + queries.probes[i].error) / self.unit
-            collector.limit = min(collector.limit, reach * reach)
+            guess_limit(batch.collectors + i, reach * reach)
 
     cdef inline void aim(self, Probe* probe, double limit) noexcept nogil:
         # The floor covers sums that underflow, and queries that want nothing.
@@ -235,10 +251,13 @@ cdef class Screen(Structure):
 
     cdef void screen(self, Batch* batch, Pass* queries) noexcept nogil:
         cdef Py_ssize_t i, number, count = 0, survived = 0, needless = 0
+        cdef Py_ssize_t panel_bytes = (self.words + 2) * PANEL * sizeof(int32_t)
         for i in range(queries.count):
-            self.aim(queries.probes + i, batch.collectors[queries.slots[i]].limit)
+            self.aim(queries.probes + i, limit_of(batch.collectors + queries.slots[i]))
         for number in range(self.panel_count):
-            if is_stopped(batch, PANEL + count):
+            spend(batch, BYTE_FETCHED, panel_bytes)
+            spend(batch, BYTE_COMPARED, queries.count * panel_bytes)
+            if spend(batch, ROW_MEASURED, count):
                 return
             # The rows that survived the panel before arrive in the cache meanwhile.
             test_panel(self.panel(number), self.words, self.in_bytes, queries)
@@ -255,7 +274,7 @@ cdef class Screen(Structure):
         """List the pairs that passed, and start to fetch their rows."""
         cdef Pass q = queries[0]
         cdef Py_ssize_t i, bit, line, row, hit_count = 0, count = 0
-        cdef Py_ssize_t row_bytes = min(self.points.dims * (4 if self.points.single else 8), 4096)
+        cdef Py_ssize_t row_bytes = min(self.points.dims * (4 if self.points.is_float32 else 8), 4096)
         cdef uint64_t mask
         for i in range(q.count):
             q.hit[hit_count] = i
@@ -289,14 +308,13 @@ cdef class Screen(Structure):
         for i in range(count):
             survivor = queries.survivors + i
             limit = survivor.sum
-            survivor.sum = batch.metric.pair(
-                NULL, batch.metric, batch.queries + queries.slots[survivor.probe] * batch.width,
-                &self.points, survivor.row, limit,
+            survivor.sum = measure_row(
+                batch, queries.slots[survivor.probe], &self.points, survivor.row, limit
             )
             needless += survivor.sum > limit
         for i in range(count):
             survivor = queries.survivors + i
             collector = batch.collectors + queries.slots[survivor.probe]
             if offer(collector, survivor.sum, self.points.ids[survivor.row]):
-                self.aim(queries.probes + survivor.probe, collector.limit)
+                self.aim(queries.probes + survivor.probe, limit_of(collector))
         return needless

@@ -1,20 +1,14 @@
 """Brute force over points stored by rows: slabs that stay in cache, with partial distances."""
 
-from vicinal._core.base.arrays cimport Points, value, view_points
-from vicinal._core.search.collector cimport offer_row, tighten_if_due
-from vicinal._core.base.job cimport carve
+from vicinal._core.base.arrays cimport Points, value, view_stored
 from vicinal._core.base.lanes cimport MOST_LANES, SLACK, round_up
-from vicinal._core.search.seeding cimport SAMPLE_UNIT, seed_limits, seeding_bytes
-from vicinal._core.search.structure cimport (
-    NEAREST,
-    STRIP,
-    Batch,
-    Structure,
-    is_stopped,
-    make_span,
-    scan,
-    span,
-)
+from vicinal._core.base.scratch cimport Scratch, take, take_doubles
+from vicinal._core.metric.compiled cimport BYTE_FETCHED, ROW_MEASURED
+from vicinal._core.search.batch cimport Batch, measure_row, scan, spend
+from vicinal._core.search.collector cimport Collector, limit_of, offer, points_needed, refresh_limit
+from vicinal._core.search.seeding cimport SAMPLE_UNIT, lay_out_seeding, seed_limits
+from vicinal._core.search.spans cimport STRIP, make_span, span
+from vicinal._core.search.structure cimport Structure
 
 cdef enum:
     BATCH_SIZE = 64
@@ -27,23 +21,37 @@ cdef enum:
     MOST_SAMPLED = 4 * SLACK
 
 
+cdef struct Workspace:
+    span* spans
+    double* columns
+
+
 cdef class Slabs(Structure):
     cdef Py_ssize_t slab_size
 
     def __init__(self, points, ids):
         self.arrays = points, ids
-        view_points(&self.points, points, ids)
+        view_stored(&self.points, points, ids)
         self.slab_size = min(SLAB_VALUES // self.points.dims, <Py_ssize_t>MOST_SLAB_POINTS) & -STRIP
         self.slab_size = max(self.slab_size, <Py_ssize_t>STRIP)
         self.batch_size = BATCH_SIZE
 
-    cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
-        cdef Py_ssize_t values = self.slab_size * self.points.dims + SLACK + queries
-        return 8 * values + seeding_bytes(queries) + 3 * 64
+    cdef inline Workspace lay_out(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
+        lay_out_seeding(scratch, queries)  # Seeding runs while these are in use.
+        return Workspace(
+            <span*>take(scratch, queries, sizeof(span)),
+            take_doubles(scratch, self.slab_size * self.points.dims + SLACK),
+        )
+
+    cdef void reserve(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
+        self.lay_out(scratch, queries)
 
     cdef void search(self, Batch* batch) noexcept nogil:
         cdef Py_ssize_t start = 0
-        while start < self.points.count and not is_stopped(batch, self.slab_size):
+        cdef Py_ssize_t row_bytes = self.points.dims * (4 if self.points.is_float32 else 8)
+        while start < self.points.count:
+            if spend(batch, BYTE_FETCHED, min(self.slab_size, self.points.count - start) * row_bytes):
+                return
             if batch.count < FEWEST_FOR_COLUMNS and self.points.dims > MOST_LANES:
                 self.scan_rows(batch, start, min(start + self.slab_size, self.points.count))
             else:
@@ -54,28 +62,34 @@ cdef class Slabs(Structure):
         self, Batch* batch, Py_ssize_t start, Py_ssize_t stop
     ) noexcept nogil:
         cdef Py_ssize_t slot, row
+        cdef Collector* collector
+        cdef double sum
+        spend(batch, ROW_MEASURED, batch.count * (stop - start))
         for slot in range(batch.count):
+            collector = batch.collectors + slot
             for row in range(start, stop):
-                offer_row(batch, slot, &self.points, row)
+                sum = measure_row(batch, slot, &self.points, row, limit_of(collector))
+                offer(collector, sum, self.points.ids[row])
 
     cdef inline void scan_columns(
         self, Batch* batch, Py_ssize_t start, Py_ssize_t count
     ) noexcept nogil:
         cdef Py_ssize_t slot, row, axis, padded = round_up(count, STRIP)
         cdef Points rows = self.points
-        cdef char* scratch = batch.scratch + seeding_bytes(batch.count)
-        cdef span* spans = <span*>carve(&scratch, batch.count * sizeof(span))
-        cdef double* columns = <double*>(scratch + (-<size_t>scratch & 63))
+        cdef Scratch scratch = batch.scratch
+        cdef Workspace space = self.lay_out(&scratch, batch.count)
+        cdef span* spans = space.spans
+        cdef double* columns = space.columns
         cdef Points slab = Points(columns, False, count, rows.dims, 1, padded, rows.ids + start)
         for row in range(padded):
             for axis in range(rows.dims):
                 columns[axis * padded + row] = value(&rows, start + min(row, count - 1), axis)
         # Measuring the first points twice is cheaper than selecting among them all.
-        cdef Py_ssize_t k = batch.collectors.k + batch.collectors.rules.skips
+        cdef Py_ssize_t k = points_needed(batch.collectors)
         cdef Py_ssize_t sample = min(count, <Py_ssize_t>MOST_SAMPLED) & -SAMPLE_UNIT
-        if start == 0 and batch.collectors.rules.goal == NEAREST and 3 * k <= sample:
+        if start == 0 and 0 < 3 * k <= sample:
             for slot in range(batch.count):
-                batch.homes[slot] = 0
+                batch.nearby[slot] = 0
             seed_limits(batch, &slab, sample, k)
         for slot in range(batch.count):
             spans[slot] = make_span(0, count, slot)
@@ -83,4 +97,4 @@ cdef class Slabs(Structure):
         if start + count == rows.count:
             return
         for slot in range(batch.count):
-            tighten_if_due(batch.collectors + slot)
+            refresh_limit(batch.collectors + slot)

@@ -4,9 +4,6 @@ Every point's term on an axis is at least the box's. So within a limit, a point'
 is at most the limit less the box's terms on the others, and a cap is far narrower than its ball.
 """
 
-from libc.math cimport INFINITY
-
-from vicinal._core.search.extent cimport Extent, radius_of, sum_at
 from vicinal._core.base.lanes cimport (
     LANES,
     MOST_LANES,
@@ -18,7 +15,9 @@ from vicinal._core.base.lanes cimport (
     store,
     vectors_in,
 )
-from vicinal._core.search.structure cimport Batch, Metric
+from vicinal._core.metric.compiled cimport CHEBYSHEV, DIFFERING, RESCALED, Metric
+from vicinal._core.search.batch cimport Batch
+from vicinal._core.search.extent cimport Extent, radius_of, sum_at
 
 
 cdef struct Cap:
@@ -36,7 +35,9 @@ cdef inline bint has_caps(const Batch* batch, const Extent* box) noexcept nogil:
     cdef const Metric* metric = batch.metric
     cdef lanes widest = splat(0)
     cdef Py_ssize_t part, slot
-    if metric.dims > MOST_LANES or metric.periods != NULL or not 0 < metric.p < INFINITY:
+    if metric.dims > MOST_LANES or metric.periods != NULL:
+        return False
+    if metric.norm in (CHEBYSHEV, DIFFERING, RESCALED):
         return False
     for part in range(vectors_in(metric.dims)):
         for slot in range(batch.count):

@@ -2,9 +2,10 @@
 
 from libc.stdint cimport int32_t
 
-from vicinal._core.base.arrays cimport Points, address, view_points
-from vicinal._core.grid.cells cimport CELL_BLOCK, GRID_AXES, GridAxis, number_cells
+from vicinal._core.base.arrays cimport Points, int32s, view_points
 from vicinal._core.base.job cimport Job
+from vicinal._core.base.scratch cimport Scratch
+from vicinal._core.grid.cells cimport CELL_BLOCK, GRID_AXES, GridAxis, number_cells, read_axes
 
 
 cdef class CellSort(Job):
@@ -22,11 +23,9 @@ cdef class CellSort(Job):
         """`starts` is zero, and two longer than the number of cells; its last value is spare."""
         self.owners = points, cells, starts, order
         view_points(&self.points, points, None)
-        for i in range(GRID_AXES):
-            self.axes[i] = (<GridAxis*>address(axes))[i]
-        self.cells = <int32_t*>address(cells)
-        self.starts = <int32_t*>address(starts)
-        self.order = <int32_t*>address(order)
+        self.starts = int32s(starts, read_axes(self.axes, axes) + 2)
+        self.cells = int32s(cells, self.points.count)
+        self.order = int32s(order, self.points.count)
         self.total = self.points.count
         self.grain = 32 * CELL_BLOCK
 
@@ -39,7 +38,7 @@ cdef class CellSort(Job):
             for cell in range(self.axes[0].cells * self.axes[1].cells * self.axes[2].cells):
                 self.starts[cell + 2] += self.starts[cell + 1]
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Py_ssize_t i, block
         cdef int32_t* cells = self.cells
         cdef int32_t* ends = self.starts + 1

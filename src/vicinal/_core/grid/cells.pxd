@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t
 
-from vicinal._core.base.arrays cimport Points, value
+from vicinal._core.base.arrays cimport Points, structs, value
 from vicinal._core.base.lanes cimport (
     LANES,
     lanes,
@@ -24,6 +24,16 @@ cdef struct GridAxis:
     Py_ssize_t cells
     double origin
     double density  # cells a unit
+
+
+cdef inline Py_ssize_t read_axes(GridAxis* axes, object array) except -1:
+    """Copy the axes, and return the number of cells."""
+    cdef const GridAxis* given = <GridAxis*>structs(array, GRID_AXES, sizeof(GridAxis))
+    cdef Py_ssize_t i, cells = 1
+    for i in range(GRID_AXES):
+        axes[i] = given[i]
+        cells *= given[i].cells
+    return cells
 
 
 cdef inline lanes cells_on(const GridAxis* axis, lanes positions) noexcept nogil:

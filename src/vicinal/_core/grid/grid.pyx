@@ -7,11 +7,7 @@ through the boxes that group the cells and divide the crowded ones.
 from libc.math cimport INFINITY, fabs, pow, sqrt
 from libc.stdint cimport int32_t
 
-from vicinal._core.base.arrays cimport Points, address, view_points
-from vicinal._core.grid.caps cimport Cap, cap_radius, find_cap, has_caps
-from vicinal._core.grid.cells cimport GRID_AXES, GridAxis, cells_on, number_cells
-from vicinal._core.search.collector cimport confirm_guess
-from vicinal._core.search.extent cimport Extent, axis_reach, radius_of, sum_at
+from vicinal._core.base.arrays cimport Points, int32s, view_stored
 from vicinal._core.base.lanes cimport (
     LANES,
     MOST_LANES,
@@ -22,21 +18,24 @@ from vicinal._core.base.lanes cimport (
     store_int32,
     vectors_in,
 )
-from vicinal._core.search.structure cimport (
-    CHEBYSHEV,
-    LONGEST_SPAN,
-    MANHATTAN,
-    NEAREST,
-    Batch,
-    Branches,
+from vicinal._core.base.scratch cimport Scratch, take
+from vicinal._core.grid.caps cimport Cap, cap_radius, find_cap, has_caps
+from vicinal._core.grid.cells cimport GRID_AXES, GridAxis, cells_on, number_cells, read_axes
+from vicinal._core.metric.compiled cimport CHEBYSHEV, MANHATTAN, Metric
+from vicinal._core.search.batch cimport Batch, scan
+from vicinal._core.search.boxes cimport Branches, view_branches
+from vicinal._core.search.collector cimport (
     Collector,
-    Metric,
-    Structure,
-    make_span,
-    scan,
-    span,
+    confirm_guess,
+    guess_limit,
+    limit_of,
+    points_needed,
+    withdraw_guess,
 )
-from vicinal._core.tree.traversal cimport descend, view_branches
+from vicinal._core.search.extent cimport Extent, axis_radius, radius_of, sum_at
+from vicinal._core.search.spans cimport LONGEST_SPAN, make_span, span
+from vicinal._core.search.structure cimport Structure
+from vicinal._core.tree.traversal cimport descend
 
 cdef enum:
     BATCH_SIZE = 32
@@ -62,6 +61,10 @@ cdef struct Balls:
     int32_t most_rows[BATCH_SIZE + MOST_LANES]  # in one slab, wherever the ball lay
 
 
+cdef inline span* lay_out_rows(Scratch* scratch, Py_ssize_t queries) noexcept nogil:
+    return <span*>take(scratch, queries * (MOST_ROWS + 1), sizeof(span))
+
+
 cdef class Grid(Structure):
     cdef GridAxis axes[GRID_AXES]
     cdef const int32_t* starts
@@ -76,28 +79,27 @@ cdef class Grid(Structure):
         `corners` are the lower and the upper of the box that holds all the points.
         """
         self.arrays = points, ids, starts, boxes, children
-        view_points(&self.points, points, ids)
+        view_stored(&self.points, points, ids)
+        self.starts = int32s(starts, read_axes(self.axes, axes) + 1)
         for i in range(GRID_AXES):
-            self.axes[i] = (<GridAxis*>address(axes))[i]
             self.used_axes += self.axes[i].cells > 1
         self.used_axes = max(self.used_axes, 1)
-        self.starts = <int32_t*>address(starts)
-        self.branches = view_branches(boxes, children)
+        self.branches = view_branches(boxes, children, self.points.dims)
         for i in range(min(self.points.dims, <Py_ssize_t>MOST_LANES)):
             self.box.lower[i], self.box.upper[i] = corners[0][i], corners[1][i]
         self.spacing = spacing
         self.points_per_cell = self.points.count / (len(starts) - 1.0)
         self.batch_size = BATCH_SIZE
 
-    cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
-        return queries * (MOST_ROWS + 1) * sizeof(span)
+    cdef void reserve(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
+        lay_out_rows(scratch, queries)
 
     cdef void locate(self, Batch* batch, Py_ssize_t k) noexcept nogil:
         cdef Points queries = Points(batch.queries, False, batch.count, 0, batch.width, 1, NULL)
         cdef Py_ssize_t slot
-        number_cells(self.axes, &queries, 0, batch.count, batch.homes)
+        number_cells(self.axes, &queries, 0, batch.count, batch.nearby)
         for slot in range(batch.count):
-            batch.homes[slot] = <int32_t>(batch.homes[slot] * self.points_per_cell)
+            batch.nearby[slot] = <int32_t>(batch.nearby[slot] * self.points_per_cell)
 
     cdef inline double likely_radius(self, const Metric* metric, Py_ssize_t k) noexcept nogil:
         """The radius of a ball that nearly always holds k points, where density is even."""
@@ -137,7 +139,7 @@ cdef class Grid(Structure):
             store(balls.radii[j] + balls.count, splat(0))
             for i in range(balls.count):
                 centres[i] = batch.queries[balls.slots[i] * batch.width + axis.axis]
-            unit_reach = splat(axis_reach(batch.metric, 1, axis.axis) if axis.cells > 1 else 1)
+            unit_reach = splat(axis_radius(batch.metric, 1, axis.axis) if axis.cells > 1 else 1)
             for part in range(vectors_in(balls.count)):
                 i = part * LANES
                 reach = load(balls.radii[j] + i) * unit_reach
@@ -153,7 +155,7 @@ cdef class Grid(Structure):
         for j in range(GRID_AXES):
             axis = self.axes[j].axis
             period = batch.metric.periods[axis]
-            reach = axis_reach(batch.metric, radius, axis)
+            reach = axis_radius(batch.metric, radius, axis)
             reach += fabs(batch.queries[slot * batch.width + axis] - period / 2)
             if self.axes[j].cells > 1 and period < INFINITY and reach > 0.499999 * period:
                 return True
@@ -192,26 +194,22 @@ cdef class Grid(Structure):
 
     cdef void search(self, Batch* batch) noexcept nogil:
         cdef Balls balls
-        cdef double limits[BATCH_SIZE]
         cdef Py_ssize_t i, slot, count
         cdef double radius = INFINITY
         cdef bint may_be_cap = has_caps(batch, &self.box)
-        if batch.collectors.rules.goal == NEAREST and self.spacing:
-            radius = self.likely_radius(batch.metric, batch.collectors.k)
+        if points_needed(batch.collectors) and self.spacing:
+            radius = self.likely_radius(batch.metric, points_needed(batch.collectors))
         balls.count = batch.count
         for slot in range(batch.count):
             balls.slots[slot] = slot
-            limits[slot] = batch.collectors[slot].limit
 
         for _ in range(ROUNDS):
             self.size_balls(batch, &balls, radius, may_be_cap)
-            self.scan_balls(batch, &balls, limits)
+            self.scan_balls(batch, &balls)
             count = 0
             for i in range(balls.count):
-                slot = balls.slots[i]
-                if batch.collectors[slot].limit < limits[slot]:
-                    balls.slots[count] = slot
-                    count += not confirm_guess(batch.collectors + slot, limits[slot])
+                balls.slots[count] = balls.slots[i]
+                count += not confirm_guess(batch.collectors + balls.slots[i])
             balls.count = count
             if not count:
                 return
@@ -228,25 +226,25 @@ cdef class Grid(Structure):
         cdef Cap cap
         cdef Py_ssize_t i, j
         cdef bint is_cap
-        cdef double guess, usual = sum_at(metric, radius), usual_radius = radius_of(metric, usual)
+        cdef double guess, limit
+        cdef double usual = sum_at(metric, radius), usual_radius = radius_of(metric, usual)
         for i in range(balls.count):
             collector = batch.collectors + balls.slots[i]
             is_cap = may_be_cap and find_cap(batch, balls.slots[i], &self.box, &cap)
             guess = self.likely_sum(metric, &cap, radius) if is_cap and usual < INFINITY else usual
-            if collector.count == 0 and guess < collector.limit:
-                collector.limit = guess
-            if is_cap and collector.limit < INFINITY:
+            guess_limit(collector, guess)
+            limit = limit_of(collector)
+            if is_cap and limit < INFINITY:
                 for j in range(GRID_AXES):
-                    balls.radii[j][i] = cap_radius(metric, &cap, collector.limit, self.axes[j].axis)
+                    balls.radii[j][i] = cap_radius(metric, &cap, limit, self.axes[j].axis)
             else:
                 balls.radii[0][i] = balls.radii[1][i] = balls.radii[2][i] = (
-                    usual_radius if collector.limit == usual else radius_of(metric, collector.limit)
+                    usual_radius if limit == usual else radius_of(metric, limit)
                 )
 
-    cdef inline void scan_balls(
-        self, Batch* batch, Balls* balls, const double* limits
-    ) noexcept nogil:
-        cdef span* spans = <span*>batch.scratch
+    cdef inline void scan_balls(self, Batch* batch, Balls* balls) noexcept nogil:
+        cdef Scratch scratch = batch.scratch
+        cdef span* spans = lay_out_rows(&scratch, batch.count)
         cdef Py_ssize_t i, slot, rows, count = 0
         cdef bint is_periodic = batch.metric.periods != NULL
         self.find_cells(batch, balls)
@@ -254,7 +252,7 @@ cdef class Grid(Structure):
             slot = balls.slots[i]
             rows = self.list_rows(balls, i, spans + count)
             if rows < 0 or (is_periodic and self.wraps(batch, slot, balls.radii[0][i])):
-                batch.collectors[slot].limit = limits[slot]
+                withdraw_guess(batch.collectors + slot)
                 descend(batch, &self.points, &self.branches, slot)
             else:
                 count += rows

@@ -24,9 +24,10 @@ from libc.stdint cimport (
 )
 from libc.string cimport memcpy, memset
 
-from vicinal._core.base.arrays cimport Points, address, value, view_points
-from vicinal._core.base.job cimport Job, carve
+from vicinal._core.base.arrays cimport Points, doubles, int32s, items, value, view_points
+from vicinal._core.base.job cimport Job
 from vicinal._core.base.lanes cimport LANES, lowest_bit, round_up
+from vicinal._core.base.scratch cimport Scratch, take, take_doubles
 
 cdef enum:
     TILE = 64
@@ -75,7 +76,7 @@ def state_values(Py_ssize_t dims):
 
 
 def count_boxes(state):
-    return (<State*>address(state)).count
+    return (<State*>doubles(state, state_values(0))).count
 
 
 cdef inline int16_t round_down(double level) noexcept nogil:
@@ -150,26 +151,35 @@ cdef class BoxJob(Job):
 
     def __init__(self, state, boxes, rows, row_codes):
         self.owners = state, boxes, rows, row_codes
-        self.state = <State*>address(state)
-        self.origin = <double*>(self.state + 1)
-        self.corners, self.sizes = <double*>address(boxes[0]), <double*>address(boxes[1])
-        self.codes, self.levels = <int32_t*>address(boxes[2]), <int16_t*>address(boxes[3])
         view_points(&self.rows, rows, None)
-        self.row_codes = <int32_t*>address(row_codes)
         self.total, self.dims = self.rows.count, self.rows.dims
+        self.row_codes = int32s(row_codes, self.total)
+        self.state = <State*>doubles(state, state_values(self.dims))
+        self.origin = <double*>(self.state + 1)
+        cdef Py_ssize_t room = len(boxes[1])
+        self.corners, self.sizes = doubles(boxes[0], 2 * room * self.dims), doubles(boxes[1], room)
+        self.codes = int32s(boxes[2], room)
+        self.levels = <int16_t*>items(boxes[3], room * (2 * self.dims + 1), "h", sizeof(int16_t))
         self.capacity = len(boxes[1]) + TILE
         cdef Py_ssize_t levels_per_row = self.dims * (self.state.count + LIKELY_NEW_BOXES)
         self.grain = round_up(LEVELS_PER_STEP // levels_per_row + 1, BUNCH)
-        self.scratch_bytes = BUNCH * (12 * self.dims + 3 * self.capacity + 4 * 64)
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef inline void lay_out(self, Scratch* scratch, Row* rows) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(BUNCH):
+            rows[i].values = take_doubles(scratch, self.dims)
+            rows[i].levels = <int16_t*>take(scratch, 2 * self.dims + 1, sizeof(int16_t))
+            rows[i].bounds = <uint16_t*>take(scratch, self.capacity, sizeof(uint16_t))
+            rows[i].least = <uint16_t*>take(scratch, tiles_for(self.capacity), sizeof(uint16_t))
+
+    cdef void reserve(self, Scratch* scratch) noexcept nogil:
+        cdef Row rows[BUNCH]
+        self.lay_out(scratch, rows)
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Row rows[BUNCH]
         cdef Py_ssize_t i, axis, count
-        for i in range(BUNCH):
-            rows[i].values = <double*>carve(&scratch, 8 * self.dims)
-            rows[i].levels = <int16_t*>carve(&scratch, 4 * self.dims + 2)
-            rows[i].bounds = <uint16_t*>carve(&scratch, 2 * self.capacity)
-            rows[i].least = <uint16_t*>carve(&scratch, 2 * tiles_for(self.capacity))
+        self.lay_out(&scratch, rows)
         while start < stop:
             count = min(stop - start, <Py_ssize_t>BUNCH)
             for i in range(BUNCH):

@@ -15,7 +15,7 @@ def tile_values(dims: int, capacity: int) -> int: ...
 class Shortlist:
     def __init__(
         self,
-        measure: CompiledMetric,
+        compiled: CompiledMetric,
         points: NDArray[Any],
         codes: NDArray[Any],
         reach: NDArray[Any],

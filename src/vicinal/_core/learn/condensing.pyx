@@ -3,13 +3,23 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from vicinal._core.base.arrays cimport Points, address, value, view_points
+from vicinal._core.base.arrays cimport Points, doubles, int64s, uint8s, value, view_points
 from vicinal._core.base.bitcast cimport to_bits
 from vicinal._core.base.job cimport Job
-from vicinal._core.base.lanes cimport LANES, equal, lanes, load, lowest, minimum, round_up, splat, where
-from vicinal._core.metric.compiled cimport CompiledMetric, distance_of
+from vicinal._core.base.lanes cimport (
+    LANES,
+    equal,
+    lanes,
+    load,
+    lowest,
+    minimum,
+    round_up,
+    splat,
+    where,
+)
+from vicinal._core.base.scratch cimport Scratch
+from vicinal._core.metric.compiled cimport EUCLIDEAN, CompiledMetric, Metric, distance_of
 from vicinal._core.metric.sums cimport POINT, Columns, Euclidean, General, column_sums, made_exact
-from vicinal._core.search.structure cimport EUCLIDEAN, Metric
 
 cdef enum:
     VECTORS = 4
@@ -37,11 +47,11 @@ cdef class FindCopies(Job):
     def __init__(self, points, slots, first_copies):
         self.owners = points, slots, first_copies
         view_points(&self.points, points, None)
-        self.slots, self.last_slot = <int64_t*>address(slots), len(slots) - 1
-        self.first_copies = <int64_t*>address(first_copies)
+        self.slots, self.last_slot = int64s(slots, len(points) + 1), len(slots) - 1
+        self.first_copies = int64s(first_copies, len(points))
         self.total, self.grain = len(points), VALUES_PER_STEP // (self.points.dims + 1) + 1
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Py_ssize_t i
         cdef uint64_t slot
         for i in range(start, stop):
@@ -122,13 +132,13 @@ cdef class Shortlist:
     cdef Py_ssize_t capacity
     cdef readonly Py_ssize_t count
 
-    def __init__(self, CompiledMetric measure, points, codes, reach, wrong, rows, tiles):
-        self.owners = measure, points, codes, reach, wrong, rows, tiles
-        self.metric = &measure.metric
+    def __init__(self, CompiledMetric compiled, points, codes, reach, wrong, rows, tiles):
+        self.owners = compiled, points, codes, reach, wrong, rows, tiles
+        self.metric = &compiled.metric
         view_points(&self.points, points, None)
-        self.codes, self.rows = <int64_t*>address(codes), <int64_t*>address(rows)
-        self.reach, self.wrong = <double*>address(reach), <uint8_t*>address(wrong)
-        self.row = <double*>address(tiles)
+        self.codes, self.rows = int64s(codes, len(points)), int64s(rows, 0)
+        self.reach, self.wrong = doubles(reach, len(points)), uint8s(wrong, len(points))
+        self.row = doubles(tiles, tile_values(self.points.dims, len(rows)))
         self.tiles = self.row + self.points.dims * TILE
         self.capacity = len(rows)
 
@@ -140,7 +150,7 @@ cdef class Shortlist:
 
     def visit(self, rows):
         """Keep each row that is wrong in its turn. Stop when full; return the number visited."""
-        cdef const int64_t* numbers = <int64_t*>address(rows)
+        cdef const int64_t* numbers = int64s(rows, len(rows))
         cdef Py_ssize_t visited = 0, total = len(rows)
         with nogil:
             while visited < total and self.count < self.capacity:

@@ -11,8 +11,8 @@ from libc.math cimport INFINITY, NAN, fabs, isnan, sqrt
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
-from vicinal._core.base.arrays cimport address
-from vicinal._core.base.job cimport Job, Watch, carve, fetch_and_add, should_stop
+from vicinal._core.base.arrays cimport doubles, int64s
+from vicinal._core.base.job cimport Job, Watch, fetch_and_add, should_stop, watch_for
 from vicinal._core.base.lanes cimport (
     LANES,
     SLACK,
@@ -27,10 +27,11 @@ from vicinal._core.base.lanes cimport (
     splat,
     store,
 )
+from vicinal._core.base.scratch cimport Scratch, take, take_doubles
 from vicinal._core.learn.ratios cimport RATIO_STRIP, fill_ratios
-from vicinal._core.search.selection cimport order_ranks
 from vicinal._core.learn.sparse_sums cimport Columns, Compressed, Sum, add_shared_terms, merged_sum
-from vicinal._core.search.structure cimport COUNT, LIST, NEAREST, Goal
+from vicinal._core.search.collector cimport COUNT, LIST, NEAREST, Goal
+from vicinal._core.search.selection cimport order_ranks
 
 STRIP_ROWS = RATIO_STRIP
 
@@ -48,7 +49,7 @@ cdef double FIRST_ID = 2.0 ** 32
 cdef double FIRST_UNDEFINED_ID = 2.0 ** 52
 
 
-cdef struct Scratch:
+cdef struct Workspace:
     double* estimates
     double* sums
     double* ids
@@ -79,7 +80,6 @@ cdef class Comparison(Job):
         self.total, self.count, self.first_own_id = n_queries, count, -1
         self.grain = STEP_PAIRS // count + 1
         self.room = round_up(count, RATIO_STRIP) + SLACK
-        self.scratch_bytes = 6 * self.room * sizeof(double)
 
     cdef void estimate(self, Py_ssize_t query, double* estimates) noexcept nogil:
         pass
@@ -100,15 +100,19 @@ cdef class Comparison(Job):
         self.goal, self.places, self.cursor = LIST, offsets, 0
         self.distances, self.ids = distances, ids
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* memory) noexcept nogil:
-        cdef Py_ssize_t query, size = self.room * sizeof(double)
-        cdef Scratch s
-        s.estimates = <double*>carve(&memory, size)
-        s.sums = <double*>carve(&memory, size)
-        s.ids = <double*>carve(&memory, size)
-        s.spare = <double*>carve(&memory, 2 * size)
-        s.masks = <uint8_t*>memory
-        s.watch = Watch(<void*>self, 0, 0, False)
+    cdef Workspace lay_out(self, Scratch* scratch) noexcept nogil:
+        return Workspace(
+            take_doubles(scratch, self.room), take_doubles(scratch, self.room),
+            take_doubles(scratch, self.room), take_doubles(scratch, 2 * self.room),
+            <uint8_t*>take(scratch, self.room, 1), watch_for(self),
+        )
+
+    cdef void reserve(self, Scratch* scratch) noexcept nogil:
+        self.lay_out(scratch)
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
+        cdef Py_ssize_t query
+        cdef Workspace s = self.lay_out(&scratch)
         for query in range(start, stop):
             if should_stop(&s.watch, self.count * self.n_terms):
                 return
@@ -119,7 +123,7 @@ cdef class Comparison(Job):
             else:
                 self.list_hits(query, &s)
 
-    cdef void find_nearest(self, Py_ssize_t query, Scratch* s) noexcept nogil:
+    cdef void find_nearest(self, Py_ssize_t query, Workspace* s) noexcept nogil:
         self.estimate(query, s.estimates)
         cdef Py_ssize_t found = self.collect(query, self.bound_kth(query, s), s)
         if s.watch.stopped:
@@ -127,7 +131,7 @@ cdef class Comparison(Job):
         order_ranks(s.sums, s.ids, found, 0, self.k, s.spare, s.masks)
         self.write(query * self.k, self.k, s)
 
-    cdef void count_hits(self, Py_ssize_t query, Scratch* s) noexcept nogil:
+    cdef void count_hits(self, Py_ssize_t query, Workspace* s) noexcept nogil:
         cdef Py_ssize_t found = self.collect_within(query, s)
         cdef Py_ssize_t start = fetch_and_add(&self.stashed, found)
         self.places[query], self.stash_starts[query] = found, start
@@ -135,7 +139,7 @@ cdef class Comparison(Job):
             memcpy(&self.stash[0, start], s.sums, found * sizeof(double))
             memcpy(&self.stash[1, start], s.ids, found * sizeof(double))
 
-    cdef void list_hits(self, Py_ssize_t query, Scratch* s) noexcept nogil:
+    cdef void list_hits(self, Py_ssize_t query, Workspace* s) noexcept nogil:
         cdef Py_ssize_t start = self.stash_starts[query]
         cdef Py_ssize_t found = self.places[query + 1] - self.places[query]
         if found == 0:
@@ -152,7 +156,7 @@ cdef class Comparison(Job):
     cdef Py_ssize_t own_id(self, Py_ssize_t query) noexcept nogil:
         return -1 if self.first_own_id < 0 else self.first_own_id + query
 
-    cdef double bound_kth(self, Py_ssize_t query, Scratch* s) noexcept nogil:
+    cdef double bound_kth(self, Py_ssize_t query, Workspace* s) noexcept nogil:
         """A limit with k estimates at or below it, and few more; inf if none is found.
 
         The minima of disjoint groups of rows are distinct entries, and far fewer to select from.
@@ -188,7 +192,7 @@ cdef class Comparison(Job):
         cdef double unit = DBL_EPSILON * (self.norms[query] + fabs(limit)) + DBL_MIN
         return limit + 32 * (self.n_terms + 4) * unit
 
-    cdef Py_ssize_t collect(self, Py_ssize_t query, double limit, Scratch* s) noexcept nogil:
+    cdef Py_ssize_t collect(self, Py_ssize_t query, double limit, Workspace* s) noexcept nogil:
         """Measure, in id order, the rows that may be within the limit: under inf, every row."""
         cdef lanes reach = splat(self.widened(query, limit))
         cdef Py_ssize_t id, start = 0, found = 0, count = self.count, own_id = self.own_id(query)
@@ -209,7 +213,7 @@ cdef class Comparison(Job):
             start += LANES
         return found
 
-    cdef Py_ssize_t collect_within(self, Py_ssize_t query, Scratch* s) noexcept nogil:
+    cdef Py_ssize_t collect_within(self, Py_ssize_t query, Workspace* s) noexcept nogil:
         cdef double radius = self.radii[query]
         cdef Py_ssize_t i, kept = 0
         self.estimate(query, s.estimates)
@@ -222,7 +226,7 @@ cdef class Comparison(Job):
     cdef double distance(self, double sum) noexcept nogil:
         return sqrt(sum) if self.squared else sum
 
-    cdef void write(self, Py_ssize_t place, Py_ssize_t count, Scratch* s) noexcept nogil:
+    cdef void write(self, Py_ssize_t place, Py_ssize_t count, Workspace* s) noexcept nogil:
         cdef Py_ssize_t i
         cdef bint defined
         for i in range(count):
@@ -242,22 +246,22 @@ cdef class Table(Comparison):
     """Distances that are given, as a C-contiguous array of float32 or float64."""
 
     cdef const float[:, ::1] singles
-    cdef const double[:, ::1] doubles
-    cdef bint single
+    cdef const double[:, ::1] float64s
+    cdef bint is_float32
 
     def __init__(self, table):
-        self.single = table.itemsize == sizeof(float)
-        if self.single:
+        self.is_float32 = table.itemsize == sizeof(float)
+        if self.is_float32:
             self.singles = table
         else:
-            self.doubles = table
+            self.float64s = table
         self.set_shape(table.shape[0], table.shape[1])
 
     cdef void estimate(self, Py_ssize_t query, double* estimates) noexcept nogil:
         cdef Py_ssize_t id
         cdef const float* singles
-        if not self.single:
-            memcpy(estimates, &self.doubles[query, 0], self.count * sizeof(double))
+        if not self.is_float32:
+            memcpy(estimates, &self.float64s[query, 0], self.count * sizeof(double))
             return
         singles = &self.singles[query, 0]
         for id in range(self.count):
@@ -336,7 +340,8 @@ cdef class SparseComparison(Comparison):
         self.factors = view_compressed(factors)
         sparse, slots, dense = columns
         self.columns = Columns(
-            view_compressed(sparse), <int64_t*>address(slots), <double*>address(dense),
+            view_compressed(sparse), int64s(slots, len(sparse[0]) - 1),
+            doubles(dense, dense.size),
             len(row_norms),
         )
         self.norms, self.row_norms, self.n_terms = norms, row_norms, n_terms
@@ -380,6 +385,6 @@ cdef class SparseDifferences(SparseComparison):
 
 cdef Compressed view_compressed(matrix) except *:
     offsets, indices, values = matrix
-    return Compressed(
-        <int64_t*>address(offsets), <int64_t*>address(indices), <double*>address(values)
-    )
+    cdef const int64_t* ends = int64s(offsets, 1)
+    cdef Py_ssize_t count = ends[len(offsets) - 1]
+    return Compressed(ends, int64s(indices, count), doubles(values, count))

@@ -1,11 +1,58 @@
+"""A metric as the core sees it. sums.pxd defines its sums, and this file their map to distances."""
+
+from libc.float cimport DBL_MIN
 from libc.math cimport asin, pow, sin, sqrt
 
-from vicinal._core.search.structure cimport ARC, POWER_ROOT, SQUARE_ROOT, Metric
+cdef extern from "<fenv.h>" nogil:
+    enum:
+        FE_UNDERFLOW
+    int feraiseexcept(int flags)
+
+cdef enum:
+    # Up to 2 to this power no gap overflows, as a weight or a period would turn inf into NaN.
+    LARGEST_SCALED_EXPONENT = 1022
+
+cdef enum Norm:
+    EUCLIDEAN
+    MANHATTAN
+    CHEBYSHEV
+    DIFFERING    # the number of coordinates that differ
+    WHOLE_POWER
+    REAL_POWER
+    RESCALED     # the distances of another metric, where its sums overflow or underflow
+
+cdef enum Root:
+    DIVIDED
+    SQUARE_ROOT
+    POWER_ROOT
+    ARC
+
+# The kinds of work that a search counts. index/costs.py gives each a price.
+cdef enum Work:
+    POINT_SCANNED
+    BRANCH_OPENED
+    ROW_MEASURED
+    BYTE_COMPARED  # one byte of a point's code, against one query
+    BYTE_FETCHED   # from memory, for a whole batch
+    WORK_KINDS
+
+cdef struct Metric:
+    Norm norm
+    double p
+    double slack            # a true sum is at most this many times its rough bound
+    Py_ssize_t dims
+    const double* weights   # NULL, or one for each axis, with padding
+    const double* periods   # likewise; inf on an axis that does not wrap
+    Root root
+    double divisor
+    const Metric* original  # the metric that a RESCALED one stands for
+    const void* kernels     # see search/batch.pxd
+    const double* prices    # in nanoseconds, for each kind of Work
 
 
 cdef class CompiledMetric:
     cdef Metric metric
-    cdef object arrays
+    cdef object owners
     cpdef double limit(self, double radius) noexcept
 
 
@@ -13,6 +60,8 @@ cdef inline double distance_of(const Metric* metric, double sum) noexcept nogil:
     if metric.root == SQUARE_ROOT:
         return sqrt(sum)
     if metric.root == POWER_ROOT:
+        if 0 < sum < DBL_MIN:
+            feraiseexcept(FE_UNDERFLOW)  # An exact sum has raised nothing, but needs rescaling too.
         return pow(sum, 1 / metric.p)
     if metric.root == ARC:
         return 2 * asin(min(sqrt(sum) / 2, 1.0))

@@ -1,35 +1,30 @@
 """A metric's parameters, and the map between its sums and the distances that users see."""
 
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, M_PI_2, fabs
 from libc.stdint cimport int64_t
 
-from vicinal._core.base.arrays cimport address
+from vicinal._core.base.arrays cimport doubles
 from vicinal._core.base.bitcast cimport from_bits, to_bits
+from vicinal._core.base.lanes cimport MOST_LANES, round_up
 from vicinal._core.metric.powers cimport power_slack
-from vicinal._core.search.structure cimport (
-    CHEBYSHEV,
-    DIFFERING,
-    DIVIDED,
-    EUCLIDEAN,
-    MANHATTAN,
-    REAL_POWER,
-    WHOLE_POWER,
-)
+
+LARGEST_SCALED_COORDINATE = 2.0 ** LARGEST_SCALED_EXPONENT
 
 # Up to here repeated multiplication is many times faster than pow.
 cdef double HIGHEST_WHOLE_POWER = 16
 
 
 cdef class CompiledMetric:
-    def __init__(self, Py_ssize_t dims, double p, weights, periods, str root):
+    def __init__(self, Py_ssize_t dims, double p, weights, periods, str root, prices):
         """The distance is the "usual" root, the "arc" of that chord, or a share of the sum."""
         cdef Metric* metric = &self.metric
-        self.arrays = weights, periods
+        self.owners = weights, periods, prices
         metric.dims = dims
         metric.p = p
         metric.slack = power_slack(p if p < INFINITY else 1)
-        metric.weights = <double*>address(weights)
-        metric.periods = <double*>address(periods)
+        metric.weights = doubles(weights, round_up(dims, MOST_LANES))
+        metric.periods = doubles(periods, round_up(dims, MOST_LANES))
+        metric.prices = doubles(prices, WORK_KINDS)
         metric.divisor = 2 if root == "half" else dims if root == "mean" else 1
         metric.root = DIVIDED
         if p == 2:
@@ -48,6 +43,17 @@ cdef class CompiledMetric:
             metric.root = DIVIDED
         elif root == "arc":
             metric.root = ARC
+
+    def rescaled(self):
+        """A slower metric whose sums are this one's distances, however large or small."""
+        cdef CompiledMetric other = CompiledMetric.__new__(CompiledMetric)
+        other.owners, other.metric = self, self.metric
+        other.metric.original, other.metric.norm = &self.metric, RESCALED
+        other.metric.root, other.metric.divisor = DIVIDED, 1
+        # A distance is at most dims ** (1 / p) times the largest gap, and an arc pi / 2 chords.
+        other.metric.slack = 1.001 * pow(self.metric.dims, 1 / self.metric.p)
+        other.metric.slack *= M_PI_2 if self.metric.root == ARC else 1
+        return other
 
     cpdef double limit(self, double radius) noexcept:
         """The largest sum whose distance is within the radius; inf if every finite sum is."""
@@ -73,13 +79,13 @@ cdef class CompiledMetric:
         return from_bits(inside)
 
     def radii_to_limits(self, values):
-        cdef double* numbers = <double*>address(values)
+        cdef double* numbers = doubles(values, values.size)
         cdef Py_ssize_t i
         for i in range(<Py_ssize_t>values.size):
             numbers[i] = self.limit(numbers[i])
 
     def sums_to_distances(self, values):
-        cdef double* numbers = <double*>address(values)
+        cdef double* numbers = doubles(values, values.size)
         cdef Py_ssize_t i
         for i in range(<Py_ssize_t>values.size):
             if numbers[i] < INFINITY:

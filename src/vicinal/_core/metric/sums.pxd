@@ -10,9 +10,11 @@ the whole: pruning needs no margin.
 
 A p that is not a small whole number needs `pow`, which is slow and need not be monotonic. Vectors
 then hold a cheap bound from below on each term, and `exact_sum` replaces sums within the limit.
+A RESCALED metric works in the same way, with the largest gap as its bound.
 """
 
-from libc.math cimport exp2, fabs, pow
+from libc.float cimport DBL_MAX, DBL_MIN
+from libc.math cimport INFINITY, exp2, fabs, ilogb, ldexp, nextafter, pow, sqrt
 
 from vicinal._core.base.lanes cimport (
     LANES,
@@ -35,15 +37,17 @@ from vicinal._core.base.lanes cimport (
     store,
     where,
 )
-from vicinal._core.metric.powers cimport least_exponent, power_below
-from vicinal._core.search.structure cimport (
+from vicinal._core.metric.compiled cimport (
     CHEBYSHEV,
     DIFFERING,
     EUCLIDEAN,
     REAL_POWER,
+    RESCALED,
     WHOLE_POWER,
     Metric,
+    distance_of,
 )
+from vicinal._core.metric.powers cimport least_exponent, power_below
 
 cdef enum:
     STRANDS = 8
@@ -61,6 +65,13 @@ cdef struct Columns:
     Py_ssize_t axis_step
     Shape shape
     Py_ssize_t to_upper  # from a box's lower end on an axis to its upper end
+
+cdef struct Box:
+    # One box, or with `to_upper` of 0 one point.
+    const void* lower
+    bint is_float32
+    Py_ssize_t axis_step
+    Py_ssize_t to_upper
 
 # Tags that select a compiled specialisation. General serves every metric, a little more slowly.
 # To C they are all void, so the specialisations of a function share one pointer type.
@@ -107,9 +118,14 @@ cdef inline Py_ssize_t width_of(Kind* kind, const Metric* metric) noexcept nogil
     return (dims_of(kind, metric) + MOST_LANES - 1) & -MOST_LANES
 
 
-cdef inline bint is_rough(Kind* kind, const Metric* metric) noexcept nogil:
+cdef inline bint has_rough_terms(Kind* kind, const Metric* metric) noexcept nogil:
     """Whether `term` only bounds a term from below."""
-    return Kind is General and metric.norm == REAL_POWER
+    return Kind is General and (metric.norm == REAL_POWER or metric.norm == RESCALED)
+
+
+cdef inline double root_margin() noexcept nogil:
+    """More than the share of a distance that `pow` and its rounded exponent can lose."""
+    return 1e-12
 
 
 cdef inline lanes whole_power(lanes size, double p) noexcept nogil:
@@ -131,6 +147,8 @@ cdef inline lanes term(Kind* kind, const Metric* metric, lanes difference) noexc
             return whole_power(absolute(difference), metric.p)
         if metric.norm == REAL_POWER:
             return power_below(absolute(difference), metric.p)
+        if metric.norm == RESCALED:
+            return absolute(difference) * splat(1 - root_margin())
         return absolute(difference)
     else:
         return difference * difference
@@ -138,7 +156,7 @@ cdef inline lanes term(Kind* kind, const Metric* metric, lanes difference) noexc
 
 cdef inline bint takes_largest(Kind* kind, const Metric* metric) noexcept nogil:
     if Kind is General:
-        return metric.norm == CHEBYSHEV
+        return metric.norm == CHEBYSHEV or metric.norm == RESCALED
     else:
         return Kind is Chebyshev
 
@@ -147,6 +165,11 @@ cdef inline lanes combine(Kind* kind, const Metric* metric, lanes a, lanes b) no
     if takes_largest(kind, metric):
         return maximum(a, b)
     return a + b
+
+
+cdef inline lanes periodic_gap(lanes direct, lanes farthest, lanes period) noexcept nogil:
+    """The shorter way between two things in a periodic box: across it, or round through a wall."""
+    return minimum(direct, period - farthest)
 
 
 cdef inline lanes axis_gap(
@@ -162,7 +185,7 @@ cdef inline lanes axis_gap(
         gap = farthest
     if Kind is General:
         if metric.periods != NULL and shape != FARTHEST_CORNER:
-            gap = minimum(absolute(gap), splat(metric.periods[axis]) - farthest)
+            gap = periodic_gap(absolute(gap), farthest, splat(metric.periods[axis]))
         if metric.weights != NULL:
             gap = gap * splat(metric.weights[axis])
     elif Kind is Weighted:
@@ -253,8 +276,8 @@ cdef inline double row_sum(
                 result += values[part]
         if axis >= dims or result > limit:
             break
-    if is_rough(kind, metric) and result <= limit:
-        return exact_sum(metric, query, row, 1, 0)
+    if has_rough_terms(kind, metric) and result <= limit:
+        return exact_sum(metric, query, Box(row, coordinate is float, 1, 0))
     return result
 
 
@@ -264,7 +287,7 @@ cdef inline lanes row_terms(
     cdef lanes gap = load(query + axis) - read(row + axis)
     if Kind is General:
         if metric.periods != NULL:
-            gap = minimum(absolute(gap), load(metric.periods + axis) - absolute(gap))
+            gap = periodic_gap(absolute(gap), absolute(gap), load(metric.periods + axis))
         if metric.weights != NULL:
             gap = gap * load(metric.weights + axis)
     elif Kind is Weighted:
@@ -272,23 +295,66 @@ cdef inline lanes row_terms(
     return term(kind, metric, gap)
 
 
-cdef inline double exact_sum(
-    const Metric* metric, const double* query, const coordinate* lower, Py_ssize_t axis_step,
-    Py_ssize_t to_upper,
+cdef inline double gap_to(
+    const Metric* metric, const double* query, Box box, Py_ssize_t axis
 ) noexcept nogil:
-    """The sum, with `pow`, to the nearest point of one box. A point is both its ends."""
+    cdef Py_ssize_t at = axis * box.axis_step
+    cdef const float* floats = <float*>box.lower
+    cdef const double* doubles = <double*>box.lower
+    cdef double lower = floats[at] if box.is_float32 else doubles[at]
+    cdef double upper = floats[at + box.to_upper] if box.is_float32 else doubles[at + box.to_upper]
+    return fabs(lowest(axis_gap(
+        <General*>NULL, metric, axis, splat(query[axis]), splat(lower), splat(upper), NEAREST_CORNER
+    )))
+
+
+cdef inline double power_sum(
+    const Metric* metric, const double* query, Box box, double unit
+) noexcept nogil:
+    """The sum of the gaps' powers, one axis at a time, with the gaps measured in `unit`."""
     cdef Py_ssize_t first, axis
-    cdef double strand, sum = 0
+    cdef double gap, strand, sum = 0
     for first in range(min(metric.dims, <Py_ssize_t>STRANDS)):
         strand, axis = 0, first
         while axis < metric.dims:
-            strand += pow(fabs(lowest(axis_gap(
-                <General*>NULL, metric, axis, splat(query[axis]), splat(lower[axis * axis_step]),
-                splat(lower[axis * axis_step + to_upper]), NEAREST_CORNER,
-            ))), metric.p)
+            gap = gap_to(metric, query, box, axis) / unit
+            if metric.norm == REAL_POWER:
+                strand += pow(gap, metric.p)
+            else:
+                strand += lowest(whole_power(splat(gap), metric.p))
             axis += STRANDS
         sum += strand
     return sum
+
+
+cdef inline double rescaled_distance(
+    const Metric* metric, const double* query, Box box
+) noexcept nogil:
+    """The usual distance if the sum is in range. If not, work in units of the largest gap."""
+    cdef double sum = power_sum(metric, query, box, 1), unit = 0, distance
+    cdef Py_ssize_t axis
+    if DBL_MIN <= sum < INFINITY:
+        return distance_of(metric, sum)
+    for axis in range(metric.dims):
+        unit = max(unit, gap_to(metric, query, box, axis))
+    if unit == 0 or unit == INFINITY:
+        return unit
+    if metric.norm == EUCLIDEAN:
+        unit = ldexp(1, ilogb(unit))  # A power of two changes no digit.
+        distance = unit * sqrt(power_sum(metric, query, box, unit))
+    else:
+        distance = unit * pow(power_sum(metric, query, box, unit), 1 / metric.p)
+    # Rounding must not let this pair pass one whose sum is in range.
+    if sum < DBL_MIN:
+        return min(distance, nextafter(distance_of(metric, DBL_MIN), 0))
+    return max(distance, nextafter(distance_of(metric, DBL_MAX), INFINITY))
+
+
+cdef inline double exact_sum(const Metric* metric, const double* query, Box box) noexcept nogil:
+    """The true sum to the nearest point of a box, under a metric that has rough terms."""
+    if metric.norm == RESCALED:
+        return rescaled_distance(metric.original, query, box)
+    return power_sum(metric, query, box, 1)
 
 
 cdef inline lanes made_exact(
@@ -299,19 +365,21 @@ cdef inline lanes made_exact(
     cdef double values[MOST_LANES]
     cdef Py_ssize_t lane
     cdef unsigned doubtful
-    if not is_rough(kind, metric):
+    if not has_rough_terms(kind, metric):
         return sums
     doubtful = bits(at_most(sums, splat(limit)))
     store(values, sums)
     while doubtful:
         lane = lowest_bit(doubtful)
         doubtful &= doubtful - 1
-        values[lane] = exact_sum(metric, query, points + lane, axis_step, 0)
+        values[lane] = exact_sum(
+            metric, query, Box(points + lane, coordinate is float, axis_step, 0)
+        )
     return load(values)
 
 
 cdef inline lanes sum_above(Kind* kind, const Metric* metric, lanes sums) noexcept nogil:
     """A vector of `column_sums`, raised so that none is below the true sum."""
-    if is_rough(kind, metric):
+    if has_rough_terms(kind, metric):
         return (sums + splat(metric.dims * exp2(least_exponent()))) * splat(metric.slack)
     return sums

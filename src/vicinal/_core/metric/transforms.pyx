@@ -2,9 +2,10 @@
 
 from libc.math cimport cos, fabs, frexp, ldexp, sin, sqrt
 
-from vicinal._core.base.arrays cimport Points, address, value, view_points
+from vicinal._core.base.arrays cimport Points, doubles, value, view_points
 from vicinal._core.base.job cimport Job
 from vicinal._core.base.lanes cimport coordinate
+from vicinal._core.base.scratch cimport Scratch
 from vicinal._core.metric.sums cimport STRANDS
 
 cdef enum:
@@ -21,20 +22,23 @@ cdef class Transform(Job):
     def __init__(self, source, target):
         self.owners = source, target
         view_points(&self.source, source, None)
-        self.target = <double*>address(target)
+        self.target = doubles(target, self.source.count * self.target_dims())
         self.total = self.source.count
         self.grain = max(min(STEP_VALUES // self.source.dims, <Py_ssize_t>MOST_ROWS), 1)
+
+    cdef Py_ssize_t target_dims(self) noexcept:
+        return self.source.dims
 
 
 cdef class ToUnitLength(Transform):
     """A zero row gives NaN."""
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef double lengths[MOST_ROWS]
         cdef Py_ssize_t row, axis, dims = self.source.dims, count = stop - start
         cdef double* units = self.target + start * dims
         # Separate loops keep each load well behind the store that it depends on.
-        if self.source.single:
+        if self.source.is_float32:
             widen(<float*>self.source.data + start * dims, units, count * dims)
         else:
             widen(<double*>self.source.data + start * dims, units, count * dims)
@@ -98,7 +102,10 @@ cdef inline double square_length(const double* vector, Py_ssize_t dims) noexcept
 cdef class ToSphere(Transform):
     """Latitude and longitude to a point of the unit sphere."""
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef Py_ssize_t target_dims(self) noexcept:
+        return 3
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Py_ssize_t row
         cdef double latitude, longitude, ring
         for row in range(start, stop):
@@ -119,10 +126,10 @@ cdef class Whiten(Transform):
     def __init__(self, source, target, centre, matrix):
         super().__init__(source, target)
         self.owners += centre, matrix
-        self.centre = <double*>address(centre)
-        self.matrix = <double*>address(matrix)
+        self.centre = doubles(centre, self.source.dims)
+        self.matrix = doubles(matrix, self.source.dims * self.source.dims)
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Py_ssize_t row, i, j, dims = self.source.dims
         cdef double* white
         cdef double centred

@@ -8,24 +8,14 @@ from cpython.object cimport PyObject
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int64_t
 
-from vicinal._core.base.arrays cimport address
-from vicinal._core.base.lanes cimport prefetch
+from vicinal._core.base.arrays cimport int64s
 
 cdef extern from "Python.h":
     int PyErr_CheckSignals() except -1
     void PyObject_GC_UnTrack(void* container)
 
-    ctypedef struct setentry:
-        pass
-
-    ctypedef struct PySetObject:
-        Py_ssize_t mask
-        setentry* table
-
 cdef enum:
     BETWEEN_SIGNAL_CHECKS = 1 << 16
-    # Pairs that wait for their places in a set to reach the cache.
-    WAITING_PAIRS = 16
 
 
 @cython.final
@@ -74,8 +64,8 @@ cdef class Maker:
 
 def id_lists(offsets, ids, Py_ssize_t n_ids):
     """A list of ids for each row of a flat result."""
-    cdef const int64_t* ends = <int64_t*>address(offsets)
-    cdef const int64_t* flat = <int64_t*>address(ids)
+    cdef const int64_t* ends = int64s(offsets, 1)
+    cdef const int64_t* flat = int64s(ids, ends[len(offsets) - 1])
     cdef Maker maker = Maker(n_ids, len(ids))
     cdef Py_ssize_t i, at
     cdef list row
@@ -94,26 +84,20 @@ def id_lists(offsets, ids, Py_ssize_t n_ids):
 
 def pair_set(pairs, Py_ssize_t n_ids):
     """The rows of an (n, 2) array, as tuples."""
-    cdef const int64_t* flat = <int64_t*>address(pairs)
+    cdef const int64_t* flat = int64s(pairs, 2 * len(pairs))
     cdef Py_ssize_t i, count = len(pairs)
     cdef Maker maker = Maker(n_ids, count)
     cdef set found = set()
-    cdef PySetObject* inside = <PySetObject*>found
-    cdef list waiting = [None] * WAITING_PAIRS
     with maker:
-        for i in range(count + WAITING_PAIRS):
-            if i >= WAITING_PAIRS:
-                found.add(waiting[i % WAITING_PAIRS])
-            if i < count:
-                waiting[i % WAITING_PAIRS] = pair = maker.pair(flat[2 * i], flat[2 * i + 1])
-                prefetch(inside.table + (hash(pair) & inside.mask))
+        for i in range(count):
+            found.add(maker.pair(flat[2 * i], flat[2 * i + 1]))
     return found
 
 
 def entry_dict(offsets, ids, Py_ssize_t n_ids, values):
     """Map (row, id) to the next of `values`, for each entry of a flat result."""
-    cdef const int64_t* ends = <int64_t*>address(offsets)
-    cdef const int64_t* flat = <int64_t*>address(ids)
+    cdef const int64_t* ends = int64s(offsets, 1)
+    cdef const int64_t* flat = int64s(ids, ends[len(offsets) - 1])
     cdef Maker maker = Maker(n_ids, len(ids))
     cdef dict entries = {}
     cdef Py_ssize_t row, at

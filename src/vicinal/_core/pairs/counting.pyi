@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from vicinal._core.base.job import Job
 from vicinal._core.metric.compiled import CompiledMetric
 
-class Weighed:
+class WeightedTree:
     def __init__(
         self,
         points: NDArray[Any],
@@ -14,12 +14,12 @@ class Weighed:
         weights: NDArray[Any],
     ) -> None: ...
 
-class Binning(Job):
+class CountPairs(Job):
     def __init__(
         self,
-        queries: Weighed,
-        others: Weighed,
-        measure: CompiledMetric,
+        queries: WeightedTree,
+        others: WeightedTree,
+        compiled: CompiledMetric,
         limits: NDArray[Any],
         totals: NDArray[Any],
     ) -> None: ...

@@ -9,10 +9,8 @@ import numpy
 
 from libc.stdint cimport INT32_MAX, int32_t, uint8_t
 
-from vicinal._core.base.arrays cimport Points, address, value, view_points
-from vicinal._core.tree.boxes cimport FANOUT
-from vicinal._core.search.collector cimport append
-from vicinal._core.base.job cimport Job, Watch, carve, should_stop
+from vicinal._core.base.arrays cimport Points, doubles, uint8s, value, view_stored
+from vicinal._core.base.job cimport Job, Watch, should_stop, watch_for
 from vicinal._core.base.lanes cimport (
     LANES,
     MOST_LANES,
@@ -29,34 +27,36 @@ from vicinal._core.base.lanes cimport (
     store,
     vectors_in,
 )
-from vicinal._core.metric.compiled cimport CompiledMetric
 from vicinal._core.base.partition cimport partition
+from vicinal._core.base.scratch cimport Scratch, take, take_doubles
+from vicinal._core.metric.compiled cimport CompiledMetric
 from vicinal._core.pairs.proximity cimport (
-    Gauge,
+    GapSums,
     Leaf,
     bound_children,
     bound_points,
-    gauge_bytes,
     largest_leaf,
+    lay_out_gap_sums,
     leaf_at,
-    make_gauge,
 )
-from vicinal._core.search.structure cimport STRIP, Block, Branches, span, span_count, span_start
-from vicinal._core.tree.traversal cimport view_branches
+from vicinal._core.search.batch cimport Block, kernels_of
+from vicinal._core.search.boxes cimport FANOUT, Branches, view_branches
+from vicinal._core.search.collector cimport append
+from vicinal._core.search.spans cimport STRIP, span, span_count, span_start
 
 cdef enum:
     # Pairs that are binned together. With their spare room they fit the first cache.
     PILE_SIZE = 768
 
 
-cdef struct Load:
+cdef struct Subtree:
     # The points under one child of a branch: their weight, and the stretch of the store they span.
     double weight
     int32_t start
     int32_t stop
 
 
-cdef class Weighed:
+cdef class WeightedTree:
     """A tree with a weight for each point, in the order of its store, and for each box."""
 
     cdef tuple owners
@@ -64,30 +64,30 @@ cdef class Weighed:
     cdef Branches tree
     cdef Py_ssize_t leaf_size, places
     cdef const double* weights
-    cdef Load* loads
+    cdef Subtree* subtrees
 
     def __init__(self, points, boxes, children, weights):
         """`weights` has slack."""
         cdef Py_ssize_t place
-        loads = numpy.empty(children.size * sizeof(Load), numpy.uint8)
-        self.owners = points, boxes, children, weights, loads
-        view_points(&self.points, points, None)
-        self.tree = view_branches(boxes, children)
+        subtrees = numpy.empty(children.size * sizeof(Subtree), numpy.uint8)
+        self.owners = points, boxes, children, weights, subtrees
+        view_stored(&self.points, points, None)
+        self.tree = view_branches(boxes, children, self.points.dims)
         self.leaf_size, self.places = largest_leaf(&self.tree), children.size
-        self.weights = <double*>address(weights)
-        self.loads = <Load*>address(loads)
+        self.weights = doubles(weights, self.points.count + SLACK)
+        self.subtrees = <Subtree*>uint8s(subtrees, self.places * sizeof(Subtree))
         with nogil:
             # A branch comes after those within it.
             for place in range(self.places):
-                self.loads[place] = self.load_of(self.tree.children[place])
+                self.subtrees[place] = self.subtree_of(self.tree.children[place])
 
-    cdef inline Load load_of(self, span child) noexcept nogil:
-        cdef Load total = Load(0, INT32_MAX, 0), part
+    cdef inline Subtree subtree_of(self, span child) noexcept nogil:
+        cdef Subtree total = Subtree(0, INT32_MAX, 0), part
         cdef Py_ssize_t i, start = span_start(child), count = span_count(child)
         if count:
-            return Load(add_up(self.weights + start, count), start, start + count)
+            return Subtree(add_up(self.weights + start, count), start, start + count)
         for i in range(FANOUT if child < 0 else 0):
-            part = self.loads[~start * FANOUT + i]
+            part = self.subtrees[~start * FANOUT + i]
             total.weight += part.weight
             total.start, total.stop = min(total.start, part.start), max(total.stop, part.stop)
         return total
@@ -108,7 +108,7 @@ cdef struct Visit:
     # One leaf of the queries on its way through the other tree.
     Leaf leaf
     double weight
-    Gauge gauge
+    GapSums gap_sums
     Watch watch
     Pile pile
     double* totals
@@ -117,52 +117,58 @@ cdef struct Visit:
     double* sums
 
 
-cdef class Binning(Job):
+cdef class CountPairs(Job):
     """Bin i takes the sums in (limits[i - 1], limits[i]]. Each step fills a row of `totals`."""
 
     cdef tuple owners
-    cdef Weighed queries, others
+    cdef WeightedTree queries, others
     cdef bint is_own_tree
-    cdef CompiledMetric measure
+    cdef CompiledMetric compiled
     cdef const double* limits
     cdef Py_ssize_t bins, leaf_size, pile_room, width
     cdef double* totals
 
-    def __init__(self, Weighed queries, Weighed others, CompiledMetric measure, limits, totals):
+    def __init__(
+        self, WeightedTree queries, WeightedTree others, CompiledMetric compiled, limits, totals
+    ):
         """If `others` is `queries`, each pair of different points counts once."""
         self.owners = limits, totals
         self.queries, self.others, self.is_own_tree = queries, others, others is queries
-        self.measure = measure
-        self.limits, self.bins = <double*>address(limits), len(limits)
-        self.totals = <double*>address(totals)
+        self.compiled = compiled
+        self.limits, self.bins = doubles(limits, 1), len(limits)
+        self.totals = doubles(totals, len(totals) * self.bins)
         self.total = queries.places
         self.grain = (self.total + len(totals) - 1) // len(totals)
         self.leaf_size = round_up(max(queries.leaf_size, others.leaf_size), STRIP)
         self.pile_room = PILE_SIZE + self.leaf_size + SLACK
         self.width = round_up(queries.points.dims, MOST_LANES)
-        self.scratch_bytes = gauge_bytes(queries.points.dims, self.leaf_size) + 7 * 64 + (
-            33 * self.pile_room + 8 * self.leaf_size * (self.width + self.leaf_size + 1)
-        )
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
-        cdef Py_ssize_t place
+    cdef inline Visit lay_out(self, Scratch* scratch) noexcept nogil:
         cdef Visit visit
-        visit.gauge = make_gauge(
-            &self.measure.metric, self.limits[self.bins - 1], self.leaf_size, &scratch
+        visit.gap_sums = lay_out_gap_sums(
+            scratch, &self.compiled.metric, self.limits[self.bins - 1], self.leaf_size
         )
-        visit.watch = Watch(<void*>self, 0, 0, False)
+        visit.queries = take_doubles(scratch, self.leaf_size * self.width)
+        visit.places = <Py_ssize_t*>take(scratch, self.leaf_size, sizeof(Py_ssize_t))
+        visit.sums = take_doubles(scratch, self.leaf_size * self.leaf_size + SLACK)
+        visit.pile.sums = take_doubles(scratch, self.pile_room)
+        visit.pile.weights = take_doubles(scratch, self.pile_room)
+        visit.pile.spare = take_doubles(scratch, 2 * self.pile_room)
+        visit.pile.masks = <uint8_t*>take(scratch, self.pile_room, 1)
+        return visit
+
+    cdef void reserve(self, Scratch* scratch) noexcept nogil:
+        self.lay_out(scratch)
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
+        cdef Py_ssize_t place
+        cdef Visit visit = self.lay_out(&scratch)
+        visit.watch = watch_for(self)
         visit.totals = self.totals + start // self.grain * self.bins
-        visit.queries = <double*>carve(&scratch, 8 * self.leaf_size * self.width)
-        visit.places = <Py_ssize_t*>carve(&scratch, 8 * self.leaf_size)
-        visit.sums = <double*>carve(&scratch, 8 * self.leaf_size * self.leaf_size)
-        visit.pile.sums = <double*>carve(&scratch, 8 * self.pile_room)
-        visit.pile.weights = <double*>carve(&scratch, 8 * self.pile_room)
-        visit.pile.spare = <double*>carve(&scratch, 16 * self.pile_room)
-        visit.pile.masks = <uint8_t*>scratch
         visit.pile.count, visit.pile.first_bin, visit.pile.last_bin = 0, self.bins, 0
         for place in range(start, stop):
             visit.leaf = leaf_at(&self.queries.tree, self.queries.points.dims, place)
-            visit.weight = self.queries.loads[place].weight
+            visit.weight = self.queries.subtrees[place].weight
             if visit.leaf.count:
                 self.open(&visit, self.others.tree.root)
         self.empty_pile(&visit)
@@ -181,16 +187,16 @@ cdef class Binning(Job):
         cdef Py_ssize_t child, place, first_bin, last_bin, dims = self.others.points.dims
         cdef Py_ssize_t own_start = visit.leaf.start if self.is_own_tree else -1
         cdef const Branches* tree = &self.others.tree
-        cdef Load under
+        cdef Subtree under
         cdef Leaf other
         if should_stop(&visit.watch, STRIP * dims):
             return
-        bound_children(&visit.gauge, &visit.leaf, tree, branch, bounds)
+        bound_children(&visit.gap_sums, &visit.leaf, tree, branch, bounds)
         for child in range(FANOUT):
             place = branch * FANOUT + child
-            under = self.others.loads[place]
+            under = self.others.subtrees[place]
             # In one tree, a leaf leaves its pairs with earlier leaves to them.
-            if under.stop <= max(under.start, own_start) or bounds[child] > visit.gauge.limit:
+            if under.stop <= max(under.start, own_start) or bounds[child] > visit.gap_sums.limit:
                 continue
             first_bin, last_bin = self.bin_of(bounds[child]), self.bin_of(bounds[FANOUT + child])
             if first_bin == last_bin and under.start > own_start:
@@ -204,10 +210,10 @@ cdef class Binning(Job):
     cdef inline Py_ssize_t load_near_queries(self, Visit* visit, const Leaf* other) noexcept nogil:
         cdef Points points = self.queries.points
         cdef Py_ssize_t i, axis, count = 0
-        bound_points(&visit.gauge, other, &points, &visit.leaf, visit.sums)
+        bound_points(&visit.gap_sums, other, &points, &visit.leaf, visit.sums)
         for i in range(visit.leaf.count):
             visit.places[count] = visit.leaf.start + i
-            count += visit.sums[i] <= visit.gauge.limit
+            count += visit.sums[i] <= visit.gap_sums.limit
         for axis in range(points.dims):
             for i in range(count):
                 visit.queries[i * self.width + axis] = value(&points, visit.places[i], axis)
@@ -217,7 +223,7 @@ cdef class Binning(Job):
         self, Visit* visit, const Leaf* other, Py_ssize_t first_bin, Py_ssize_t last_bin
     ) noexcept nogil:
         cdef Pile* pile = &visit.pile
-        cdef double limit = visit.gauge.limit
+        cdef double limit = visit.gap_sums.limit
         cdef Py_ssize_t i, part, at, held, skipped = 0, count = other.count
         cdef Block block = Block(
             visit.queries, self.load_near_queries(visit, other), other.start, count, limit, True
@@ -228,7 +234,9 @@ cdef class Binning(Job):
         cdef lanes weight
         if should_stop(&visit.watch, block.query_count * count * self.width):
             return
-        visit.gauge.metric.block(NULL, visit.gauge.metric, &self.others.points, &block, visit.sums)
+        kernels_of(&self.compiled.metric).block(
+            NULL, &self.compiled.metric, &self.others.points, &block, visit.sums
+        )
         for i in range(block.query_count):
             sums = visit.sums + i * round_up(count, STRIP)
             weight = splat(self.queries.weights[visit.places[i]])

@@ -5,14 +5,14 @@ from numpy.typing import NDArray
 from vicinal._core.base.job import Job
 from vicinal._core.metric.compiled import CompiledMetric
 
-class Pairing(Job):
+class ListPairs(Job):
     def __init__(
         self,
         points: NDArray[Any],
         ids: NDArray[Any],
         boxes: NDArray[Any],
         children: NDArray[Any],
-        measure: CompiledMetric,
+        compiled: CompiledMetric,
         limit: float,
         runs: NDArray[Any],
         partners: NDArray[Any],

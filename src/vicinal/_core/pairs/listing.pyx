@@ -6,10 +6,8 @@ sorted by id, each point scans only what follows it, and its pairs come out sort
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from vicinal._core.base.arrays cimport Points, address, view_points
-from vicinal._core.tree.boxes cimport FANOUT
-from vicinal._core.search.collector cimport append
-from vicinal._core.base.job cimport Job, Watch, carve, fetch_and_add, should_stop
+from vicinal._core.base.arrays cimport Points, int32s, int64s, view_stored
+from vicinal._core.base.job cimport Job, Watch, fetch_and_add, should_stop, watch_for
 from vicinal._core.base.lanes cimport (
     LANES,
     MOST_LANES,
@@ -32,20 +30,22 @@ from vicinal._core.base.lanes cimport (
     store_int32,
     vectors_in,
 )
+from vicinal._core.base.scratch cimport Scratch, take, take_doubles
 from vicinal._core.metric.compiled cimport CompiledMetric
 from vicinal._core.pairs.proximity cimport (
-    Gauge,
+    GapSums,
     Leaf,
     bound_children,
     bound_points,
-    gauge_bytes,
     largest_leaf,
+    lay_out_gap_sums,
     leaf_at,
-    make_gauge,
 )
+from vicinal._core.search.batch cimport Block, kernels_of
+from vicinal._core.search.boxes cimport FANOUT, Branches, view_branches
+from vicinal._core.search.collector cimport append
 from vicinal._core.search.selection cimport order_ranks
-from vicinal._core.search.structure cimport STRIP, Block, Branches, span_start
-from vicinal._core.tree.traversal cimport view_branches
+from vicinal._core.search.spans cimport STRIP, span_start
 
 cdef enum:
     # A thread claims room for at least this many partners at a time.
@@ -75,7 +75,7 @@ cdef inline Py_ssize_t column_length(Py_ssize_t count) noexcept nogil:
     return round_up(count + STRIP, MOST_LANES)
 
 
-cdef class Pairing(Job):
+cdef class ListPairs(Job):
     """Find each point's partners with higher ids, and keep them in `partners` as they come.
 
     Row i of `runs` says where the partners of id i start, and how many they are. If `used` ends
@@ -83,7 +83,7 @@ cdef class Pairing(Job):
     """
 
     cdef tuple owners
-    cdef CompiledMetric measure
+    cdef CompiledMetric compiled
     cdef Points points
     cdef Branches tree
     cdef Py_ssize_t leaf_size, room, capacity
@@ -92,35 +92,41 @@ cdef class Pairing(Job):
     cdef int32_t* partners
     cdef readonly Py_ssize_t used
 
-    def __init__(self, points, ids, boxes, children, CompiledMetric measure, double limit, runs, partners):
+    def __init__(
+        self, points, ids, boxes, children, CompiledMetric compiled, double limit, runs, partners
+    ):
         """The ids are 0 to n - 1, in any order."""
         self.owners = points, ids, boxes, children, runs, partners
-        view_points(&self.points, points, ids)
-        self.tree = view_branches(boxes, children)
-        self.leaf_size, self.measure, self.limit = largest_leaf(&self.tree), measure, limit
-        self.runs = <int64_t*>address(runs)
-        self.partners, self.capacity = <int32_t*>address(partners), len(partners)
+        view_stored(&self.points, points, ids)
+        self.tree = view_branches(boxes, children, self.points.dims)
+        self.leaf_size, self.compiled, self.limit = largest_leaf(&self.tree), compiled, limit
+        self.runs = int64s(runs, 2 * self.points.count)
+        self.partners, self.capacity = int32s(partners, 0), len(partners)
         self.total = children.size
         self.grain = 2 * FANOUT
         # Every point may be a candidate, but pages that stay untouched cost nothing.
         self.room = column_length(self.points.count + SLACK)
-        self.scratch_bytes = gauge_bytes(self.points.dims, self.leaf_size) + 7 * 64 + 8 * (
-            (self.points.dims + 4) * self.room + self.points.dims + MOST_LANES + self.leaf_size
-        )
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef inline GapSums lay_out(self, Scratch* scratch, Candidates* near) noexcept nogil:
+        near.query = take_doubles(scratch, round_up(self.points.dims, MOST_LANES))
+        near.own = <Py_ssize_t*>take(scratch, self.leaf_size + 1, sizeof(Py_ssize_t))
+        near.ids = take_doubles(scratch, self.room)
+        near.places = take_doubles(scratch, self.room)
+        near.sums = take_doubles(scratch, 2 * self.room)
+        near.columns = take_doubles(scratch, self.points.dims * self.room)
+        return lay_out_gap_sums(scratch, &self.compiled.metric, self.limit, self.leaf_size)
+
+    cdef void reserve(self, Scratch* scratch) noexcept nogil:
+        cdef Candidates near
+        self.lay_out(scratch, &near)
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Py_ssize_t place, i, dims = self.points.dims
-        cdef Watch watch = Watch(<void*>self, 0, 0, False)
-        cdef Gauge gauge = make_gauge(&self.measure.metric, self.limit, self.leaf_size, &scratch)
+        cdef Watch watch = watch_for(self)
         cdef Claim claim = Claim(0, 0)
         cdef Leaf leaf
         cdef Candidates near
-        near.query = <double*>carve(&scratch, 8 * round_up(dims, MOST_LANES))
-        near.own = <Py_ssize_t*>carve(&scratch, 8 * (self.leaf_size + 1))
-        near.ids = <double*>carve(&scratch, 8 * self.room)
-        near.places = <double*>carve(&scratch, 8 * self.room)
-        near.sums = <double*>carve(&scratch, 16 * self.room)
-        near.columns = <double*>carve(&scratch, 8 * dims * self.room)
+        cdef GapSums gap_sums = self.lay_out(&scratch, &near)
         for place in range(start, stop):
             leaf = leaf_at(&self.tree, dims, place)
             if not leaf.count:
@@ -129,11 +135,11 @@ cdef class Pairing(Job):
                 prefetch(self.runs + 2 * <Py_ssize_t>self.points.ids[i])
             near.count = 0
             near.least_id = leaf.box[-FANOUT]
-            self.gather(&gauge, &leaf, self.tree.root, &near)
+            self.gather(&gap_sums, &leaf, self.tree.root, &near)
             order_ranks(
                 near.ids, near.places, near.count, 0, near.count, near.sums, <uint8_t*>near.columns
             )
-            if self.points.single:
+            if self.points.is_float32:
                 fetch(&near, <float*>self.points.data, self.points.axis_step, dims, &leaf)
             else:
                 fetch(&near, <double*>self.points.data, self.points.axis_step, dims, &leaf)
@@ -143,23 +149,23 @@ cdef class Pairing(Job):
                 self.find_partners(&near, near.own[i], &claim)
 
     cdef void gather(
-        self, const Gauge* gauge, const Leaf* leaf, Py_ssize_t branch, Candidates* near
+        self, const GapSums* gap_sums, const Leaf* leaf, Py_ssize_t branch, Candidates* near
     ) noexcept nogil:
         cdef double bounds[STRIP]
         cdef Py_ssize_t part, place
         cdef unsigned wanted = 0
         cdef Leaf other
-        bound_children(gauge, leaf, &self.tree, branch, bounds)
+        bound_children(gap_sums, leaf, &self.tree, branch, bounds)
         for part in range(FANOUT // LANES):
             wanted |= bits(at_most(load(bounds + part * LANES), splat(self.limit))) << part * LANES
         while wanted:
             place = branch * FANOUT + lowest_bit(wanted)
             wanted &= wanted - 1
             if self.tree.children[place] < 0:
-                self.gather(gauge, leaf, ~span_start(self.tree.children[place]), near)
+                self.gather(gap_sums, leaf, ~span_start(self.tree.children[place]), near)
             else:
                 other = leaf_at(&self.tree, self.points.dims, place)
-                bound_points(gauge, leaf, &self.points, &other, near.sums)
+                bound_points(gap_sums, leaf, &self.points, &other, near.sums)
                 take_near(near, &other, self.points.ids, self.limit)
 
     cdef inline void find_partners(
@@ -175,7 +181,7 @@ cdef class Pairing(Job):
         cdef unsigned keep
         for axis in range(dims):
             near.query[axis] = near.columns[axis * length + own]
-        self.measure.metric.block(NULL, &self.measure.metric, &columns, &block, hits)
+        kernels_of(&self.compiled.metric).block(NULL, &self.compiled.metric, &columns, &block, hits)
         for part in range(vectors_in(block.count)):
             keep = first_bits(block.count - part * LANES)
             keep &= bits(at_most(load(hits + part * LANES), limit))
@@ -195,7 +201,7 @@ cdef class Pairing(Job):
 
 
 cdef class WritePairs(Job):
-    """Turn what `Pairing` kept into rows (i, j). Those of id i start at offsets[i]."""
+    """Turn what `ListPairs` kept into rows (i, j). Those of id i start at offsets[i]."""
 
     cdef tuple owners
     cdef const int64_t* runs
@@ -205,12 +211,13 @@ cdef class WritePairs(Job):
 
     def __init__(self, runs, partners, offsets, pairs):
         self.owners = runs, partners, offsets, pairs
-        self.runs, self.partners = <int64_t*>address(runs), <int32_t*>address(partners)
-        self.offsets, self.pairs = <int64_t*>address(offsets), <int64_t*>address(pairs)
+        self.runs, self.partners = int64s(runs, 2 * len(runs)), int32s(partners, len(pairs))
+        self.offsets = int64s(offsets, len(runs) + 1)
+        self.pairs = int64s(pairs, 2 * self.offsets[len(runs)])
         self.total = len(runs)
         self.grain = max(1, STEP_PAIRS * self.total // (len(pairs) + self.total))
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Py_ssize_t id, i
         cdef const int32_t* partners
         cdef int64_t* pairs

@@ -7,8 +7,6 @@ between the boxes, for the reason given in metric/sums.pxd.
 from libc.string cimport memset
 
 from vicinal._core.base.arrays cimport Points
-from vicinal._core.tree.boxes cimport FANOUT, box_values
-from vicinal._core.base.job cimport carve
 from vicinal._core.base.lanes cimport (
     LANES,
     MOST_LANES,
@@ -24,8 +22,12 @@ from vicinal._core.base.lanes cimport (
     store,
     vectors_in,
 )
-from vicinal._core.metric.sums cimport General, sum_above
-from vicinal._core.search.structure cimport STRIP, Block, Branches, Metric, span, span_count, span_start
+from vicinal._core.base.scratch cimport Scratch, take_doubles
+from vicinal._core.metric.compiled cimport Metric
+from vicinal._core.metric.sums cimport General, periodic_gap, sum_above
+from vicinal._core.search.batch cimport Block, kernels_of
+from vicinal._core.search.boxes cimport FANOUT, Branches, box_values
+from vicinal._core.search.spans cimport STRIP, span, span_count, span_start
 
 
 cdef struct Leaf:
@@ -34,23 +36,22 @@ cdef struct Leaf:
     const double* box  # its lower end on the first axis; the rest follow as in boxes.pxd
 
 
-cdef struct Gauge:
+cdef struct GapSums:
+    # Working memory in which gaps are summed.
     const Metric* metric
     double limit  # a bound beyond this need not be tight
     double* origin
     double* gaps
 
 
-cdef inline Py_ssize_t gauge_bytes(Py_ssize_t dims, Py_ssize_t leaf_size) noexcept nogil:
-    return 8 * (dims + MOST_LANES) * (1 + round_up(leaf_size, STRIP)) + 2 * 64
-
-
-cdef inline Gauge make_gauge(
-    const Metric* metric, double limit, Py_ssize_t leaf_size, char** scratch
+cdef inline GapSums lay_out_gap_sums(
+    Scratch* scratch, const Metric* metric, double limit, Py_ssize_t leaf_size
 ) noexcept nogil:
-    cdef Py_ssize_t size = 8 * round_up(metric.dims, MOST_LANES)
-    cdef double* origin = <double*>memset(carve(scratch, size), 0, size)
-    return Gauge(metric, limit, origin, <double*>carve(scratch, size * round_up(leaf_size, STRIP)))
+    cdef Py_ssize_t width = round_up(metric.dims, MOST_LANES)
+    cdef double* origin = take_doubles(scratch, width)
+    if origin != NULL:
+        memset(origin, 0, width * sizeof(double))
+    return GapSums(metric, limit, origin, take_doubles(scratch, width * round_up(leaf_size, STRIP)))
 
 
 cdef inline Py_ssize_t largest_leaf(const Branches* tree) noexcept nogil:
@@ -79,44 +80,44 @@ cdef inline void find_gaps(
     least[0], greatest[0] = near, far
     if metric.periods != NULL:
         period = splat(metric.periods[axis])
-        least[0] = minimum(near, period - far)
+        least[0] = periodic_gap(near, far, period)
         # Half a period is the farthest that two points can be.
-        greatest[0] = minimum(minimum(far, period - near), period * splat(0.5))
+        greatest[0] = minimum(periodic_gap(far, near, period), period * splat(0.5))
 
 
-cdef inline void sum_gaps(const Gauge* gauge, Py_ssize_t count, double* sums) noexcept nogil:
-    cdef Points gaps = Points(gauge.gaps, False, count, gauge.metric.dims, 1, count, NULL)
-    cdef Block block = Block(gauge.origin, 1, 0, count, gauge.limit, False)
-    gauge.metric.block(NULL, gauge.metric, &gaps, &block, sums)
+cdef inline void sum_gaps(const GapSums* gap_sums, Py_ssize_t count, double* sums) noexcept nogil:
+    cdef Points gaps = Points(gap_sums.gaps, False, count, gap_sums.metric.dims, 1, count, NULL)
+    cdef Block block = Block(gap_sums.origin, 1, 0, count, gap_sums.limit, False)
+    kernels_of(gap_sums.metric).block(NULL, gap_sums.metric, &gaps, &block, sums)
 
 
 cdef inline void bound_children(
-    const Gauge* gauge, const Leaf* leaf, const Branches* tree, Py_ssize_t branch, double* bounds
+    const GapSums* gap_sums, const Leaf* leaf, const Branches* tree, Py_ssize_t branch, double* bounds
 ) noexcept nogil:
     """Write the least sum to each child of a branch, and then the greatest to each: one strip."""
-    cdef Py_ssize_t axis, part, dims = gauge.metric.dims
+    cdef Py_ssize_t axis, part, dims = gap_sums.metric.dims
     cdef const double* lower = tree.boxes + branch * box_values(dims) + FANOUT
     cdef lanes least, greatest
     for axis in range(dims):
         for part in range(FANOUT // LANES):
             find_gaps(
-                gauge.metric, leaf, axis, load(lower + axis * FANOUT + part * LANES),
+                gap_sums.metric, leaf, axis, load(lower + axis * FANOUT + part * LANES),
                 load(lower + (dims + axis) * FANOUT + part * LANES), &least, &greatest,
             )
-            store(gauge.gaps + axis * STRIP + part * LANES, least)
-            store(gauge.gaps + axis * STRIP + FANOUT + part * LANES, greatest)
-    sum_gaps(gauge, STRIP, bounds)
+            store(gap_sums.gaps + axis * STRIP + part * LANES, least)
+            store(gap_sums.gaps + axis * STRIP + FANOUT + part * LANES, greatest)
+    sum_gaps(gap_sums, STRIP, bounds)
     for part in range(FANOUT // LANES):
         greatest = load(bounds + FANOUT + part * LANES)
-        store(bounds + FANOUT + part * LANES, sum_above(<General*>NULL, gauge.metric, greatest))
+        store(bounds + FANOUT + part * LANES, sum_above(<General*>NULL, gap_sums.metric, greatest))
 
 
 cdef inline void store_point_gaps(
-    const Gauge* gauge, const Leaf* leaf, const coordinate* data, Py_ssize_t axis_step,
+    const GapSums* gap_sums, const Leaf* leaf, const coordinate* data, Py_ssize_t axis_step,
     Py_ssize_t count,
 ) noexcept nogil:
-    cdef Metric metric = gauge.metric[0]
-    cdef double* gaps = gauge.gaps
+    cdef Metric metric = gap_sums.metric[0]
+    cdef double* gaps = gap_sums.gaps
     cdef Py_ssize_t axis, part
     cdef lanes values, least, greatest
     for axis in range(metric.dims):
@@ -127,12 +128,12 @@ cdef inline void store_point_gaps(
 
 
 cdef inline void bound_points(
-    const Gauge* gauge, const Leaf* leaf, const Points* points, const Leaf* run, double* bounds
+    const GapSums* gap_sums, const Leaf* leaf, const Points* points, const Leaf* run, double* bounds
 ) noexcept nogil:
     """Write the least sum to each point of another leaf, in whole strips."""
     cdef Py_ssize_t count = round_up(run.count, STRIP)
-    if points.single:
-        store_point_gaps(gauge, leaf, <float*>points.data + run.start, points.axis_step, count)
+    if points.is_float32:
+        store_point_gaps(gap_sums, leaf, <float*>points.data + run.start, points.axis_step, count)
     else:
-        store_point_gaps(gauge, leaf, <double*>points.data + run.start, points.axis_step, count)
-    sum_gaps(gauge, count, bounds)
+        store_point_gaps(gap_sums, leaf, <double*>points.data + run.start, points.axis_step, count)
+    sum_gaps(gap_sums, count, bounds)

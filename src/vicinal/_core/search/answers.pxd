@@ -3,7 +3,6 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
-from vicinal._core.search.collector cimport drop_excluded, keep_ranks
 from vicinal._core.base.job cimport fetch_and_add
 from vicinal._core.base.lanes cimport (
     LANES,
@@ -15,9 +14,10 @@ from vicinal._core.base.lanes cimport (
     store_some,
     to_integers,
 )
-from vicinal._core.metric.compiled cimport distance_of
+from vicinal._core.metric.compiled cimport DIVIDED, SQUARE_ROOT, Metric, distance_of
+from vicinal._core.search.batch cimport Batch
+from vicinal._core.search.collector cimport COUNT, LIST, Collector, drop_excluded, keep_ranks
 from vicinal._core.search.selection cimport order_ranks
-from vicinal._core.search.structure cimport COUNT, DIVIDED, LIST, SQUARE_ROOT, Batch, Collector, Metric
 
 
 cdef struct Answers:
@@ -72,7 +72,7 @@ cdef inline int64_t keep_row(
     const Answers* answers, const Metric* metric, Collector* collector
 ) noexcept nogil:
     """If a count still holds all its hits, write them; return where, or -1."""
-    if collector.tally:
+    if collector.counted:
         return -1
     cdef Py_ssize_t offset = fetch_and_add(answers.kept_count, collector.count)
     if offset + collector.count > answers.kept_capacity:
@@ -95,8 +95,8 @@ cdef inline void write_answers(
     if collector.rules.goal == COUNT:
         for slot in range(batch.count):
             collector = batch.collectors + slot
-            answers.counts[rows[slot]] = collector.tally + collector.count - (
-                collector.own_id >= 0 and not collector.rules.skips and collector.limit >= 0
+            answers.counts[rows[slot]] = collector.counted + collector.count - (
+                collector.own_id >= 0 and not collector.rules.skips_own and collector.limit >= 0
             )
             if answers.kept_at != NULL:
                 answers.kept_at[rows[slot]] = keep_row(&answers, batch.metric, collector)

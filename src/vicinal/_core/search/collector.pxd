@@ -1,8 +1,14 @@
-"""The one collector: candidates pile up unordered, and are thinned only now and then."""
+"""The collector of one query's candidates. They pile up unordered, and are thinned now and then.
+
+A structure needs only the functions of the first part. It asks how far to look, with `limit_of` or
+`may_hold`, and it hands in points, with `offer` or through the scan. No file outside this folder
+reads a collector's fields.
+"""
 
 from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from vicinal._core.base.arrays cimport Points
+from vicinal._core.base.arrays cimport int32s, uint8s
 from vicinal._core.base.lanes cimport (
     SLACK,
     at_most,
@@ -17,7 +23,169 @@ from vicinal._core.base.lanes cimport (
     test,
 )
 from vicinal._core.search.selection cimport keep_best, order_ranks
-from vicinal._core.search.structure cimport COUNT, NEAREST, Batch, Collector, Rules
+
+cdef enum Goal:
+    NEAREST  # the k best, under a limit that falls as they are found
+    LIST     # all within a fixed limit, whose number is known
+    COUNT    # the number within a fixed limit
+
+
+cdef struct Filter:
+    const uint8_t* allowed     # by id; NULL allows all
+    # The update that removed each id from `first_removed` on, or 0. Those after `version` have not
+    # happened as far as this search is concerned.
+    const int32_t* removed_in
+    Py_ssize_t first_removed
+    Py_ssize_t removed_count
+    int32_t version
+
+
+cdef struct Rules:
+    # What all the collectors of a batch have in common.
+    Goal goal
+    Filter filter
+    bint filters      # whether each candidate must pass the filter
+    bint skips_own    # whether the scan leaves out each query's own id
+    double shrink     # box_limit / limit, which is below 1 in approximate searches
+    double* spare     # twice the room of the largest collector
+    uint8_t* masks
+
+
+cdef struct Collector:
+    double* sums
+    double* ids
+    Py_ssize_t count
+    Py_ssize_t capacity
+    double limit            # Nothing that comes after (limit, limit_id) can be in the answer.
+    double limit_id
+    double box_limit        # Boxes beyond this stay closed.
+    double safe_limit       # While `limit` is a guess, the limit before it; otherwise -1.
+    Py_ssize_t k
+    Py_ssize_t tighten_at   # the count at which it pays to lower the limit
+    Py_ssize_t filtered     # how many candidates have passed the filter
+    Py_ssize_t counted      # points that were counted and not kept
+    double own_id           # of a query that is a stored point; otherwise -1
+    Rules* rules
+
+
+# What a structure may ask and do.
+
+
+cdef inline double limit_of(const Collector* collector) noexcept nogil:
+    """No point with a greater sum is wanted."""
+    return collector.limit
+
+
+cdef inline test may_hold(const Collector* collector, lanes bounds, lanes least_ids) noexcept nogil:
+    """Which boxes could hold a candidate, given the least sum and the least id in each.
+
+    Ties go to the lowest id, so this skips all but the first few of many equal points.
+    """
+    cdef lanes box_limit = splat(collector.box_limit)
+    return either(
+        less(bounds, box_limit),
+        both(at_most(least_ids, splat(collector.limit_id)), at_most(bounds, box_limit)),
+    )
+
+
+cdef inline bint offer(Collector* collector, double sum, double id) noexcept nogil:
+    """Offer one point, and return whether the limit may have fallen."""
+    collector.sums[collector.count] = sum
+    collector.ids[collector.count] = id
+    collector.count += sum <= collector.limit
+    if collector.rules.skips_own and id == collector.own_id:
+        collector.count -= sum <= collector.limit
+    return refresh_limit(collector)
+
+
+cdef inline bint refresh_limit(Collector* collector) noexcept nogil:
+    """Lower the limit if enough has been collected to repay that, and return whether it was."""
+    if collector.count < collector.tighten_at:
+        return False
+    tighten(collector)
+    return True
+
+
+cdef inline bint is_empty(const Collector* collector) noexcept nogil:
+    return collector.count == 0
+
+
+cdef inline Py_ssize_t points_needed(const Collector* collector) noexcept nogil:
+    """A limit is safe once it holds this many points that pass the filter; 0 if it never falls."""
+    return collector.k + collector.rules.skips_own if collector.rules.goal == NEAREST else 0
+
+
+cdef inline bint is_filtered(const Collector* collector) noexcept nogil:
+    return collector.rules.filters
+
+
+cdef inline bint is_masked(const Collector* collector) noexcept nogil:
+    return collector.rules.filter.allowed != NULL
+
+
+cdef inline void lower_limit(Collector* collector, double limit) noexcept nogil:
+    """Lower the limit to one that is known to be safe."""
+    if limit < collector.limit:
+        collector.limit, collector.limit_id = limit, no_limit_id()
+        collector.box_limit = min(collector.box_limit, limit)
+
+
+cdef inline void guess_limit(Collector* collector, double guess) noexcept nogil:
+    """Give an empty collector a limit that is likely to be safe. Call `confirm_guess` later."""
+    if collector.count == 0 and guess < collector.limit:
+        collector.safe_limit, collector.limit = collector.limit, guess
+
+
+cdef inline bint confirm_guess(Collector* collector) noexcept nogil:
+    """Whether the search is complete. If a guess was too low, start afresh and return False."""
+    if collector.safe_limit < 0:
+        return True
+    drop_excluded(collector)
+    if collector.count < collector.k:
+        withdraw_guess(collector)
+        return False
+    collector.box_limit, collector.safe_limit = min(collector.box_limit, collector.limit), -1
+    return True
+
+
+cdef inline void withdraw_guess(Collector* collector) noexcept nogil:
+    if collector.safe_limit >= 0:
+        discard(collector)
+        collector.limit, collector.safe_limit = collector.safe_limit, -1
+
+
+cdef inline bint only_counts(const Collector* collector) noexcept nogil:
+    """Whether points within the limit may go to `add_count` instead of being offered."""
+    return collector.rules.goal == COUNT and not collector.rules.filters
+
+
+cdef inline void add_count(Collector* collector, Py_ssize_t count) noexcept nogil:
+    collector.counted += count
+
+
+cdef inline void settle(Collector* collector) noexcept nogil:
+    """Bring the limit up to date, before many more points are searched under it."""
+    if collector.rules.goal == NEAREST and collector.count >= min(
+        collector.tighten_at, collector.k + 1
+    ):
+        tighten(collector)
+
+
+# How it works.
+
+
+cdef inline double no_limit_id() noexcept nogil:
+    """Above every id, and below the infinite id of an unused box."""
+    return 1e300
+
+
+cdef inline Filter view_filter(allowed, Py_ssize_t id_count, removals) except *:
+    cdef Filter filter = Filter(uint8s(allowed, id_count), NULL, 0, 0, 0)
+    if removals is not None:
+        removed_in, filter.first_removed, filter.version = removals
+        filter.removed_count = len(removed_in)
+        filter.removed_in = int32s(removed_in, filter.removed_count)
+    return filter
 
 
 cdef inline Py_ssize_t capacity_for(Py_ssize_t k) noexcept nogil:
@@ -29,27 +197,16 @@ cdef inline Py_ssize_t capacity_for(Py_ssize_t k) noexcept nogil:
 
 
 cdef inline void start_collecting(Collector* collector, Py_ssize_t k, double limit) noexcept nogil:
-    collector.count = collector.checked = collector.tally = 0
+    collector.count = collector.filtered = collector.counted = 0
     collector.k = k
-    collector.limit = collector.reach = limit
-    collector.limit_id = 1e300  # above every id, and below the id of an empty box
-    collector.due = k if collector.rules.goal == NEAREST else collector.capacity
+    collector.capacity = capacity_for(k)
+    collector.limit = collector.box_limit = limit
+    collector.limit_id, collector.safe_limit = no_limit_id(), -1
+    collector.tighten_at = k if collector.rules.goal == NEAREST else collector.capacity
 
 
 cdef inline void discard(Collector* collector) noexcept nogil:
-    collector.count = collector.checked = 0
-
-
-cdef inline test reaches(const Collector* collector, lanes bounds, lanes least_ids) noexcept nogil:
-    """Which boxes could hold a candidate.
-
-    Ties go to the lowest id, so this skips all but the first few of many equal points.
-    """
-    cdef lanes reach = splat(collector.reach)
-    return either(
-        less(bounds, reach),
-        both(at_most(least_ids, splat(collector.limit_id)), at_most(bounds, reach)),
-    )
+    collector.count = collector.filtered = 0
 
 
 cdef inline Py_ssize_t append(
@@ -62,22 +219,23 @@ cdef inline Py_ssize_t append(
 
 cdef inline void drop_excluded(Collector* collector) noexcept nogil:
     """Apply the mask and removals here, so that the scan needs to know of neither."""
-    cdef const Rules* rules = collector.rules
-    if not rules.filters:
+    if not collector.rules.filters:
         return
+    cdef Filter filter = collector.rules.filter
     cdef double* sums = collector.sums
     cdef double* ids = collector.ids
-    cdef Py_ssize_t i, id, kept = collector.checked
+    cdef Py_ssize_t i, id, place, kept = collector.filtered
     cdef bint wanted
-    for i in range(collector.checked, collector.count):
+    for i in range(collector.filtered, collector.count):
         id = <Py_ssize_t>ids[i]
-        wanted = rules.allowed == NULL or rules.allowed[id] != 0
-        if <size_t>(id - rules.first_removed) < <size_t>rules.removed_count:
-            wanted &= rules.removed[id - rules.first_removed] == 0
+        wanted = filter.allowed == NULL or filter.allowed[id] != 0
+        place = id - filter.first_removed
+        if <size_t>place < <size_t>filter.removed_count:
+            wanted &= <uint32_t>(filter.removed_in[place] - 1) >= <uint32_t>filter.version
         sums[kept] = sums[i]
         ids[kept] = ids[i]
         kept += wanted
-    collector.count = collector.checked = kept
+    collector.count = collector.filtered = kept
 
 
 cdef inline void keep_ranks(Collector* collector, Py_ssize_t first) noexcept nogil:
@@ -90,7 +248,7 @@ cdef inline void keep_ranks(Collector* collector, Py_ssize_t first) noexcept nog
             collector.sums, collector.ids, collector.count, first, k,
             collector.rules.spare, collector.rules.masks,
         )
-    collector.count = collector.checked = k
+    collector.count = collector.filtered = k
 
 
 cdef inline void tighten(Collector* collector) noexcept nogil:
@@ -98,63 +256,13 @@ cdef inline void tighten(Collector* collector) noexcept nogil:
     cdef Py_ssize_t k = collector.k
     drop_excluded(collector)
     if collector.rules.goal == COUNT:
-        collector.tally += collector.count
+        collector.counted += collector.count
         discard(collector)
     elif collector.count >= k:
         keep_ranks(collector, k - 1)
-        collector.limit = collector.sums[k - 1]
+        collector.limit = collector.box_limit = collector.sums[k - 1]
         collector.limit_id = collector.ids[k - 1]
-        collector.reach = collector.limit
         if collector.limit < INFINITY:
-            collector.reach *= collector.rules.shrink
+            collector.box_limit *= collector.rules.shrink
         # A stale limit lets more points through; a fresh one costs time in proportion to k.
-        collector.due = k + 1 + k // 2
-
-
-cdef inline bint tighten_if_due(Collector* collector) noexcept nogil:
-    if collector.count < collector.due:
-        return False
-    tighten(collector)
-    return True
-
-
-cdef inline void settle(Collector* collector) noexcept nogil:
-    """Bring the limit up to date before another structure is searched under it."""
-    if collector.rules.goal == NEAREST and collector.count >= min(
-        collector.due, collector.k + 1
-    ):
-        tighten(collector)
-
-
-cdef inline bint confirm_guess(Collector* collector, double safe_limit) noexcept nogil:
-    """Check a search under a guessed limit: k points within it settle the answer.
-
-    Otherwise return to the safe limit, empty, for another search.
-    """
-    drop_excluded(collector)
-    if collector.count >= collector.k:
-        collector.reach = min(collector.reach, collector.limit)
-        return True
-    discard(collector)
-    collector.limit = safe_limit
-    return False
-
-
-cdef inline bint offer(Collector* collector, double sum, double id) noexcept nogil:
-    """Offer one candidate; return whether the limit may have fallen."""
-    collector.sums[collector.count] = sum
-    collector.ids[collector.count] = id
-    collector.count += sum <= collector.limit
-    if collector.rules.skips and id == collector.own_id:
-        collector.count -= sum <= collector.limit
-    return tighten_if_due(collector)
-
-
-cdef inline void offer_row(
-    Batch* batch, Py_ssize_t slot, const Points* rows, Py_ssize_t row
-) noexcept nogil:
-    """Measure one point, stored as a row, and offer it to one query."""
-    cdef Collector* collector = batch.collectors + slot
-    cdef const double* query = batch.queries + slot * batch.width
-    cdef double sum = batch.metric.pair(NULL, batch.metric, query, rows, row, collector.limit)
-    offer(collector, sum, rows.ids[row])
+        collector.tighten_at = k + 1 + k // 2

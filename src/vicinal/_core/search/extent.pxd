@@ -2,8 +2,25 @@
 
 from libc.math cimport INFINITY, pow, sqrt
 
-from vicinal._core.base.lanes cimport LANES, MOST_LANES, lanes, load, maximum, minimum, store, vectors_in
-from vicinal._core.search.structure cimport CHEBYSHEV, DIFFERING, EUCLIDEAN, MANHATTAN, Batch, Metric
+from vicinal._core.base.lanes cimport (
+    LANES,
+    MOST_LANES,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    store,
+    vectors_in,
+)
+from vicinal._core.metric.compiled cimport (
+    CHEBYSHEV,
+    DIFFERING,
+    EUCLIDEAN,
+    MANHATTAN,
+    RESCALED,
+    Metric,
+)
+from vicinal._core.search.batch cimport Batch
 
 
 cdef struct Extent:
@@ -18,6 +35,8 @@ cdef inline double radius_of(const Metric* metric, double sum) noexcept nogil:
         return sqrt(sum + 1e-307) * (1 + 1e-12)
     if metric.norm == MANHATTAN or metric.norm == CHEBYSHEV:
         return (sum + 1e-150) * (1 + 1e-12)
+    if metric.norm == RESCALED:
+        return (sum + 1e-307) * (1 + 1e-11)
     if metric.norm == DIFFERING:
         return INFINITY
     return pow(sum + 1e-307, 1 / metric.p) * (1 + 1e-12)
@@ -26,7 +45,7 @@ cdef inline double radius_of(const Metric* metric, double sum) noexcept nogil:
 cdef inline double sum_at(const Metric* metric, double radius) noexcept nogil:
     if metric.norm == EUCLIDEAN:
         return radius * radius
-    if metric.norm == CHEBYSHEV or metric.norm == MANHATTAN:
+    if metric.norm == CHEBYSHEV or metric.norm == MANHATTAN or metric.norm == RESCALED:
         return radius
     return pow(radius, metric.p) if metric.p else INFINITY
 
@@ -48,21 +67,21 @@ cdef inline bint find_extent(const Batch* batch, Extent* extent) noexcept nogil:
     return True
 
 
-cdef inline bint find_reach(const Batch* batch, Extent* extent) noexcept nogil:
+cdef inline bint bound_balls(const Batch* batch, Extent* extent) noexcept nogil:
     """Bound the queries' balls, if that is simple."""
     cdef const Metric* metric = batch.metric
     cdef Py_ssize_t slot, axis
-    cdef double reach, limit = 0
+    cdef double radius, limit = 0
     if metric.periods != NULL or not find_extent(batch, extent):
         return False
     for slot in range(batch.count):
         limit = max(limit, batch.collectors[slot].limit)
     for axis in range(metric.dims):
-        reach = axis_reach(metric, radius_of(metric, limit), axis)
-        extent.lower[axis] -= reach
-        extent.upper[axis] += reach
+        radius = axis_radius(metric, radius_of(metric, limit), axis)
+        extent.lower[axis] -= radius
+        extent.upper[axis] += radius
     return True
 
 
-cdef inline double axis_reach(const Metric* metric, double radius, Py_ssize_t axis) noexcept nogil:
+cdef inline double axis_radius(const Metric* metric, double radius, Py_ssize_t axis) noexcept nogil:
     return radius if metric.weights == NULL else radius / metric.weights[axis]

@@ -10,8 +10,6 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint32_t
 
 from vicinal._core.base.arrays cimport Points
-from vicinal._core.tree.boxes cimport FANOUT, box_values
-from vicinal._core.search.collector cimport append, reaches, tighten
 from vicinal._core.base.lanes cimport (
     LANES,
     at_most,
@@ -33,11 +31,20 @@ from vicinal._core.base.lanes cimport (
     where,
     with_bits,
 )
-from vicinal._core.metric.compiled cimport CompiledMetric
+from vicinal._core.metric.compiled cimport (
+    BRANCH_OPENED,
+    CHEBYSHEV,
+    EUCLIDEAN,
+    MANHATTAN,
+    POINT_SCANNED,
+    CompiledMetric,
+    Metric,
+)
 from vicinal._core.metric.sums cimport (
     FARTHEST_CORNER,
     NEAREST_CORNER,
     POINT,
+    Box,
     Chebyshev,
     Columns,
     Euclidean,
@@ -51,43 +58,42 @@ from vicinal._core.metric.sums cimport (
     column_sums,
     dims_of,
     exact_sum,
-    is_rough,
+    has_rough_terms,
     made_exact,
+    root_margin,
     row_sum,
     sum_above,
     width_of,
 )
-from vicinal._core.search.structure cimport (
-    CHEBYSHEV,
-    COUNT,
-    EUCLIDEAN,
-    MANHATTAN,
-    STRIP,
+from vicinal._core.search.batch cimport (
     Batch,
     Block,
     Bound,
-    Branches,
-    Collector,
     Expand,
     Frontier,
-    Measurer,
-    Metric,
-    Pair,
+    Kernels,
+    Row,
     Sample,
     Scan,
-    is_stopped,
-    make_span,
-    span,
-    span_count,
-    span_slot,
-    span_start,
+    Sums,
+    spend,
 )
+from vicinal._core.search.boxes cimport FANOUT, Branches, box_values
+from vicinal._core.search.collector cimport (
+    Collector,
+    add_count,
+    append,
+    may_hold,
+    only_counts,
+    tighten,
+)
+from vicinal._core.search.spans cimport STRIP, make_span, span, span_count, span_slot, span_start
 
 cdef enum:
     STRIP_VECTORS = STRIP // LANES
     BRANCH_VECTORS = FANOUT // LANES
     # Strips or branches that pass through each loop together.
-    TRAY = 64
+    CHUNK = 64
     # Rough bounds that differ by less than this many times their error prune little.
     BLURRED_SLACKS = 4
 
@@ -102,7 +108,7 @@ cdef inline inlined measure_strips(
     cdef const Collector* collectors = batch.collectors
     cdef lanes found[STRIP_VECTORS]
     cdef Py_ssize_t i, part, slot, at, width = width_of(kind, &metric)
-    cdef const double* ids = points.ids if collectors.rules.skips else NULL
+    cdef const double* ids = points.ids if collectors.rules.skips_own else NULL
     cdef double limit
     cdef const double* query
     cdef lanes own_id
@@ -130,7 +136,7 @@ cdef inline void collect_strips(
     Collector* collectors, const double* ids, const span* strips, Py_ssize_t count,
     const double* sums, const uint8_t* within,
 ) noexcept nogil:
-    cdef uint32_t wanted[TRAY]  # strip << STRIP | its mask
+    cdef uint32_t wanted[CHUNK]  # strip << STRIP | its mask
     cdef Py_ssize_t i, strip, part, held, wanted_count = 0
     cdef unsigned keep
     cdef Collector* collector
@@ -144,10 +150,10 @@ cdef inline void collect_strips(
         keep &= (1U << min(span_count(strips[strip]), <Py_ssize_t>STRIP)) - 1
         wanted[wanted_count] = strip << STRIP | keep
         wanted_count += keep != 0
-    if collectors.rules.goal == COUNT and not collectors.rules.filters:
+    if only_counts(collectors):
         for i in range(wanted_count):
             collector = collectors + span_slot(strips[wanted[i] >> STRIP])
-            collector.tally += population(wanted[i] & ((1 << STRIP) - 1))
+            add_count(collector, population(wanted[i] & ((1 << STRIP) - 1)))
         return
     for i in range(wanted_count):
         keep = wanted[i]
@@ -168,12 +174,12 @@ cdef inline void collect_strips(
 cdef void scan_strips(
     Kind* kind, Batch* batch, const Points* points, const span* strips, Py_ssize_t count
 ) noexcept nogil:
-    cdef lanes tray[TRAY * STRIP_VECTORS]
-    cdef double* sums = <double*><void*>tray
-    cdef uint8_t within[TRAY * STRIP_VECTORS]
-    if is_stopped(batch, count * STRIP):
+    cdef lanes chunk[CHUNK * STRIP_VECTORS]
+    cdef double* sums = <double*><void*>chunk
+    cdef uint8_t within[CHUNK * STRIP_VECTORS]
+    if spend(batch, POINT_SCANNED, count * STRIP):
         return
-    if points.single:
+    if points.is_float32:
         measure_strips(kind, <float*>points.data, batch, points, strips, count, sums, within)
     else:
         measure_strips(kind, <double*>points.data, batch, points, strips, count, sums, within)
@@ -183,8 +189,7 @@ cdef void scan_strips(
 cdef void scan_spans(
     Kind* kind, Batch* batch, const Points* points, const span* spans, Py_ssize_t total
 ) noexcept nogil:
-    """Offer the points of each span, stored axis by axis, to the collector of its query."""
-    cdef span strips[TRAY]
+    cdef span strips[CHUNK]
     cdef span item, onward = make_span(STRIP, 0, 0) - make_span(0, STRIP, 0)
     cdef Py_ssize_t i, left, count = 0
     for i in range(total):
@@ -195,7 +200,7 @@ cdef void scan_spans(
             strips[count] = item
             strips[count + 1] = item + onward
             count += 1 + (left > STRIP)
-            if count >= TRAY - 1:
+            if count >= CHUNK - 1:
                 scan_strips(kind, batch, points, strips, count)
                 count = 0
             if left <= 2 * STRIP:
@@ -204,36 +209,36 @@ cdef void scan_spans(
     scan_strips(kind, batch, points, strips, count)
 
 
-cdef inline inlined measure_homes(
+cdef inline inlined measure_nearby(
     Kind* kind, const coordinate* data, const Batch* batch, Py_ssize_t axis_step, Py_ssize_t count
 ) noexcept nogil:
     cdef Metric metric = batch.metric[0]
     cdef Columns columns = Columns(STRIP_VECTORS, axis_step, POINT, 0)
     cdef lanes found[STRIP_VECTORS]
     cdef const double* query
-    cdef const coordinate* home
+    cdef const coordinate* first
     cdef double* sums
     cdef Py_ssize_t slot, strip, part
     for slot in range(batch.count):
         if batch.collectors[slot].count:
             continue
         query = batch.queries + slot * width_of(kind, &metric)
-        home = data + batch.homes[slot]
+        first = data + batch.nearby[slot]
         sums = batch.collectors[slot].sums
         for strip in range(<size_t>count // STRIP):
-            column_sums(kind, &metric, query, &columns, home + strip * STRIP, INFINITY, found)
+            column_sums(kind, &metric, query, &columns, first + strip * STRIP, INFINITY, found)
             for part in range(STRIP_VECTORS):
                 store(sums + strip * STRIP + part * LANES, sum_above(kind, &metric, found[part]))
 
 
-cdef void sample_homes(
+cdef void sample_nearby(
     Kind* kind, Batch* batch, const Points* points, Py_ssize_t count
 ) noexcept nogil:
-    """In each empty collector, bound from above the sums to `count` points from home."""
-    if points.single:
-        measure_homes(kind, <float*>points.data, batch, points.axis_step, count)
+    """In each empty collector, bound from above the sums to `count` points from `batch.nearby`."""
+    if points.is_float32:
+        measure_nearby(kind, <float*>points.data, batch, points.axis_step, count)
     else:
-        measure_homes(kind, <double*>points.data, batch, points.axis_step, count)
+        measure_nearby(kind, <double*>points.data, batch, points.axis_step, count)
 
 
 cdef inline inlined measure_block(
@@ -264,7 +269,7 @@ cdef inline inlined measure_block(
 cdef void block_sums(
     Kind* kind, const Metric* metric, const Points* points, const Block* block, double* sums
 ) noexcept nogil:
-    if points.single:
+    if points.is_float32:
         measure_block(kind, <float*>points.data, points.axis_step, metric, block[0], sums)
     else:
         measure_block(kind, <double*>points.data, points.axis_step, metric, block[0], sums)
@@ -274,7 +279,7 @@ cdef double pair_sum(
     Kind* kind, const Metric* metric, const double* query, const Points* points, Py_ssize_t row,
     double limit,
 ) noexcept nogil:
-    if points.single:
+    if points.is_float32:
         return row_sum(kind, metric, query, <const float*>points.data + row * metric.dims, limit)
     return row_sum(kind, metric, query, <const double*>points.data + row * metric.dims, limit)
 
@@ -325,16 +330,16 @@ cdef void sharpen(
             lower, margin = boxes + FANOUT + child, 0
             for axis in range(metric.dims):
                 if lower[axis * FANOUT] != lower[axis * FANOUT + to_upper]:
-                    margin = 4 * metric.dims * DBL_EPSILON
-            bounds[child] = min(exact_sum(metric, query, lower, FANOUT, to_upper), DBL_MAX)
-            bounds[child] *= 1 - margin
+                    margin = 4 * metric.dims * DBL_EPSILON + root_margin()
+            bounds[child] = exact_sum(metric, query, Box(lower, False, FANOUT, to_upper))
+            bounds[child] = min(bounds[child], DBL_MAX) * (1 - margin)
 
 
 cdef void bound_below(
     Kind* kind, const Metric* metric, const double* query, const double* boxes, double* bounds
 ) noexcept nogil:
     store_bounds(kind, metric, query, boxes, NEAREST_CORNER, bounds)
-    if is_rough(kind, metric):
+    if has_rough_terms(kind, metric):
         sharpen(metric, query, boxes, bounds)
 
 
@@ -360,7 +365,7 @@ cdef inline inlined test_children(
         box_sums(kind, &metric, queries + slot * width, boxes, NEAREST_CORNER, sums)
         for part in range(BRANCH_VECTORS):
             wanted[i * BRANCH_VECTORS + part] = bits(
-                reaches(collectors + slot, sums[part], load(boxes + part * LANES))
+                may_hold(collectors + slot, sums[part], load(boxes + part * LANES))
             )
 
 
@@ -369,15 +374,16 @@ cdef void expand_branches(
     Frontier* frontier,
 ) noexcept nogil:
     """Append to the frontier each child that could hold a candidate under its query's limit."""
-    cdef uint8_t wanted[TRAY * BRANCH_VECTORS]
+    cdef uint8_t wanted[CHUNK * BRANCH_VECTORS]
     cdef span* next_branch = frontier.branches + frontier.branch_count
     cdef span* next_leaf = frontier.leaves + frontier.leaf_count
     cdef const span* all_children = branches.children
     cdef Py_ssize_t i, part, count
     cdef lanes children
     cdef unsigned keep, are_branches
+    spend(batch, BRANCH_OPENED, total)
     while total:
-        count = min(total, <Py_ssize_t>TRAY)
+        count = min(total, <Py_ssize_t>CHUNK)
         test_children(kind, batch, branches.boxes, spans, count, wanted)
         for i in range(count):
             for part in range(BRANCH_VECTORS):
@@ -395,31 +401,38 @@ cdef void expand_branches(
     frontier.leaf_count = next_leaf - frontier.leaves
 
 
-cdef void bind(Kind* kind, Metric* metric) noexcept:
-    metric.scan = <Scan>scan_spans[Kind]
-    metric.block = <Measurer>block_sums[Kind]
-    metric.sample = <Sample>sample_homes[Kind]
-    metric.pair = <Pair>pair_sum[Kind]
-    metric.bound_below = <Bound>bound_below[Kind]
-    metric.bound_above = <Bound>bound_above[Kind]
-    metric.expand = <Expand>expand_branches[Kind]
+cdef Kernels kernels_for(Kind* kind) noexcept:
+    return Kernels(
+        <Scan>scan_spans[Kind], <Sums>block_sums[Kind], <Sample>sample_nearby[Kind],
+        <Row>pair_sum[Kind], <Bound>bound_below[Kind], <Bound>bound_above[Kind],
+        <Expand>expand_branches[Kind],
+    )
 
 
-def specialise(CompiledMetric measure):
-    """Give a measure the fastest kernels that serve it."""
-    cdef Metric* metric = &measure.metric
+cdef Kernels euclidean2_kernels = kernels_for(<Euclidean2*>NULL)
+cdef Kernels euclidean3_kernels = kernels_for(<Euclidean3*>NULL)
+cdef Kernels euclidean_kernels = kernels_for(<Euclidean*>NULL)
+cdef Kernels weighted_kernels = kernels_for(<Weighted*>NULL)
+cdef Kernels manhattan_kernels = kernels_for(<Manhattan*>NULL)
+cdef Kernels chebyshev_kernels = kernels_for(<Chebyshev*>NULL)
+cdef Kernels general_kernels = kernels_for(<General*>NULL)
+
+
+def specialise(CompiledMetric compiled):
+    """Give a metric the fastest kernels that serve it."""
+    cdef Metric* metric = &compiled.metric
     cdef bint plain = metric.weights == NULL and metric.periods == NULL
     if plain and metric.norm == EUCLIDEAN and metric.dims == 2:
-        bind(<Euclidean2*>NULL, metric)
+        metric.kernels = &euclidean2_kernels
     elif plain and metric.norm == EUCLIDEAN and metric.dims == 3:
-        bind(<Euclidean3*>NULL, metric)
+        metric.kernels = &euclidean3_kernels
     elif plain and metric.norm == EUCLIDEAN:
-        bind(<Euclidean*>NULL, metric)
+        metric.kernels = &euclidean_kernels
     elif metric.periods == NULL and metric.norm == EUCLIDEAN:
-        bind(<Weighted*>NULL, metric)
+        metric.kernels = &weighted_kernels
     elif plain and metric.norm == MANHATTAN:
-        bind(<Manhattan*>NULL, metric)
+        metric.kernels = &manhattan_kernels
     elif plain and metric.norm == CHEBYSHEV:
-        bind(<Chebyshev*>NULL, metric)
+        metric.kernels = &chebyshev_kernels
     else:
-        bind(<General*>NULL, metric)
+        metric.kernels = &general_kernels

@@ -1,4 +1,4 @@
-from typing import Any, final
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -10,17 +10,25 @@ class Search(Job):
     def __init__(
         self,
         structures: tuple[Structure, ...],
-        measure: CompiledMetric,
+        compiled: CompiledMetric,
         queries: NDArray[Any],
         limit: float | NDArray[Any],
     ) -> None: ...
     @property
     def batch_size(self) -> int: ...
     @property
-    def is_sorted(self) -> bool: ...
+    def cost(self) -> int: ...
+    @property
+    def begun(self) -> int: ...
+    @property
+    def over_budget(self) -> bool: ...
+    def follow(self, order: NDArray[Any], is_located: bool) -> None: ...
     def skip_own(self, ids: NDArray[Any], rows_are_ids: bool) -> None: ...
     def filter(
-        self, allowed: NDArray[Any] | None, removed: NDArray[Any] | None, first_removed: int
+        self,
+        allowed: NDArray[Any] | None,
+        id_count: int,
+        removals: tuple[NDArray[Any], int, int] | None,
     ) -> None: ...
     def approximate(self, shrink: float) -> None: ...
     def nearest(
@@ -28,7 +36,12 @@ class Search(Job):
     ) -> None: ...
     def count(self, counts: NDArray[Any]) -> None: ...
     def keep_while_counting(
-        self, kept_at: NDArray[Any], distances: NDArray[Any], ids: NDArray[Any], in_id_order: bool
+        self,
+        starts: NDArray[Any],
+        used: NDArray[Any],
+        distances: NDArray[Any],
+        ids: NDArray[Any],
+        in_id_order: bool,
     ) -> None: ...
     def list(
         self,
@@ -38,39 +51,6 @@ class Search(Job):
         ids: NDArray[Any],
         in_id_order: bool,
     ) -> None: ...
-    def locate(self, homes: NDArray[Any]) -> None: ...
-    def sort(self, order: NDArray[Any]) -> None: ...
-
-@final
-class Shortcut:
-    def __init__(
-        self,
-        structure: Structure,
-        measure: CompiledMetric,
-        missing_id: int,
-        most_at_once: int,
-        most_in_all: int,
+    def set_budget(
+        self, allowance: float, per_query: float, finished_steps: NDArray[Any]
     ) -> None: ...
-    def query(
-        self,
-        Q: object,
-        k: object,
-        max_distance: object,
-        mask: object,
-        eps: object,
-        workers: object,
-        progress: object,
-    ) -> tuple[NDArray[Any], NDArray[Any]] | None: ...
-    def count(
-        self, Q: object, r: object, mask: object, eps: object, workers: object, progress: object
-    ) -> NDArray[Any] | None: ...
-    def hits(
-        self,
-        Q: object,
-        r: object,
-        in_id_order: bool,
-        mask: object,
-        eps: object,
-        workers: object,
-        progress: object,
-    ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], int] | None: ...

@@ -6,7 +6,6 @@ from libc.string cimport memcpy
 
 from vicinal._core.base.arrays cimport Points
 from vicinal._core.base.bitcast cimport from_bits, to_bits
-from vicinal._core.search.collector cimport discard, drop_excluded
 from vicinal._core.base.lanes cimport (
     LANES,
     at_most,
@@ -20,7 +19,10 @@ from vicinal._core.base.lanes cimport (
     minimum,
     splat,
 )
-from vicinal._core.search.structure cimport Batch, Collector
+from vicinal._core.base.scratch cimport Scratch, take
+from vicinal._core.metric.compiled cimport POINT_SCANNED
+from vicinal._core.search.batch cimport Batch, kernels_of, spend
+from vicinal._core.search.collector cimport Collector, discard, drop_excluded
 
 cdef enum:
     # The k-th sum of a sample is found to 1 / 2**HALVINGS of at most OCTAVES doublings.
@@ -38,8 +40,8 @@ cdef struct Bracket:
     Collector* collector
 
 
-cdef inline Py_ssize_t seeding_bytes(Py_ssize_t queries) noexcept nogil:
-    return queries * sizeof(Bracket)
+cdef inline Bracket* lay_out_seeding(Scratch* scratch, Py_ssize_t queries) noexcept nogil:
+    return <Bracket*>take(scratch, queries, sizeof(Bracket))
 
 
 cdef inline double extreme(const double* values, Py_ssize_t count, bint largest) noexcept nogil:
@@ -90,22 +92,24 @@ cdef inline double largest_finite(
 cdef inline void seed_limits(
     Batch* batch, const Points* points, Py_ssize_t sample, Py_ssize_t k
 ) noexcept nogil:
-    """Lower each limit to a sum within which `sample` points from the query's home hold k.
+    """Lower each limit to a sum within which k of the `sample` points from `batch.nearby` lie.
 
     The sample is not kept, as the search meets it again. Collectors in use are left alone.
     """
-    cdef Bracket* brackets = <Bracket*>batch.scratch
+    cdef Scratch scratch = batch.scratch
+    cdef Bracket* brackets = lay_out_seeding(&scratch, batch.count)
     cdef Collector* collector
     cdef Py_ssize_t i, slot, count = 0
     cdef bint filters = batch.collectors.rules.filters
     cdef double least, most
-    batch.metric.sample(NULL, batch, points, sample)
+    spend(batch, POINT_SCANNED, batch.count * sample)
+    kernels_of(batch.metric).sample(NULL, batch, points, sample)
     for slot in range(batch.count):
         collector = batch.collectors + slot
         if collector.count:
             continue
         if filters:
-            hide_excluded(collector, points.ids + batch.homes[slot], sample)
+            hide_excluded(collector, points.ids + batch.nearby[slot], sample)
         least = most = extreme(collector.sums, sample, False)
         if k > 1:
             most = extreme(collector.sums, sample, True)
@@ -113,9 +117,9 @@ cdef inline void seed_limits(
                 most = largest_finite(collector.sums, sample, k)
         if collector.sums[0] == collector.sums[sample - 1] == least == most < collector.limit:
             # Among many equal points only the id can prune.
-            collector.limit_id = extreme(points.ids + batch.homes[slot], sample, True)
+            collector.limit_id = extreme(points.ids + batch.nearby[slot], sample, True)
         if k == 1:
-            collector.limit = collector.reach = min(collector.limit, least)
+            collector.limit = collector.box_limit = min(collector.limit, least)
         else:
             brackets[count] = Bracket(
                 collector.sums, to_bits(most),
@@ -132,4 +136,4 @@ cdef inline void seed_limits(
             ) >= k)
     for i in range(count):
         collector = brackets[i].collector
-        collector.limit = collector.reach = min(collector.limit, from_bits(brackets[i].high))
+        collector.limit = collector.box_limit = min(collector.limit, from_bits(brackets[i].high))

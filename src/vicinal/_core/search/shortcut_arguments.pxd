@@ -3,8 +3,8 @@
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, fabs
 
-from vicinal._core.base.arrays cimport Points, largest_coordinate, value
-from vicinal._core.search.structure cimport Metric
+from vicinal._core.base.arrays cimport Points, value
+from vicinal._core.metric.compiled cimport LARGEST_SCALED_EXPONENT, Metric
 
 cdef enum:
     MOST_LISTED_DIMS = 32
@@ -55,7 +55,7 @@ cdef inline bint are_ready(const Points* points, const Metric* metric) noexcept:
     for row in range(points.count):
         for axis in range(points.dims):
             x = value(points, row, axis)
-            ready &= fabs(x) <= largest_coordinate()
+            ready &= fabs(x) <= 2.0 ** LARGEST_SCALED_EXPONENT
             if metric.periods != NULL and metric.periods[axis] < INFINITY:
                 ready &= 0 <= x < metric.periods[axis]
     return ready

@@ -1,5 +1,6 @@
 """The base class through which a search calls the structures, at any SIMD level."""
 
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from vicinal._core.base cimport lanes
@@ -15,13 +16,12 @@ cdef class Structure:
     A subclass views its `points`, keeps their `arrays`, and sets `batch_size`.
     """
 
-    cdef Py_ssize_t scratch_bytes(self, Py_ssize_t queries) noexcept nogil:
-        """What `locate` and `search` may use of `batch.scratch`."""
-        return 0
+    cdef void reserve(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
+        """Run each layout that `locate` or `search` runs on a copy of `batch.scratch`."""
 
     cdef void locate(self, Batch* batch, Py_ssize_t k) noexcept nogil:
-        """Fill in `batch.homes`. Queries whose homes are close touch the same memory."""
-        memset(batch.homes, 0, batch.count * sizeof(int32_t))
+        """Fill in `batch.nearby`. Queries with close values there touch the same memory."""
+        memset(batch.nearby, 0, batch.count * sizeof(int32_t))
 
     cdef void search(self, Batch* batch) noexcept nogil:
         """Offer each collector every point that could be in its answer."""

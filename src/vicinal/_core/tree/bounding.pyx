@@ -2,8 +2,7 @@
 
 from libc.math cimport INFINITY
 
-from vicinal._core.base.arrays cimport Points, address, view_points
-from vicinal._core.tree.boxes cimport FANOUT, Node, box_values, sizes_at
+from vicinal._core.base.arrays cimport Points, doubles, int64s, structs, view_stored
 from vicinal._core.base.job cimport Job
 from vicinal._core.base.lanes cimport (
     LANES,
@@ -18,7 +17,9 @@ from vicinal._core.base.lanes cimport (
     splat,
     where,
 )
-from vicinal._core.search.structure cimport make_span, span, span_count, span_start
+from vicinal._core.base.scratch cimport Scratch
+from vicinal._core.search.boxes cimport FANOUT, Node, box_values, sizes_at
+from vicinal._core.search.spans cimport make_span, span, span_count, span_start
 
 BRANCH_WIDTH = FANOUT
 
@@ -84,8 +85,8 @@ def values_per_branch(Py_ssize_t dims):
 
 def make_branches(nodes, children):
     """Fill in rows of `children`, at most one a leaf, and return how many. The last is the root."""
-    cdef Output output = Output(<span*>address(children), 0)
-    cdef const Node* root = <Node*>address(nodes)
+    cdef Output output = Output(int64s(children, (len(nodes) + 1) // 2 * FANOUT), 0)
+    cdef const Node* root = <Node*>structs(nodes, 1, sizeof(Node))
     cdef Group group
     with nogil:
         group_leaves(root, root, &group, &output)
@@ -123,9 +124,9 @@ cdef class Bound(Job):
 
     def __init__(self, points, ids, children, boxes):
         self.owners = points, ids, children, boxes
-        view_points(&self.points, points, ids)
-        self.children = <span*>address(children)
-        self.boxes = <double*>address(boxes)
+        view_stored(&self.points, points, ids)
+        self.children = int64s(children, len(children) * FANOUT)
+        self.boxes = doubles(boxes, len(children) * box_values(self.points.dims))
         self.total = len(children)
         self.grain = 32
 
@@ -133,7 +134,7 @@ cdef class Bound(Job):
         self.leaves_done = True
         self.cursor = 0
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Py_ssize_t i
         cdef span child
         cdef double* box
@@ -146,7 +147,7 @@ cdef class Bound(Job):
                 self.bound_branch(
                     self.boxes + ~span_start(child) * box_values(self.points.dims), box
                 )
-            elif self.points.single:
+            elif self.points.is_float32:
                 self.bound_leaf(<float*>self.points.data, child, box)
             else:
                 self.bound_leaf(<double*>self.points.data, child, box)

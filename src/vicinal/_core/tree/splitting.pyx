@@ -3,10 +3,8 @@
 from libc.math cimport INFINITY, nextafter
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from vicinal._core.base.arrays cimport Points, address, view_points
-from vicinal._core.tree.boxes cimport Node
-from vicinal._core.grid.cells cimport GRID_AXES, GridAxis
-from vicinal._core.base.job cimport Job, Watch, fetch_and_add, should_stop
+from vicinal._core.base.arrays cimport Points, doubles, int32s, int64s, structs, uint8s, view_stored
+from vicinal._core.base.job cimport Job, Watch, fetch_and_add, should_stop, watch_for
 from vicinal._core.base.lanes cimport (
     LANES,
     MOST_LANES,
@@ -26,6 +24,8 @@ from vicinal._core.base.lanes cimport (
     total,
 )
 from vicinal._core.base.partition cimport partition
+from vicinal._core.base.scratch cimport Scratch
+from vicinal._core.search.boxes cimport Node
 from vicinal._core.search.selection cimport MOST_RANKED, rank_sort
 
 cdef enum:
@@ -39,6 +39,7 @@ cdef enum:
     LARGE_NODE = 8192
     # Moving this many points takes long enough to repay a check first.
     LONG_RUN = 1024
+    GRID_AXES = 3
 
 
 cdef struct Spread:
@@ -122,36 +123,35 @@ cdef class Split(Job):
     ):
         """`tasks` are nodes in order of start. `spare` and `masks` hold n + SLACK values a task."""
         self.owners = points, ids, weights, nodes, tasks, spare, masks
-        view_points(&self.points, points, ids)
-        self.weights = <double*>address(weights)
-        self.nodes = <Node*>address(nodes)
+        view_stored(&self.points, points, ids)
+        self.weights = doubles(weights, self.points.dims)
+        self.nodes = <Node*>structs(nodes, used, sizeof(Node))
         self.capacity = len(nodes)
         self.used = used
-        self.tasks = <int64_t*>address(tasks)
-        self.spare = <double*>address(spare)
-        self.masks = <uint8_t*>address(masks)
+        self.tasks = int64s(tasks, len(tasks))
+        self.spare = doubles(spare, len(points) + SLACK * len(tasks))
+        self.masks = uint8s(masks, len(points) + SLACK * len(tasks))
         self.leaf_size = leaf_size
         self.subtree_size = subtree_size
         self.depth = depth
         self.total = len(tasks)
         self.grain = 1
 
-    def keep_cells(self, axes, starts):
-        """The points are in a grid's order: move them only within a cell."""
-        cdef const GridAxis* grid = <GridAxis*>address(axes)
+    def keep_cells(self, cells, starts):
+        """The points are in a grid with so many `cells` on each axis: move them only within one."""
         self.owners += (starts,)
-        self.cell_starts = <int32_t*>address(starts)
         self.cell_count = 1
         for i in reversed(range(GRID_AXES)):
             self.cell_strides[i] = self.cell_count
-            self.cell_count *= grid[i].cells
+            self.cell_count *= cells[i]
+        self.cell_starts = int32s(starts, self.cell_count + 1)
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, char* scratch) noexcept nogil:
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Node* node = self.nodes + self.tasks[start]
         cdef Py_ssize_t offset = node.start + start * SLACK
-        cdef Watch watch = Watch(<void*>self, 0, 0, False)
+        cdef Watch watch = watch_for(self)
         cdef Task task = Task(0, 0, node.count, self.spare + offset, self.masks + offset, watch)
-        if self.points.single:
+        if self.points.is_float32:
             self.grow(<float*>self.points.data, &task, node, self.depth)
         else:
             self.grow(<double*>self.points.data, &task, node, self.depth)

@@ -3,11 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 
-from vicinal._core.base.arrays cimport Points, address
-from vicinal._core.tree.boxes cimport FANOUT, box_values, sizes_at
-from vicinal._core.search.collector cimport reaches, tighten_if_due
-from vicinal._core.search.extent cimport Extent, find_reach
-from vicinal._core.base.job cimport carve
+from vicinal._core.base.arrays cimport Points
 from vicinal._core.base.lanes cimport (
     LANES,
     SLACK,
@@ -30,19 +26,20 @@ from vicinal._core.base.lanes cimport (
     where,
     with_bits,
 )
-from vicinal._core.search.structure cimport (
-    COUNT,
-    Batch,
-    Branches,
+from vicinal._core.base.scratch cimport Scratch, take
+from vicinal._core.metric.compiled cimport BRANCH_OPENED
+from vicinal._core.search.batch cimport Batch, Frontier, kernels_of, query_of, scan, spend
+from vicinal._core.search.boxes cimport FANOUT, Branches, box_values, sizes_at
+from vicinal._core.search.collector cimport (
     Collector,
-    Frontier,
-    is_stopped,
-    make_span,
-    scan,
-    span,
-    span_slot,
-    span_start,
+    add_count,
+    limit_of,
+    may_hold,
+    only_counts,
+    refresh_limit,
 )
+from vicinal._core.search.extent cimport Extent, bound_balls
+from vicinal._core.search.spans cimport make_span, span, span_slot, span_start
 
 cdef enum:
     # Spans that a query may have waiting in a sweep, on average over its batch. A query that needs
@@ -64,24 +61,26 @@ cdef struct Descent:
     Py_ssize_t scanned_count
 
 
-cdef inline Branches view_branches(boxes, children) except *:
-    return Branches(<double*>address(boxes), <span*>address(children), len(children) - 1)
+cdef struct Sweep:
+    span* opening     # the branches of the level in hand
+    Frontier frontier
+    int32_t* loads    # how many spans each query has waiting
 
 
 cdef inline void scan_waiting(Descent* descent) noexcept nogil:
     scan(descent.batch, descent.points, descent.waiting, descent.waiting_count)
-    tighten_if_due(descent.batch.collectors + descent.slot)
+    refresh_limit(descent.batch.collectors + descent.slot)
     descent.scanned_count += descent.waiting_count
     descent.waiting_count = 0
 
 
-cdef inline unsigned in_reach(
+cdef inline unsigned children_wanted(
     const Collector* collector, const double* bounds, const double* least_ids
 ) noexcept nogil:
     cdef Py_ssize_t part
     cdef unsigned wanted = 0
     for part in range(FANOUT // LANES):
-        wanted |= bits(reaches(
+        wanted |= bits(may_hold(
             collector, load(bounds + part * LANES), load(least_ids + part * LANES)
         )) << part * LANES
     return wanted
@@ -114,18 +113,18 @@ cdef inline void open_branch(Descent* descent, Py_ssize_t branch) noexcept nogil
     cdef Py_ssize_t part, child
     cdef unsigned leaves, unvisited = (1 << FANOUT) - 1
     cdef lanes items
-    cdef const double* query = batch.queries + descent.slot * batch.width
-    if is_stopped(batch, FANOUT):
+    cdef const double* query = query_of(batch, descent.slot)
+    if spend(batch, BRANCH_OPENED, 1):
         return
-    if collector.rules.goal == COUNT and not (collector.rules.filters or collector.rules.skips):
-        batch.metric.bound_above(NULL, batch.metric, query, boxes, bounds)
+    if only_counts(collector):
+        kernels_of(batch.metric).bound_above(NULL, batch.metric, query, boxes, bounds)
         for child in range(FANOUT):
-            if bounds[child] <= collector.limit:
-                collector.tally += <Py_ssize_t>sizes[child]
+            if bounds[child] <= limit_of(collector):
+                add_count(collector, <Py_ssize_t>sizes[child])
                 unvisited ^= 1 << child
-    batch.metric.bound_below(NULL, batch.metric, query, boxes, bounds)
+    kernels_of(batch.metric).bound_below(NULL, batch.metric, query, boxes, bounds)
     while True:
-        unvisited &= in_reach(collector, bounds, boxes)
+        unvisited &= children_wanted(collector, bounds, boxes)
         # Once a few leaves have set the limit, the order of the others matters little.
         if descent.scanned_count >= ORDERED_LEAVES:
             for part in range(FANOUT // LANES):
@@ -160,12 +159,15 @@ cdef inline void descend(
         scan_waiting(&descent)
 
 
-cdef inline Py_ssize_t list_bytes(Py_ssize_t queries) noexcept nogil:
-    return (queries * SPAN_BUDGET * (FANOUT + 1) + SLACK) * sizeof(span)
-
-
-cdef inline Py_ssize_t sweep_bytes(Py_ssize_t queries) noexcept nogil:
-    return 3 * list_bytes(queries) + 4 * queries + 4 * 64
+cdef inline Sweep lay_out_sweep(Scratch* scratch, Py_ssize_t queries) noexcept nogil:
+    cdef Py_ssize_t length = queries * SPAN_BUDGET * (FANOUT + 1) + SLACK
+    cdef Sweep lists
+    lists.opening = <span*>take(scratch, length, sizeof(span))
+    lists.frontier = Frontier(
+        <span*>take(scratch, length, sizeof(span)), 0, <span*>take(scratch, length, sizeof(span)), 0
+    )
+    lists.loads = <int32_t*>take(scratch, queries, sizeof(int32_t))
+    return lists
 
 
 cdef inline void descend_costly(
@@ -200,14 +202,14 @@ cdef inline Py_ssize_t shared_branches(
     const Batch* batch, const Branches* tree, span* shared
 ) noexcept nogil:
     """List a few branches that hold all that any query reaches, as far down as that saves work."""
-    cdef Extent reach
+    cdef Extent balls
     cdef span deeper[MOST_SHARED * FANOUT]
     cdef const double* boxes
     cdef const double* lower
     cdef Py_ssize_t i, axis, part, branch, count = 1, deeper_count, dims = batch.metric.dims
     cdef unsigned missed
     shared[0] = make_span(~tree.root, 0, 0)
-    if not find_reach(batch, &reach):
+    if not bound_balls(batch, &balls):
         return 1
     while count:
         deeper_count = 0
@@ -219,8 +221,8 @@ cdef inline Py_ssize_t shared_branches(
                 for part in range(FANOUT // LANES):
                     lower = boxes + (1 + axis) * FANOUT + part * LANES
                     missed |= bits(either(
-                        less(splat(reach.upper[axis]), load(lower)),
-                        less(load(lower + dims * FANOUT), splat(reach.lower[axis])),
+                        less(splat(balls.upper[axis]), load(lower)),
+                        less(load(lower + dims * FANOUT), splat(balls.lower[axis])),
                     )) << part * LANES
             for part in range(FANOUT):
                 deeper[deeper_count] = tree.children[branch * FANOUT + part]
@@ -239,24 +241,21 @@ cdef inline Py_ssize_t shared_branches(
 
 cdef inline void sweep(Batch* batch, const Points* points, const Branches* tree) noexcept nogil:
     """Search a batch level by level under fixed limits, which needs no branch on a distance."""
-    cdef char* scratch = batch.scratch
-    cdef Frontier frontier
-    cdef span* opening = <span*>carve(&scratch, list_bytes(batch.count))
-    frontier.branches = <span*>carve(&scratch, list_bytes(batch.count))
-    frontier.leaves = <span*>carve(&scratch, list_bytes(batch.count))
-    cdef int32_t* loads = <int32_t*>scratch
+    cdef Scratch scratch = batch.scratch
+    cdef Sweep lists = lay_out_sweep(&scratch, batch.count)
+    cdef Frontier frontier = lists.frontier
+    cdef span* opening = lists.opening
     cdef span shared[MOST_SHARED]
     cdef Py_ssize_t i, slot, count = 0
     for i in range(shared_branches(batch, tree, shared)):
         for slot in range(batch.count):
             opening[count + slot] = shared[i] + slot
         count += batch.count
-    frontier.leaf_count = 0
     while count:
         frontier.branch_count = 0
-        batch.metric.expand(NULL, batch, tree, opening, count, &frontier)
+        kernels_of(batch.metric).expand(NULL, batch, tree, opening, count, &frontier)
         if frontier.branch_count + frontier.leaf_count > SPAN_BUDGET * batch.count:
-            descend_costly(batch, points, tree, &frontier, loads)
+            descend_costly(batch, points, tree, &frontier, lists.loads)
         count = frontier.branch_count
         opening, frontier.branches = frontier.branches, opening
     scan(batch, points, frontier.leaves, frontier.leaf_count)

@@ -26,7 +26,7 @@ MANY_POINTS = 1 << 11
 SAMPLE_SIZE = 64
 # More may well not fit.
 MANY_PAIRS = 1 << 25
-# Binning keeps totals for each step, so that threads cannot change the order of the additions.
+# CountPairs keeps totals for each step, so that threads cannot change the order of the additions.
 MOST_STEPS, MOST_TOTALS = 1 << 10, 1 << 22
 
 
@@ -62,12 +62,12 @@ class Pairs(NamedTuple):
         )
         if not (own.count and asking.count and len(limits)):
             return np.zeros(len(limits), dtype)
-        others = _weighed(own, weights if weights is None or ids is None else weights[ids])
-        askers = others if points is None else _weighed(asking, point_weights)
+        others = _weighted(own, weights if weights is None or ids is None else weights[ids])
+        askers = others if points is None else _weighted(asking, point_weights)
         branches = len(asking.segments[0].arrays["children"])
         steps = min(branches, MOST_STEPS, 1 + MOST_TOTALS // len(limits))
         totals = np.zeros((steps, len(limits)))
-        job = counting.Binning(askers, others, own.metric.compiled, limits, totals)
+        job = counting.CountPairs(askers, others, own.metric.compiled, limits, totals)
         self._run(job)
         if job.range_error:
             self._recheck(own, points, limits, radii)
@@ -84,7 +84,7 @@ class Pairs(NamedTuple):
         room = 2 * likely_pairs + 16 * own.count + 4096
         while True:
             partners = np.empty(room, np.int32)
-            job = listing.Pairing(
+            job = listing.ListPairs(
                 tree.points, tree.ids, boxes, children, own.metric.compiled, limit, runs, partners
             )
             self._run(job)
@@ -131,10 +131,10 @@ class Pairs(NamedTuple):
             run(job, self.workers, bar)
 
 
-def _weighed(own: Snapshot, weights: Vector | None) -> counting.Weighed:
+def _weighted(own: Snapshot, weights: Vector | None) -> counting.WeightedTree:
     tree = own.segments[0]
     stored = np.ones(own.count + SLACK)
     if weights is not None:
         weights.take(tree.ids.astype(np.intp), out=stored[: own.count], mode="clip")
     boxes, children = tree.arrays["boxes"], tree.arrays["children"]
-    return counting.Weighed(tree.points, boxes, children, stored)
+    return counting.WeightedTree(tree.points, boxes, children, stored)

@@ -114,7 +114,7 @@ def _nearest(
         return distances, ids, False
     job = searching.job(limits, found)
     job.nearest(found, distances, ids, missing_id)
-    searching.run(job)
+    searching.run(job, found)
     return distances, ids, job.range_error
 
 
@@ -125,11 +125,7 @@ def _count(
     counts = np.zeros(len(searching.points), np.int64)
     if searching.is_empty:
         return counts, None
-    snapshot, job = searching.snapshot, searching.job(limits, 0)
-    if in_id_order is not None and snapshot.kind.is_exhaustive:
-        room = KEPT_HITS_PER_QUERY * len(counts) + KEPT_HITS_BESIDES
-        kept = allocate((min(room, len(counts) * snapshot.count),))
-        job.keep_while_counting(np.empty_like(counts), *kept, in_id_order)
+    job = searching.job(limits, 0)
     job.count(counts)
     searching.run(job)
     return counts, job

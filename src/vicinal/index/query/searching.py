@@ -48,12 +48,22 @@ class Searching(NamedTuple):
         if self.own_ids is not None:
             job.skip_own(self.own_ids, self.by_id)
         if self.mask is not None or snapshot.removed is not None:
-            job.filter(self.mask, snapshot.removed, snapshot.first_removed)
+            removed = snapshot.removed
+            removals = (
+                None if removed is None else (removed.astype(np.int32), snapshot.first_removed, 1)
+            )
+            job.filter(self.mask, snapshot.next_id, removals)
         if self.eps:
             job.approximate(metric.shrinkage(self.eps))
         return job
 
-    def run(self, job: search.Search) -> None:
-        seconds = self.snapshot.segments[0].prepare(job, self.by_id, self.workers)
+    def run(self, job: search.Search, k: int = 1) -> None:
+        seconds = self.snapshot.segments[0].prepare(
+            job,
+            self.snapshot.metric,
+            None if self.by_id else self.points,
+            k + (self.own_ids is not None),
+            self.workers,
+        )
         with progress_bar(job.total, self.progress) as bar:
             run(job, self.workers, bar, seconds)

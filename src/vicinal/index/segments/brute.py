@@ -129,7 +129,14 @@ class BruteSegment(Segment):
             return self.structure
         return screening.structure
 
-    def prepare(self, job: search.Search, in_order: bool, workers: int | None) -> float:
+    def prepare(
+        self,
+        job: search.Search,
+        metric: Metric,
+        queries: Floats | None,
+        k: int,
+        workers: int | None,
+    ) -> float:
         """A batch reads every point once, so batches are as large as the threads allow."""
         count = job.total
         if count <= 1:

@@ -99,7 +99,9 @@ class GridSegment(Segment):
         arrays = cls.gather(rows, ids, workers, order)
         del job, order
         points = cls.view(arrays["store"], count, dims)
-        nodes = split_nodes(points, arrays["ids"], metric, LEAF_SIZE, workers, (axes, starts))
+        nodes = split_nodes(
+            points, arrays["ids"], metric, LEAF_SIZE, workers, (axes["cells"], starts)
+        )
         arrays |= {"axes": axes, "starts": starts[:-1], "spacing": np.array([spacing])}
         return cls(arrays | bound_nodes(points, arrays["ids"], nodes, workers), dims)
 

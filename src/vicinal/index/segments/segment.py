@@ -11,7 +11,7 @@ from vicinal._common.memory import CACHE_LINE, aligned_empty
 from vicinal._common.threads import run
 from vicinal._common.validation import Floats, check_range
 from vicinal._core.base import gathering
-from vicinal._core.search import search
+from vicinal._core.search import ordering, search
 from vicinal._core.search.structure import SLACK, Structure
 from vicinal.index.metrics import Metric
 
@@ -63,13 +63,25 @@ class Segment(ABC):
         """The compiled structure with which to search these queries."""
         return self.structure
 
-    def prepare(self, job: search.Search, in_order: bool, workers: int | None) -> float:
+    def prepare(
+        self,
+        job: search.Search,
+        metric: Metric,
+        queries: Floats | None,
+        k: int,
+        workers: int | None,
+    ) -> float:
         """Fit a job to this segment, and return its likely seconds if a trial cannot tell them."""
-        is_worth_sorting = job.total >= SORTED_QUERIES and self.points.nbytes > SORTED_BYTES
-        if is_worth_sorting and not (in_order or job.is_sorted):
-            job.locate(np.empty(job.total, np.int32))
-            run(job, workers)
-            job.sort(np.empty(job.total, np.uint64))
+        if (
+            queries is not None
+            and job.total >= SORTED_QUERIES
+            and self.points.nbytes > SORTED_BYTES
+        ):
+            nearby, order = np.empty(job.total, np.int32), np.empty(job.total, np.int64)
+            locate = ordering.Locate(self.structure, metric.compiled, queries, None, k, nearby)
+            run(locate, workers)
+            locate.sort(order)
+            job.follow(order, True)
         return 0
 
     def for_small_queries(self, metric: Metric) -> tuple[Structure, int, int]:
@@ -110,7 +122,7 @@ class Segment(ABC):
         target = cls.view(arrays["store"], count, dims)
         job = gathering.Gather(rows, given, first, order, target, arrays["ids"])
         run(job, workers)
-        if job.out_of_range:
+        if job.met_non_finite:
             check_range(rows, "X")
         if len(arrays["store"]) > rows.size + SLACK:
             arrays["store"][:-SLACK].reshape(dims, -1)[:, count:] = 0

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from vicinal._common.blocks import blocks_of
 from vicinal._common.validation import Floats
-from vicinal._core.search import search
+from vicinal._core.search.shortcut import Meter, Shortcut
 from vicinal.index.metrics import Metric
 from vicinal.index.segments.segment import Ids, Segment
 
@@ -41,7 +41,7 @@ class Snapshot:
     removed: NDArray[np.bool_] | None = None
     first_removed: int = 0
     # Caches, which `replace` does not carry over.
-    shortcut: search.Shortcut | None = field(default=None, init=False)
+    shortcut: Shortcut | None = field(default=None, init=False)
     queries_served: int = field(default=0, init=False)
 
     @staticmethod
@@ -54,12 +54,14 @@ class Snapshot:
         segment = kind.build(rows, ids, metric, workers)
         return Snapshot(kind, metric, (segment,), len(rows), len(rows), (0,))
 
-    def open_shortcut(self) -> search.Shortcut | None:
+    def open_shortcut(self) -> Shortcut | None:
         """Let small queries skip the general path, if they need nothing of it."""
         if len(self.segments) == 1 and self.removed is None and not self.metric.changes_space:
             structure, most_at_once, most_in_all = self.segments[0].for_small_queries(self.metric)
-            self.shortcut = search.Shortcut(
-                structure, self.metric.compiled, self.next_id, most_at_once, most_in_all
+            meter = Meter()
+            meter.most_queries, meter.allowance = most_at_once, most_in_all * 1e5
+            self.shortcut = Shortcut(
+                (structure,), self.metric.compiled, self.count, self.next_id, None, meter
             )
         return self.shortcut
 
