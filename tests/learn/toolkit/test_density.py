@@ -54,14 +54,6 @@ def test_square_root_rule():
     assert KNeighborsDensity(k1=0.5).fit(R(0).random((400, 2))).k_ == 10
 
 
-def test_batches_do_not_change_the_result(monkeypatch):
-    X = R(0).random((100, 2))
-    model = KNeighborsDensity().fit(X)
-    whole = model.score_samples(X)
-    monkeypatch.setattr("vicinal.learn.toolkit.density.CHUNK_ENTRIES", 70)
-    assert_array_equal(model.score_samples(X), whole)
-
-
 def test_owns_its_weights():
     X, weights = R(0).random((50, 2)), np.array([1.0, 2.0])
     model = KNeighborsDensity(feature_weights=weights).fit(X)

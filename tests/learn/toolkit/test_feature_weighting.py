@@ -167,6 +167,10 @@ def test_constant_columns_have_no_weight(method):
     assert_array_equal(weights, [0, *expected])
 
 
+def test_a_column_too_small_to_scale_up_has_no_weight():
+    assert FeatureWeighter("standardize").fit([[0, 0], [1e-315, 1]]).weights_.tolist() == [0, 2]
+
+
 def test_without_any_relevance_the_columns_are_standardised():
     X, y = [[0, 0], [0, 4], [1, 0], [1, 4]], [0, 1, 1, 0]
     assert_allclose(FeatureWeighter("correlation").fit(X, y).weights_, [2, 0.5])

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -87,6 +89,17 @@ def test_a_class_with_few_distinct_rows_keeps_them():
     model = NearestPrototypeClassifier(3).fit([[1]] * 20 + [[2], [7]], [0] * 21 + [1])
     assert model.prototypes_.tolist() == [[1], [2], [7]]
     assert model.prototype_labels_.tolist() == [0, 0, 1]
+
+
+def test_pixels_are_not_all_converted_at_once(monkeypatch):
+    monkeypatch.setattr("vicinal.learn.toolkit.queries.CHUNK_ENTRIES", 50_000)
+    Q = R(0).integers(256, size=(20_000, 200), dtype=np.uint8)
+    model = NearestPrototypeClassifier().fit(Q[:2], [0, 1])
+    tracemalloc.start()
+    model.predict(Q)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < Q.nbytes
 
 
 def test_given_prototypes():

@@ -75,6 +75,14 @@ def test_missing_values_are_refused(estimator, hide):
         clone(estimator).fit(hide(X, np.arange(X.size).reshape(X.shape) == 22), y)
 
 
+def test_blocks_of_queries_do_not_change_the_result(estimator, monkeypatch):
+    X, y = table()
+    model = clone(estimator).fit(X, y)
+    expected = output(model, X)
+    monkeypatch.setattr("vicinal.learn.toolkit.queries.CHUNK_ENTRIES", 70)
+    assert_array_equal(output(model, X.astype(np.uint8)), expected)
+
+
 def test_leaves_its_arguments_alone_and_owns_its_data(estimator):
     X, y = table()
     model = clone(estimator).fit(X, y)

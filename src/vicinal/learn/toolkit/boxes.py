@@ -10,10 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from vicinal._common.progress import progress_bar
 from vicinal.learn.estimator import Estimator, StoredForm, public, unfitted_on_failure
-from vicinal.learn.inputs import check_labels, check_points, check_queries, workers_for
+from vicinal.learn.inputs import check_labels, check_points, workers_for
 from vicinal.learn.labels import Labels
 from vicinal.learn.sklearn_private import Interval
 from vicinal.learn.toolkit.box_set import BoxSet, check_sizes
+from vicinal.learn.toolkit.queries import query_blocks
 
 
 @public
@@ -138,8 +139,9 @@ class CategoryBoxClassifier(ClassifierMixin, Estimator):
         -------
         ndarray of shape (n_queries,)
         """
-        queries = check_sizes(check_queries(self, X))
-        return self.classes_[self._boxes.classify(queries, workers_for(self.n_jobs))]
+        blocks, workers = query_blocks(self, X), workers_for(self.n_jobs)
+        codes = [self._boxes.classify(check_sizes(block), workers) for block in blocks]
+        return self.classes_[np.concatenate(codes)]
 
     @property
     def boxes_(self) -> NDArray[np.float64]:

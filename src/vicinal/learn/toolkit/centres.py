@@ -8,6 +8,8 @@ from scipy.sparse import csc_array, csr_array
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
+# A column that varies by less than 2 to this power counts as constant. Its weight would overflow.
+_LEAST_EXPONENT = -1000
 # A row counts as an outlier if it is this many times farther from the middle than most rows are.
 _OUTLIER_RATIO = 1000
 
@@ -21,6 +23,7 @@ def standardize(X: NDArray) -> tuple[NDArray, NDArray]:
     np.ldexp(columns, -exponents[:, None], out=columns)
     columns -= columns.mean(axis=1, keepdims=True)
     deviations = np.sqrt([np.square(column).mean() for column in columns])
+    deviations[exponents < _LEAST_EXPONENT] = 0
     varies = deviations > 0
     columns = columns if varies.all() else columns[varies]
     columns /= deviations[varies, None]

@@ -7,15 +7,15 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted
 
-from vicinal._common.blocks import row_slices
 from vicinal._common.labels import column_names, in_column_order
 from vicinal.index import build_index
-from vicinal.learn.backends.search import CHUNK_ENTRIES
 from vicinal.learn.estimator import Estimator, public, unfitted_on_failure
-from vicinal.learn.inputs import check_points, check_queries, workers_for
+from vicinal.learn.inputs import check_points, workers_for
 from vicinal.learn.rules import choose_k
 from vicinal.learn.sklearn_private import Interval, StrOptions
+from vicinal.learn.toolkit.queries import query_blocks
 from vicinal.learn.volume import log_ball_volume
 
 
@@ -116,10 +116,10 @@ class KNeighborsDensity(DensityMixin, Estimator):
         -------
         ndarray of shape (n_queries,)
         """
-        queries = check_queries(self, X)
-        radii = np.empty(len(queries))
-        for rows in row_slices(len(queries), CHUNK_ENTRIES // self.k_):
-            radii[rows] = self._index.query(queries[rows], self.k_)[0][:, -1]
+        check_is_fitted(self)
+        blocks = query_blocks(self, X, self.k_)
+        # The copy lets each block's other distances be freed.
+        radii = np.concatenate([self._index.query(b, self.k_)[0][:, -1].copy() for b in blocks])
         metric = self._index.metric
         log_volumes = log_ball_volume(radii, self.n_features_in_, metric.p, metric.weights)
         return math.log(self.k_ / self.n_samples_fit_) - log_volumes

@@ -12,9 +12,10 @@ from vicinal._common.labels import column_names, in_column_order
 from vicinal._common.validation import as_points
 from vicinal.index import build_index
 from vicinal.learn.estimator import Estimator, public, unfitted_on_failure
-from vicinal.learn.inputs import check_labels, check_points, check_queries, workers_for
+from vicinal.learn.inputs import check_labels, check_points, workers_for
 from vicinal.learn.sklearn_private import Interval
 from vicinal.learn.toolkit.centres import class_centres
+from vicinal.learn.toolkit.queries import query_blocks
 
 
 @public
@@ -124,8 +125,8 @@ class NearestPrototypeClassifier(ClassifierMixin, Estimator):
         -------
         ndarray of shape (n_queries,)
         """
-        queries = check_queries(self, X)
-        return self.prototype_labels_.take(self._index.query(queries)[1][:, 0])
+        nearest = [self._index.query(block)[1][:, 0] for block in query_blocks(self, X)]
+        return self.prototype_labels_.take(np.concatenate(nearest))
 
     def _check_given(self, prototypes: ArrayLike, classes: NDArray) -> tuple[NDArray, NDArray]:
         prototypes = as_points(prototypes, "prototypes").astype(np.float64)
