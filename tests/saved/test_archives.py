@@ -8,6 +8,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+from processes import run_python
 from write_archive import answers
 
 import vicinal
@@ -42,3 +43,10 @@ def test_it_opens_and_answers_alike(member, tmp_path):
                 np.testing.assert_allclose(found[name], values, rtol=1e-12, err_msg=name)
             else:
                 np.testing.assert_array_equal(found[name], values, err_msg=name)
+
+
+def test_an_old_pickle_opens_before_anything_is_imported():
+    archive = Path(__file__).with_name("vicinal-0.1.0.zip")
+    stored = f"zipfile.ZipFile({str(archive)!r}).read('KNeighborsClassifier.pickle')"
+    run = run_python("-c", f"import pickle, zipfile; print(pickle.loads({stored}))")
+    assert run.stdout == "KNeighborsClassifier()\n", run.stderr

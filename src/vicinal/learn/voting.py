@@ -4,46 +4,68 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from vicinal.learn.backends.search import split_rows
 
 Weights = str | Callable[[NDArray], NDArray] | None
 
-# Pairs of class codes that vector lanes compare in the time it takes to count one vote.
+# Vector lanes compare this many pairs of classes in the time it takes to count or sort one vote.
 PAIRS_PER_COUNT = 8
+PAIRS_PER_SORTED_VOTE = 128
+# Up to this many classes per vote, a table of every class is quicker than sorting the votes.
+CLASSES_PER_VOTE = 4
+# Inverse distances above this are scaled down, so that sums and products of them stay finite.
+LARGEST_WEIGHT = 1e100
 
 
 def weigh(rule: Weights, distances: NDArray, offsets: NDArray | None = None) -> NDArray | None:
     """Return a weight for each distance, or None if they are all alike.
 
     `distances` is a (queries, k) array, or flat with CSR `offsets`. Where a query has infinite
-    weights, as at distance zero, those neighbours share its whole vote.
+    weights, as at distance zero, those neighbours share its whole vote. A neighbour at an
+    undefined distance has no weight; if that leaves a query with none, its weights are NaN.
     """
+    weights = None
     if callable(rule):
         weights = _call_rule(rule, distances, offsets)
     elif rule == "distance":
-        with np.errstate(divide="ignore", over="ignore"):
-            weights = 1 / distances
-    else:
-        return None
-    if np.isfinite(weights).all():
-        return weights
-    if np.isnan(weights).any():
-        raise ValueError("a neighbour's weight is NaN; check `weights` and the metric")
-    infinite = np.isinf(weights)
+        weights = _inverses(distances, offsets)
+    # Undefined distances come last, and are within no radius.
+    if offsets is None and np.isnan(distances[:, -1]).any():
+        weights = np.where(np.isnan(distances), 0.0, 1.0 if weights is None else weights)
+        weights[np.isnan(distances[:, 0])] = np.nan
+    if callable(rule) and weights is not None and (infinite := np.isinf(weights)).any():
+        weights = np.where(_over_query(np.logical_or, infinite, offsets), infinite, weights)
+    return weights
+
+
+def _inverses(distances: NDArray, offsets: NDArray | None) -> NDArray:
+    with np.errstate(all="ignore"):
+        weights = 1 / distances
+        if (weights > LARGEST_WEIGHT).any():
+            least = _over_query(np.fmin, abs(distances), offsets)
+            scaled = np.where(distances == least, 1, least / distances)
+            weights = np.where(least * LARGEST_WEIGHT < 1, scaled, weights)
+    return weights
+
+
+def _over_query(reduction: np.ufunc, values: NDArray, offsets: NDArray | None) -> NDArray:
+    """Reduce each query's values, and return the results in a shape that lines up with them."""
     if offsets is None:
-        return np.where(infinite.any(axis=1, keepdims=True), infinite, weights)
-    n_infinite = np.diff(np.concatenate([[0], np.cumsum(infinite)])[offsets])
-    return np.where(np.repeat(n_infinite > 0, np.diff(offsets)), infinite, weights)
+        return reduction.reduce(values, axis=1, keepdims=True)
+    counts = np.diff(offsets)
+    return np.repeat(reduction.reduceat(values, offsets[:-1][counts > 0]), counts[counts > 0])
 
 
 def _call_rule(rule: Callable, distances: NDArray, offsets: NDArray | None) -> NDArray:
     if offsets is None:
-        weights = np.asarray(rule(distances.copy()), dtype=np.float64)
+        weights = np.array(rule(distances.copy()), dtype=np.float64)
     else:
-        weights = np.concatenate(list(rule(split_rows(distances, offsets))), dtype=np.float64)
+        rows = list(rule(split_rows(distances, offsets)))
+        weights = np.concatenate(rows, dtype=np.float64, casting="unsafe")  # They may be objects.
     if weights.shape != distances.shape:
-        raise ValueError("the function given as `weights` must return one weight a distance")
+        raise ValueError("the function given as `weights` must return one weight per distance")
     return weights
 
 
@@ -67,9 +89,53 @@ def elect(votes: NDArray, codes: NDArray, tie_break: str) -> NDArray:
     return codes[queries, votes[queries[:, None], codes].argmax(axis=1)]
 
 
+def count_support(
+    codes: NDArray, n_classes: int, weights: NDArray | None, offsets: NDArray | None = None
+) -> NDArray:
+    """Return, for each neighbour, its query's votes for that neighbour's class.
+
+    Unlike `count_votes`, this takes no longer when the classes are many.
+    """
+    if offsets is None:
+        queries = np.arange(len(codes))[:, None]
+    else:
+        queries = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    _, cells = np.unique((queries * n_classes + codes).ravel(), return_inverse=True)
+    votes = np.bincount(cells, None if weights is None else weights.ravel())
+    return votes.take(cells).reshape(codes.shape)
+
+
+def elect_by_support(support: NDArray, codes: NDArray, tie_break: str) -> NDArray:
+    """Return what `elect` does, from the result of `count_support`."""
+    leads = support == support.max(axis=1, keepdims=True)
+    if tie_break == "smallest":
+        return np.where(leads, codes, np.iinfo(codes.dtype).max).min(axis=1)
+    return codes[np.arange(len(codes)), leads.argmax(axis=1)]
+
+
+def elect_within(codes: NDArray, n_classes: int, weights: NDArray, offsets: NDArray) -> NDArray:
+    """Return the smallest leading class of each query in CSR form; any class if it has no votes."""
+    n_queries = len(offsets) - 1
+    if n_queries * n_classes <= CLASSES_PER_VOTE * len(codes):
+        return count_votes_within(codes, n_classes, weights, offsets).argmax(axis=1)
+    support = count_support(codes, n_classes, weights, offsets)
+    leaders = np.where(support == _over_query(np.maximum, support, offsets), codes, n_classes - 1)
+    winners, has_votes = np.zeros(n_queries, codes.dtype), np.diff(offsets) > 0
+    winners[has_votes] = np.minimum.reduceat(leaders, offsets[:-1][has_votes])
+    return winners
+
+
+def count_votes_within(
+    codes: NDArray, n_classes: int, weights: NDArray, offsets: NDArray
+) -> NDArray:
+    """Return what `count_votes` does, for neighbours in CSR form."""
+    # Making it dense adds up the entries that share a class.
+    return csr_array((weights, codes, offsets), (len(offsets) - 1, n_classes)).toarray()
+
+
 def prefers_pairs(k: int, n_classes: int) -> bool:
-    """Say whether `elect_by_pairs` is faster than counting and then calling `elect`."""
-    return k * k <= PAIRS_PER_COUNT * k + n_classes
+    """Say whether `elect_by_pairs` is the quickest way to elect by plain counts."""
+    return k * k <= PAIRS_PER_COUNT * k + min(n_classes, PAIRS_PER_SORTED_VOTE * k)
 
 
 def elect_by_pairs(codes: NDArray, tie_break: str) -> NDArray:
@@ -78,7 +144,4 @@ def elect_by_pairs(codes: NDArray, tie_break: str) -> NDArray:
     support = np.zeros(ranks.shape, np.min_scalar_type(len(ranks)))
     for rank in ranks:
         support += ranks == rank
-    leads = support == support.max(axis=0)
-    if tie_break == "smallest":
-        return np.where(leads, ranks, np.iinfo(codes.dtype).max).min(axis=0)
-    return codes[np.arange(len(codes)), leads.argmax(axis=0)]
+    return elect_by_support(support.T, ranks.T, tie_break)

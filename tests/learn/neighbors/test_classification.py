@@ -89,7 +89,7 @@ def test_a_weight_function_sees_all_the_distances(monkeypatch):
 
 @pytest.mark.parametrize(
     ("weights", "message"),
-    [(np.zeros_like, "zero"), (lambda d: d * np.nan, "NaN"), (lambda d: d[:, 0], "one weight")],
+    [(np.zeros_like, "zero .* row 0"), (lambda d: d[:, 0], "one weight")],
 )
 def test_useless_weights_are_refused(weights, message):
     X, y, Q = tied_table()

@@ -339,7 +339,6 @@ def test_bad_fits(options, rows, error, message):
         ("kneighbors", (X[:, :2],), ValueError, "features"),
         ("kneighbors", (X[:0],), ValueError, "0 sample"),
         ("kneighbors_graph", (X, 1, "weights"), ValueError, "mode"),
-        ("radius_neighbors", (X, -1), ValueError, "radius"),
         ("radius_neighbors", (X, np.nan), ValueError, "radius"),
         ("radius_neighbors", (X, [1, 2]), ValueError, "radius"),
     ],

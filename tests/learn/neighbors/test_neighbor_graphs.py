@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from neighbor_definitions import distance_table, nearest, tied_table
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn import neighbors
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs, make_swiss_roll
@@ -26,6 +27,9 @@ def test_graphs_hold_the_neighbours(mode, include_self):
     has_self = mode == "connectivity" if include_self == "auto" else include_self
     table = distance_table(X, X if has_self else None)
     distances, ids = nearest(table, 4)
+    if has_self:
+        crowded_out = np.flatnonzero((ids != np.arange(len(X))[:, None]).all(axis=1))
+        ids[crowded_out, -1] = crowded_out
     for source in (X, NearestNeighbors().fit(X)):
         graph = kneighbors_graph(source, 4, mode=mode, include_self=include_self)
         assert_array_equal(graph.indices.reshape(-1, 4), ids)
@@ -34,6 +38,20 @@ def test_graphs_hold_the_neighbours(mode, include_self):
         assert_array_equal(graph.tocoo().coords, np.nonzero(table <= 1))
         assert_array_equal(graph.data, table[table <= 1] if mode == "distance" else 1)
     assert type(graph) is type(neighbors.radius_neighbors_graph(X, 1))
+
+
+@pytest.mark.parametrize("form", [np.array, csr_array])
+def test_a_row_is_its_own_neighbour_among_many_copies(form):
+    X = form([[0], [0], [0], [0], [5]])
+    for graph in (
+        kneighbors_graph(X, 2, include_self=True),
+        KNeighborsTransformer(n_neighbors=2, mode="connectivity").fit_transform(X),
+    ):
+        assert_array_equal(graph.diagonal(), 1)
+        assert_array_equal(graph.indices, [0, 1, 0, 1, 0, 2, 0, 3, 4, 0])
+    graph = KNeighborsTransformer(n_neighbors=1).fit_transform(X)
+    assert_array_equal(graph.indices, [0, 1, 0, 1, 0, 2, 0, 3, 4, 0])
+    assert_array_equal(graph.data, [0] * 9 + [5])
 
 
 @pytest.mark.parametrize("graph", [kneighbors_graph, radius_neighbors_graph])

@@ -1,5 +1,6 @@
 """What every estimator of neighbours shares: fitting a search, and scikit-learn's queries of it."""
 
+from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -13,13 +14,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal._common.labels import Names, column_names
-from vicinal._common.validation import as_sizes
+from vicinal._common.validation import as_floats, first_place
 from vicinal.index import Hits
 from vicinal.learn.backends.choice import fit_search, search_from_record, search_to_record
 from vicinal.learn.backends.indexed import ALGORITHMS
 from vicinal.learn.backends.metrics import METRIC_NAMES, MetricSpec, effective_metric
 from vicinal.learn.backends.precomputed import check_graph_format
-from vicinal.learn.backends.search import Order, Search, split_rows
+from vicinal.learn.backends.search import Nearest, Order, Search, split_rows
 from vicinal.learn.estimator import Estimator, StoredForm
 from vicinal.learn.inputs import Samples, check_samples, workers_for
 from vicinal.learn.sklearn_private import Interval, StrOptions
@@ -127,7 +128,7 @@ class NeighborsBase(Estimator):
         return container((values, ids, offsets), shape=(len(offsets) - 1, self.n_samples_fit_))
 
 
-def _check_mode(mode: str) -> None:
+def check_mode(mode: str) -> None:
     if mode not in GRAPH_MODES:
         raise ValueError(f'mode must be "connectivity" or "distance", got {mode!r}')
 
@@ -153,6 +154,21 @@ class KNeighborsMixin(NeighborsBase):
                 f"n_samples={self.n_samples_fit_}{aside}"
             )
         return int(k)
+
+    def _nearest_in_chunks(
+        self, X: Any, k: int, *, at_once: bool = False, checked: Samples = None
+    ) -> tuple[int, Iterator[Nearest]]:
+        """Return the number of queries in X, and their neighbours in chunks of bounded size.
+
+        `checked` is the result of `_check_samples`, if the caller already has it.
+        """
+        # As in scikit-learn, a subclass that overrides `kneighbors` changes the predictions.
+        if at_once or type(self).kneighbors is not KNeighborsMixin.kneighbors:
+            distances, ids = self.kneighbors(X, k)
+            return len(ids), iter([(distances, ids)])
+        Q = self._check_queries(X) if checked is None else self._search.prepare(checked)
+        chunks = self._search.nearest_in_chunks(Q, self._check_k(k, Q), self._workers)
+        return self._count_queries(Q), chunks
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -184,7 +200,7 @@ class KNeighborsMixin(NeighborsBase):
 
         It holds ones, or with `mode="distance"` the distances, zeros included.
         """
-        _check_mode(mode)
+        check_mode(mode)
         distances, ids = self.kneighbors(X, n_neighbors)
         offsets = np.arange(0, ids.size + 1, ids.shape[1])
         return self._graph(mode, offsets, ids.ravel(), distances.ravel())
@@ -196,9 +212,13 @@ class RadiusNeighborsMixin(NeighborsBase):
     radius: Any
 
     def _check_radius(self, radius: ArrayLike | None, Q: Samples | None) -> NDArray:
-        radii = as_sizes(self.radius if radius is None else radius, "radius")
+        """A negative radius is allowed, since callers subtract a little to leave out the edge."""
+        radii = as_floats(self.radius if radius is None else radius, "radius", rounds=True)
+        radii = radii.astype(np.float64, copy=False)
+        if np.isnan(radii).any():
+            raise ValueError(f"radius must not be NaN{first_place(np.isnan(radii), radius)}")
         if radii.shape not in ((), (self._count_queries(Q),)):
-            raise ValueError(f"radius must be a number or one a query, got shape {radii.shape}")
+            raise ValueError(f"radius must be a number or one per query, got shape {radii.shape}")
         return radii
 
     def _hits(self, X: Any, radius: ArrayLike | None, order: Order) -> Hits:
@@ -248,6 +268,6 @@ class RadiusNeighborsMixin(NeighborsBase):
         Its shape is (n_queries, n_samples_fit). It holds ones, or with `mode="distance"` the
         distances, zeros included; only then does `sort_results` apply.
         """
-        _check_mode(mode)
+        check_mode(mode)
         hits = self._hits(X, radius, "distance" if sort_results and mode == "distance" else "id")
         return self._graph(mode, hits.offsets, hits.ids, hits.distances)

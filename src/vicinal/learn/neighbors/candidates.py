@@ -30,11 +30,10 @@ class Validation:
         if X is not self._X:
             if self._leave_one_out:
                 raise ValueError("under leave-one-out, `scoring` must predict the X given to it")
-            return answer_each(self.model._check_queries(X), [k])[0]
+            return answer_each(X, [k])[0]
         if answer_each not in self._answers:
-            Q = self.model._check_queries(None if self._leave_one_out else X)
             advance = None if self._answers else self._advance
-            answers = answer_each(Q, self._ks, advance)
+            answers = answer_each(None if self._leave_one_out else X, self._ks, advance)
             self._answers[answer_each] = dict(zip(self._ks, answers, strict=True))
         return self._answers[answer_each][k]
 

@@ -12,10 +12,10 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
 from vicinal.learn.estimator import StoredForm, public, unfitted_on_failure
-from vicinal.learn.inputs import Samples, check_targets
+from vicinal.learn.inputs import check_targets
 from vicinal.learn.labels import Labels, encode_labels
 from vicinal.learn.neighbors.docstrings import document
-from vicinal.learn.neighbors.priors import apply_priors, check_priors
+from vicinal.learn.neighbors.priors import apply_priors, check_priors, prior_shares
 from vicinal.learn.neighbors.supervised import (
     Block,
     KNeighborsPredictor,
@@ -25,10 +25,13 @@ from vicinal.learn.neighbors.supervised import (
 from vicinal.learn.sklearn_private import StrOptions
 from vicinal.learn.volume import log_ball_volume
 from vicinal.learn.voting import (
+    CLASSES_PER_VOTE,
     Weights,
+    count_support,
     count_votes,
     elect,
     elect_by_pairs,
+    elect_by_support,
     prefers_pairs,
 )
 
@@ -60,6 +63,11 @@ class Classifier(ClassifierMixin, Predictor):
         self._outputs = outputs
         self.outputs_2d_ = len(outputs) > 1
         self.classes_ = self._per_output([labels.classes for labels in outputs])
+
+    @property
+    def _y(self) -> NDArray:
+        """The class codes, under the name by which subclasses read scikit-learn's."""
+        return self._join_outputs([labels.codes.values for labels in self._outputs]).astype(np.intp)
 
     @property
     def _width(self) -> int:
@@ -109,6 +117,7 @@ class KNeighborsVote(Classifier, KNeighborsPredictor):
         "tie_break": [StrOptions({"smallest", "nearest"})],
         "class_prior": [StrOptions({"uniform"}), Mapping, "array-like", None],
     }
+    _fallback = "the prior probabilities"
     tie_break: str
     class_prior: Any
 
@@ -124,14 +133,14 @@ class KNeighborsVote(Classifier, KNeighborsPredictor):
 
         With X=None, each training row is classified by the others.
         """
-        return self._predict_each(self._check_queries(X), [self.k_])[0]
+        return self._predict_each(X, [self.k_])[0]
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the vote, k_i / k, in the order of `classes_`.
 
         The shape is (n_queries, n_classes); several outputs give a list of such arrays.
         """
-        return self._predict_proba_each(self._check_queries(X), [self.k_])[0]
+        return self._predict_proba_each(X, [self.k_])[0]
 
     def class_log_likelihood(self, X: Any) -> Any:
         """Estimate log p(x | class) as log(k_i / (N_i V)), in the shape of `predict_proba`.
@@ -139,37 +148,39 @@ class KNeighborsVote(Classifier, KNeighborsPredictor):
         V is the volume of the ball that reaches the k-th neighbour, so the metric must be of the
         Minkowski family. A class with no row in the ball gets -inf; if V is 0 the others get inf.
         """
-        Q = self._check_queries(X)
+        self._check_fitted()
         if self._search.metric.name != "minkowski":
             raise ValueError(f"the volume of a ball is not known for metric={self.metric!r}")
         return self._split_by_output(
-            self._answer(self._log_likelihoods, Q, [self.k_], self._width)[0]
+            self._answer(self._log_likelihoods, X, [self.k_], self._width)[0]
         )
 
     def _predict_each(
-        self, Q: Samples | None, ks: Sequence[int], advance: Callable | None = None
+        self, X: Any, ks: Sequence[int], advance: Callable | None = None
     ) -> list[NDArray]:
-        counts_pairs = all(self._counts_pairs(max(ks), labels) for labels in self._outputs)
-        return self._answer(self._winners, Q, ks, 1 if counts_pairs else self._width, advance)
+        width = min(self._width, CLASSES_PER_VOTE * max(ks))
+        return self._answer(self._winners, X, ks, width, advance)
 
     def _predict_proba_each(
-        self, Q: Samples | None, ks: Sequence[int], advance: Callable | None = None
+        self, X: Any, ks: Sequence[int], advance: Callable | None = None
     ) -> list[Any]:
-        tables = self._answer(self._shares, Q, ks, self._width, advance)
+        tables = self._answer(self._shares, X, ks, self._width, advance)
         return [self._split_by_output(table) for table in tables]
 
-    def _counts_pairs(self, k: int, labels: Labels) -> bool:
-        is_plain = not self._is_weighted and self.class_prior is None
-        return is_plain and prefers_pairs(k, len(labels.classes))
+    def _check_weights(self, weights: NDArray, first_row: int) -> None:
+        has_weight = weights.any(axis=1)
+        if not has_weight.all():
+            raise ValueError(
+                f"`weights` gives zero to every neighbour of row {first_row + has_weight.argmin()} "
+                "of X, so it has no class; use a function that falls off more slowly"
+            )
 
     def _winners(self, block: Block) -> NDArray:
         columns = []
         for labels, priors in zip(self._outputs, self._priors, strict=True):
-            codes = labels.codes.values.take(block.ids)
-            if self._counts_pairs(codes.shape[1], labels):
-                winners = elect_by_pairs(codes, self.tie_break)
-            else:
-                winners = elect(_votes(block, codes, labels, priors), codes, self.tie_break)
+            winners = _elect(block, labels, priors, self.tie_break)
+            if len(block.unweighted):
+                winners[block.unweighted] = prior_shares(labels, priors).argmax()
             columns.append(labels.classes.take(winners))
         return self._join_outputs(columns)
 
@@ -178,7 +189,10 @@ class KNeighborsVote(Classifier, KNeighborsPredictor):
         for labels, priors in zip(self._outputs, self._priors, strict=True):
             votes = _votes(block, labels.codes.values.take(block.ids), labels, priors)
             are_counts = votes.dtype.kind == "i"
-            tables.append(votes / (block.ids.shape[1] if are_counts else votes.sum(1)[:, None]))
+            shares = votes / (block.ids.shape[1] if are_counts else votes.sum(1)[:, None])
+            if len(block.unweighted):
+                shares[block.unweighted] = prior_shares(labels, priors)
+            tables.append(shares)
         return self._join_outputs(tables)
 
     def _log_likelihoods(self, block: Block) -> NDArray:
@@ -191,6 +205,22 @@ class KNeighborsVote(Classifier, KNeighborsPredictor):
                 logs = np.log(counts / _class_sizes(block, labels)) - log_volumes
             tables.append(np.where(counts > 0, logs, -np.inf))
         return self._join_outputs(tables)
+
+
+def _elect(block: Block, labels: Labels, priors: NDArray | None, tie_break: str) -> NDArray:
+    codes = labels.codes.values.take(block.ids)
+    k, n_classes = codes.shape[1], len(labels.classes)
+    if block.weights is None and priors is None and prefers_pairs(k, n_classes):
+        return elect_by_pairs(codes, tie_break)
+    if n_classes <= CLASSES_PER_VOTE * k:
+        return elect(_votes(block, codes, labels, priors), codes, tie_break)
+    support = count_support(codes, n_classes, block.weights)
+    if priors is not None:
+        sizes = labels.sizes.take(codes)
+        if block.own_rows is not None:
+            sizes -= codes == labels.codes.values[block.own_rows, None]
+        support = apply_priors(support, priors.take(codes), sizes)
+    return elect_by_support(support, codes, tie_break)
 
 
 def _votes(block: Block, codes: NDArray, labels: Labels, priors: NDArray | None) -> NDArray:

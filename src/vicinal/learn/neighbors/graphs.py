@@ -13,6 +13,7 @@ from vicinal.learn.neighbors.base import (
     KNeighborsMixin,
     NeighborsBase,
     RadiusNeighborsMixin,
+    check_mode,
 )
 from vicinal.learn.neighbors.docstrings import document
 from vicinal.learn.neighbors.unsupervised import NearestNeighbors
@@ -54,7 +55,9 @@ def kneighbors_graph(
     if n_neighbors is None:
         raise TypeError("n_neighbors must be an integer, got None")
     search = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
-    return search.kneighbors_graph(_queries(search, X, include_self, mode), n_neighbors, mode)
+    queries = _queries(search, X, include_self, mode)
+    graph = search.kneighbors_graph(queries, n_neighbors, mode if queries is None else "distance")
+    return graph if queries is None else _with_diagonal(graph, mode)
 
 
 @document
@@ -112,6 +115,21 @@ def _queries(search: NeighborsBase, X: Any, include_self: bool | str, mode: str)
     if not include_self:
         return None
     return search._fit_X if X is search else X
+
+
+def _with_diagonal(graph: Samples, mode: str) -> Samples:
+    """Finish a graph of the distances from the training rows to their k nearest.
+
+    Ties go to the lowest rows, so k earlier copies of a row crowd it out of its own neighbours.
+    It then takes the place of the last.
+    """
+    check_mode(mode)
+    distances, ids = (values.reshape(graph.shape[0], -1) for values in (graph.data, graph.indices))
+    crowded = np.flatnonzero((distances[:, -1] == 0) & (ids[:, -1] < np.arange(len(ids))))
+    ids[crowded, -1] = crowded
+    if mode == "connectivity":
+        distances[:] = 1
+    return graph
 
 
 class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
@@ -172,7 +190,16 @@ class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
 
     def transform(self, X: Any) -> Samples:
         """Return a CSR matrix of shape (n_queries, n_samples_fit), each row nearest first."""
-        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+        return self.kneighbors_graph(X, self._n_stored, self.mode)
+
+    def fit_transform(self, X: Any, y: None = None) -> Samples:
+        """Fit to X and transform it. Each row is its own neighbour, even among many copies."""
+        graph = self.fit(X, y).kneighbors_graph(X, self._n_stored, "distance")
+        return _with_diagonal(graph, self.mode)
+
+    @property
+    def _n_stored(self) -> int:
+        return self.n_neighbors + (self.mode == "distance")
 
 
 @public

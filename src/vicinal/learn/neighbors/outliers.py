@@ -18,10 +18,9 @@ from vicinal.learn.neighbors.base import POSITIVE_INTEGER, KNeighborsMixin
 from vicinal.learn.neighbors.docstrings import document
 from vicinal.learn.sklearn_private import Interval, StrOptions
 
-# These three are scikit-learn's values, so that scores and labels agree with it.
+# Both are scikit-learn's values, so that scores and labels agree with it.
 AUTO_OFFSET = -1.5
-REACH_FLOOR = 1e-10  # keeps the density of a row with k duplicates finite
-FACTOR_FROM_DUPLICATES = 1e7  # a factor this large comes from that floor
+REACH_FLOOR = 1e-10  # This keeps the density of a row with k duplicates finite.
 
 
 def _only_with(novelty: bool) -> Callable:
@@ -107,23 +106,29 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
             warnings.warn(
                 f"n_neighbors={self.n_neighbors} is more than the {n_samples} rows of X; "
                 f"using {self.n_neighbors_}",
-                stacklevel=3,
+                stacklevel=4,
             )
         distances, ids = self.kneighbors(None, self.n_neighbors_)
         self._k_distances = distances[:, -1].copy()
+        if np.isnan(self._k_distances).any():
+            self._k_distances = np.fmax.reduce(distances, axis=1)
         self._densities = self._reachability_densities(distances, ids)
-        scores: NDArray = self._scores(self._densities, ids).astype(score_type, copy=False)
+        scores: NDArray = self._scores(self._densities, distances, ids).astype(
+            score_type, copy=False
+        )
         self.negative_outlier_factor_ = scores
         self.offset_ = (
             AUTO_OFFSET
             if isinstance(self.contamination, str)
-            else np.percentile(scores, 100 * self.contamination)
+            else np.nanpercentile(scores, 100 * self.contamination)
         )
-        if not self.novelty and scores.min() < -FACTOR_FROM_DUPLICATES:
+        _warn_of_undefined(scores)
+        is_repeated = self._k_distances == 0
+        if not self.novelty and is_repeated.any() and is_repeated[ids[~is_repeated]].any():
             warnings.warn(
                 "some rows of X repeat more than n_neighbors times, so the factors of rows near "
                 "them are huge. Raise n_neighbors, or drop the duplicates.",
-                stacklevel=3,
+                stacklevel=4,
             )
 
     @_only_with(novelty=False)
@@ -145,15 +150,15 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
     def score_samples(self, X: Any) -> NDArray:
         """Return minus the factor of each row of X: the lower, the more unusual."""
         self._check_fitted()
-        X = self._check_samples(X, reset=False)
-        chunks = self._search.nearest_in_chunks(
-            self._search.prepare(X), self.n_neighbors_, self._workers
-        )
-        scores = [
-            self._scores(self._reachability_densities(distances, ids), ids)
+        Q = self._check_samples(X, reset=False)
+        _, chunks = self._nearest_in_chunks(X, self.n_neighbors_, checked=Q)
+        parts = [
+            self._scores(self._reachability_densities(distances, ids), distances, ids)
             for distances, ids in chunks
         ]
-        return np.concatenate(scores, dtype=_score_type(X))
+        scores = np.concatenate(parts, dtype=_score_type(Q))
+        _warn_of_undefined(scores)
+        return scores
 
     def _predict(self, X: Any = None) -> NDArray:
         self._check_fitted()
@@ -162,19 +167,38 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
 
     def _reachability_densities(self, distances: NDArray, ids: NDArray) -> NDArray:
         """A neighbour counts as no nearer than its own k-th neighbour is to it."""
-        reach = [
-            np.maximum(distances[rows], self._k_distances.take(ids[rows])).mean(axis=1)
-            for rows in row_slices(len(ids), CACHED_ENTRIES // self.n_neighbors_)
-        ]
-        return 1 / (np.concatenate(reach) + REACH_FLOOR)
+        reach = self._means(
+            lambda rows: np.maximum(distances[rows], self._k_distances.take(ids[rows])), distances
+        )
+        return 1 / (reach + REACH_FLOOR)
 
-    def _scores(self, densities: NDArray, ids: NDArray) -> NDArray:
-        around = [
-            self._densities.take(ids[rows]).mean(axis=1)
-            for rows in row_slices(len(ids), CACHED_ENTRIES // self.n_neighbors_)
-        ]
-        return -np.concatenate(around) / densities
+    def _scores(self, densities: NDArray, distances: NDArray, ids: NDArray) -> NDArray:
+        return -self._means(lambda rows: self._densities.take(ids[rows]), distances) / densities
+
+    def _means(self, values_of: Callable[[slice], NDArray], distances: NDArray) -> NDArray:
+        """Return each query's mean value over the neighbours for which it is defined."""
+        means = np.empty(len(distances))
+        for rows in row_slices(len(distances), CACHED_ENTRIES // self.n_neighbors_):
+            values = values_of(rows)
+            means[rows] = values.mean(axis=1)
+            if np.isnan(means[rows] + distances[rows, -1]).any():
+                is_defined = ~np.isnan(values + distances[rows])
+                with np.errstate(invalid="ignore"):
+                    means[rows] = np.where(is_defined, values, 0).sum(axis=1) / is_defined.sum(
+                        axis=1
+                    )
+        return means
+
+
+def _warn_of_undefined(scores: NDArray) -> None:
+    if np.isnan(scores).any():
+        warnings.warn(
+            f"some rows of X, such as row {np.isnan(scores).argmax()}, are at no defined distance "
+            "from any training row; their factor is NaN, and they are not flagged",
+            stacklevel=3,
+        )
 
 
 def _score_type(X: Samples) -> type:
+    """As in scikit-learn, float32 rows get float32 scores."""
     return np.float32 if X.dtype == np.float32 else np.float64

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._common.validation import as_sizes
+from vicinal.learn.labels import Labels
 
 # Votes that are equal but for the rounding of a prior over a class size, times a count.
 PRIOR_ROUNDING = 4 * np.finfo(np.float64).eps
@@ -29,6 +30,12 @@ def check_priors(class_prior: Any, classes: NDArray) -> NDArray | None:
             f"got {class_prior}"
         )
     return priors
+
+
+def prior_shares(labels: Labels, priors: NDArray | None = None) -> NDArray:
+    """Return the probability of each class when nothing is known of a query."""
+    shares = labels.sizes if priors is None else priors * (labels.sizes > 0)
+    return shares / shares.sum()
 
 
 def apply_priors(votes: NDArray, priors: NDArray, class_sizes: NDArray) -> NDArray:

@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from vicinal._common.memory import offsets_of
+from vicinal.index import Hits
 from vicinal.learn.backends.search import CHUNK_ENTRIES
 from vicinal.learn.estimator import public
 from vicinal.learn.inputs import Samples
@@ -15,9 +17,10 @@ from vicinal.learn.labels import Labels
 from vicinal.learn.neighbors.base import RadiusNeighborsMixin
 from vicinal.learn.neighbors.classification import Classifier
 from vicinal.learn.neighbors.docstrings import document
+from vicinal.learn.neighbors.priors import prior_shares
 from vicinal.learn.neighbors.regression import Regressor
 from vicinal.learn.neighbors.supervised import Predictor
-from vicinal.learn.voting import Weights, weigh
+from vicinal.learn.voting import Weights, count_votes_within, elect_within, weigh
 
 # The first chunk of a radius search shows how many neighbours to expect. Later chunks are sized
 # by that, but grow by no more than this factor, in case the first was not typical.
@@ -25,26 +28,52 @@ FIRST_RADIUS_CHUNK = 2048
 RADIUS_CHUNK_GROWTH = 16
 
 
+class Votes(NamedTuple):
+    """The neighbours of a chunk of queries, in CSR form."""
+
+    codes: NDArray
+    weights: NDArray
+    offsets: NDArray
+    totals: NDArray  # each query's total weight
+    outliers: NDArray  # the queries that have no votes
+
+
 class RadiusPredictor(Predictor, RadiusNeighborsMixin):
     """Predicts from the training rows within a radius."""
 
-    def _weighted_neighbors(
-        self, Q: Samples | None, width: int
-    ) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
-        """Yield CSR (weights, ids, offsets) for successive queries, in bounded memory.
+    def _weighted_neighbors(self, X: Any, width: int) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
+        """Yield CSR (weights, ids, offsets) for successive queries.
 
         `width` is how many numbers the caller holds for a query.
         """
-        radius = self._check_radius(None, Q)
-        n_queries, start = self._count_queries(Q), 0
-        in_one_go = Q is None or callable(self.weights)
-        n_rows = FIRST_RADIUS_CHUNK
-        while start < n_queries:
-            n_rows = n_queries if in_one_go else max(1, min(n_rows, CHUNK_ENTRIES // width))
-            queries = None if Q is None else Q[start : start + n_rows]
-            hits = self._search.within(queries, radius, "id", self._workers)
+        for hits in self._hits_in_chunks(X, width):
             weights = weigh(self.weights, hits.distances, hits.offsets)
             yield np.ones(len(hits.ids)) if weights is None else weights, hits.ids, hits.offsets
+
+    def _total_weights(self, weights: NDArray, offsets: NDArray) -> NDArray:
+        """Return the sum of each query's weights, with NaN in place of zero."""
+        totals = np.diff(offsets).astype(np.float64)
+        if self._is_weighted:
+            totals[totals > 0] = np.add.reduceat(weights, offsets[:-1][totals > 0])
+        return np.where(totals == 0, np.nan, totals)
+
+    def _hits_in_chunks(self, X: Any, width: int) -> Iterator[Hits]:
+        # As in scikit-learn, a subclass that overrides `radius_neighbors` changes the predictions.
+        if type(self).radius_neighbors is not RadiusNeighborsMixin.radius_neighbors:
+            distances, ids = self.radius_neighbors(X)
+            offsets = offsets_of(np.array([len(row) for row in ids]))
+            yield Hits(offsets, np.concatenate(ids), np.concatenate(distances), self.n_samples_fit_)
+            return
+        if X is None or callable(self.weights):
+            yield self._hits(X, None, "id")
+            return
+        Q: Samples = self._check_queries(X)
+        radius = self._check_radius(None, Q)
+        start, n_rows = 0, FIRST_RADIUS_CHUNK
+        while start < Q.shape[0]:
+            n_rows = max(1, min(n_rows, CHUNK_ENTRIES // width))
+            hits = self._search.within(Q[start : start + n_rows], radius, "id", self._workers)
+            yield hits
             start += n_rows
             n_rows = min(
                 RADIUS_CHUNK_GROWTH * n_rows, n_rows * CHUNK_ENTRIES // (len(hits.ids) + 1)
@@ -105,16 +134,8 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
 
         With X=None, each training row is classified by the others.
         """
-
-        def winners(shares: NDArray, classes: NDArray, outliers: NDArray, label: Any) -> NDArray:
-            predictions = classes.take(shares.argmax(axis=1))
-            if label is not None:
-                # A text label may be longer than any class.
-                predictions = predictions.astype(np.append(classes, label).dtype)
-                predictions[outliers] = label
-            return predictions
-
-        return self._join_outputs(self._answer(winners, X))
+        self._check_fitted()
+        return self._join_outputs(self._answer(_winners, X, 1))
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the vote, in the order of `classes_`.
@@ -122,42 +143,66 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
         The shape is (n_queries, n_classes); several outputs give a list of such arrays. A row
         with no neighbour has 1 for the outlier label, or all zeros if that is not a class.
         """
-        return self._per_output(self._answer(lambda shares, *_: shares, X))
+        self._check_fitted()
+        return self._per_output(self._answer(_shares, X, self._width))
 
-    def _answer(self, answer: Callable[[NDArray, NDArray, NDArray, Any], NDArray], X: Any) -> list:
-        """Return, for each output, the rows of `answer(shares, classes, outliers, label)`."""
-        Q = self._check_queries(X)
+    def _answer(self, answer: Callable[[Votes, Labels, Any], NDArray], X: Any, width: int) -> list:
+        """Return, for each output, the rows of `answer(votes, labels, outlier_label)`."""
         outlier_labels = self.outlier_label_ or [None] * len(self._outputs)
         parts: list[list[NDArray]] = [[] for _ in self._outputs]
         start = 0
-        for weights, ids, offsets in self._weighted_neighbors(Q, self._width):
+        for weights, ids, offsets in self._weighted_neighbors(X, width):
+            totals = self._total_weights(weights, offsets)
+            outliers = np.flatnonzero(np.isnan(totals))
             for labels, label, answers in zip(self._outputs, outlier_labels, parts, strict=True):
-                shape = len(offsets) - 1, len(labels.classes)
-                codes = labels.codes.values.take(ids)
-                # Making it dense adds up the entries that share a class.
-                votes = csr_array((weights, codes, offsets), shape).toarray()
-                totals = votes.sum(axis=1)
-                outliers = np.flatnonzero(totals == 0)
                 if len(outliers):
-                    votes[outliers] = self._outlier_shares(labels, label, start + outliers[0])
-                    totals[outliers] = 1
-                answers.append(answer(votes / totals[:, None], labels.classes, outliers, label))
-            start += len(offsets) - 1
+                    self._check_outliers(
+                        labels, label, start + outliers, np.diff(offsets)[outliers]
+                    )
+                votes = Votes(labels.codes.values.take(ids), weights, offsets, totals, outliers)
+                answers.append(answer(votes, labels, label))
+            start += len(totals)
         return [np.concatenate(answers) for answers in parts]
 
-    def _outlier_shares(self, labels: Labels, label: Any, row: int) -> NDArray:
-        if label is None:
+    def _check_outliers(self, labels: Labels, label: Any, rows: NDArray, counts: NDArray) -> None:
+        """`rows` are the queries that have no votes, and `counts` their numbers of neighbours."""
+        if label is None and not counts.all():
             raise ValueError(
-                f"row {row} of X has no neighbour within radius={self.radius}. "
+                f"row {rows[counts.argmin()]} of X has no neighbour within radius={self.radius}. "
                 "Widen the radius, or set outlier_label."
             )
-        shares = labels.classes == label
-        if not shares.any():
+        if label is None:
+            warnings.warn(
+                f"some rows of X, such as row {rows[0]}, have no neighbour with a weight, and get "
+                "the prior probabilities",
+                stacklevel=4,
+            )
+        elif not (labels.classes == label).any():
             warnings.warn(
                 f"outlier_label={label!r} is not a class, so outliers have probability 0 for all",
                 stacklevel=4,
             )
-        return shares
+
+
+def _winners(votes: Votes, labels: Labels, label: Any) -> NDArray:
+    classes = labels.classes
+    predictions = classes.take(
+        elect_within(votes.codes, len(classes), votes.weights, votes.offsets)
+    )
+    if label is None:
+        label = classes[labels.sizes.argmax()]
+    else:
+        # A text label may be longer than any class.
+        predictions = predictions.astype(np.append(classes, label).dtype)
+    predictions[votes.outliers] = label
+    return predictions
+
+
+def _shares(votes: Votes, labels: Labels, label: Any) -> NDArray:
+    shares = count_votes_within(votes.codes, len(labels.classes), votes.weights, votes.offsets)
+    shares /= votes.totals[:, None]
+    shares[votes.outliers] = prior_shares(labels) if label is None else labels.classes == label
+    return shares
 
 
 def _check_outlier_labels(given: Any, outputs: list[Labels]) -> list | None:
@@ -230,17 +275,17 @@ class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
 
         With X=None, each training row is predicted from the others.
         """
-        Q = self._check_queries(X)
+        self._check_fitted()
         targets = self._targets.values
         parts = []
-        for weights, ids, offsets in self._weighted_neighbors(Q, self._n_outputs):
+        for weights, ids, offsets in self._weighted_neighbors(X, self._n_outputs):
             graph = csr_array((weights, ids, offsets), shape=(len(offsets) - 1, len(targets)))
-            totals = graph.sum(axis=1) if self._is_weighted else np.diff(offsets)
-            parts.append(((graph @ targets).T / np.where(totals == 0, np.nan, totals)).T)
+            parts.append(((graph @ targets).T / self._total_weights(weights, offsets)).T)
         predictions = np.concatenate(parts)
         if np.isnan(predictions).any():
             warnings.warn(
-                f"some rows of X have no neighbour within radius={self.radius}, and get NaN",
+                f"some rows of X have no neighbour within radius={self.radius}, or none with a "
+                "weight, and get NaN",
                 stacklevel=2,
             )
         return predictions

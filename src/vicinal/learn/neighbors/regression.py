@@ -10,7 +10,7 @@ from sklearn.utils import assert_all_finite
 
 from vicinal.learn.estimator import StoredForm, public
 from vicinal.learn.growing import GrowingArray
-from vicinal.learn.inputs import REAL_KINDS, Samples, check_targets
+from vicinal.learn.inputs import REAL_KINDS, check_targets
 from vicinal.learn.neighbors.docstrings import document
 from vicinal.learn.neighbors.supervised import (
     Block,
@@ -42,6 +42,11 @@ class Regressor(RegressorMixin, Predictor):
         self._targets = GrowingArray(as_real_targets(y))
 
     @property
+    def _y(self) -> NDArray:
+        """The targets, under the name by which subclasses read scikit-learn's."""
+        return self._targets.values
+
+    @property
     def _n_outputs(self) -> int:
         return self._targets.values[0].size
 
@@ -49,24 +54,28 @@ class Regressor(RegressorMixin, Predictor):
 class KNeighborsAverage(Regressor, KNeighborsPredictor):
     """Predicts the mean target of the k nearest rows, however k is chosen."""
 
+    _fallback = "NaN"
+
     def predict(self, X: Any) -> NDArray[np.float64]:
         """Return the neighbours' mean target for each row of X.
 
         With X=None, each training row is predicted from the others.
         """
-        return self._predict_each(self._check_queries(X), [self.k_])[0]
+        return self._predict_each(X, [self.k_])[0]
 
     def _predict_each(
-        self, Q: Samples | None, ks: Sequence[int], advance: Callable | None = None
+        self, X: Any, ks: Sequence[int], advance: Callable | None = None
     ) -> list[NDArray]:
-        return self._answer(self._mean, Q, ks, max(ks) * self._n_outputs, advance)
+        return self._answer(self._mean, X, ks, max(ks) * self._n_outputs, advance)
 
     def _mean(self, block: Block) -> NDArray:
         targets = self._targets.values.take(block.ids, axis=0)
         if block.weights is None:
             return targets.mean(axis=1)
         weights = block.weights if targets.ndim == 2 else block.weights[:, :, None]
-        return (targets * weights).sum(axis=1) / weights.sum(axis=1)
+        means = (targets * weights).sum(axis=1) / weights.sum(axis=1)
+        means[block.unweighted] = np.nan
+        return means
 
 
 @public

@@ -1,4 +1,4 @@
-"""Choosing k1 in the square-root rule by validation, with one search a split."""
+"""Choosing k1 in the square-root rule by validation, with one search per split."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import LeaveOneOut, check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from vicinal._common.progress import progress_bar
 from vicinal._common.validation import as_sizes
@@ -59,6 +60,14 @@ class K1Selection(KNeighborsPredictor):
         self._fit_search(X, columns)
         self._choose(k1s, self._validate(X, y, groups, k1s))
         return self
+
+    def get_metadata_routing(self) -> Any:
+        """Request `groups` if `cv` takes them, unless `set_fit_request` has said otherwise."""
+        request = super().get_metadata_routing()
+        if request.fit.requests.get("groups") is None:
+            takes_groups = get_routing_for_object(self.cv).consumes("split", ["groups"])
+            request.fit.add_request(param="groups", alias=bool(takes_groups))
+        return request
 
     def _default_k(self) -> int:
         return self._k_for(self.k1_)
@@ -137,7 +146,7 @@ class K1Selection(KNeighborsPredictor):
 class KNeighborsClassifierCV(K1Selection, KNeighborsVote):
     """`KNeighborsClassifier` with k = k1 * sqrt(n), and k1 chosen by validation.
 
-    One search a split, at the largest k, serves all the candidates. Each split takes k from its
+    One search per split, at the largest k, serves all the candidates. Each split takes k from its
     own training size.
 
     Parameters
@@ -202,7 +211,7 @@ class KNeighborsClassifierCV(K1Selection, KNeighborsVote):
 class KNeighborsRegressorCV(K1Selection, KNeighborsAverage):
     """`KNeighborsRegressor` with k = k1 * sqrt(n), and k1 chosen by validation.
 
-    One search a split, at the largest k, serves all the candidates. Each split takes k from its
+    One search per split, at the largest k, serves all the candidates. Each split takes k from its
     own training size.
 
     Parameters

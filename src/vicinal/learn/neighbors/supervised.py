@@ -1,5 +1,6 @@
 """What classifiers and regressors share: fitting targets, and answering queries in chunks."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from vicinal._common.blocks import row_slices
 from vicinal.learn.backends.search import CACHED_ENTRIES, Nearest
 from vicinal.learn.estimator import unfitted_on_failure
-from vicinal.learn.inputs import Samples, check_targets
+from vicinal.learn.inputs import check_targets
 from vicinal.learn.neighbors.base import (
     POSITIVE_INTEGER,
     KNeighborsMixin,
@@ -21,6 +22,8 @@ from vicinal.learn.neighbors.base import (
 from vicinal.learn.rules import choose_k
 from vicinal.learn.sklearn_private import Interval, StrOptions
 from vicinal.learn.voting import Weights, weigh
+
+NO_ROWS = np.empty(0, np.intp)
 
 
 class Predictor(MultiOutputMixin, NeighborsBase):
@@ -71,11 +74,14 @@ class Block(NamedTuple):
     distances: NDArray
     weights: NDArray | None
     own_rows: slice | None  # the queries' place among the training rows, if they are left out
+    unweighted: NDArray  # the queries whose neighbours have no usable weights
 
 
 class KNeighborsPredictor(Predictor, KNeighborsMixin):
     """Predicts from the k nearest training rows, for several k from one search."""
 
+    # What a query gets when its neighbours cannot vote, in the words of the warning.
+    _fallback: ClassVar[str]
     k1: float
 
     @property
@@ -93,38 +99,56 @@ class KNeighborsPredictor(Predictor, KNeighborsMixin):
     def _answer(
         self,
         answer: Callable[[Block], NDArray],
-        Q: Samples | None,
+        X: Any,
         ks: Sequence[int],
         width: int,
         advance: Callable[[int], Any] | None = None,
     ) -> list[NDArray]:
-        """Return, for each k, the rows that `answer` gives for the queries' k nearest.
+        """Return, for each k, the rows that `answer` gives for the k nearest to each row of X.
 
         `width` is how many numbers `answer` holds for a query. `advance` is told of queries done.
         """
+        # A weight function may depend on all the distances, as when their mean is a bandwidth.
+        at_once = callable(self.weights)
+        n_queries, chunks = self._nearest_in_chunks(X, max(ks), at_once=at_once)
+        step = n_queries if at_once else CACHED_ENTRIES // max(*ks, width)
         results: list[NDArray] = []
-        for rows, (distances, ids) in self._blocks(Q, self._check_k(max(ks), Q), width):
+        unweighted: list[int] = []
+        for rows, (distances, ids) in _cut(chunks, step):
             for place, k in enumerate(ks):
-                weights = weigh(self.weights, distances[:, :k])
-                if weights is not None and not weights.sum(axis=1).all():
-                    raise ValueError("`weights` gives the neighbours of a query a total of zero")
-                own_rows = rows if Q is None else None
-                part = answer(Block(ids[:, :k], distances[:, :k], weights, own_rows))
+                block = self._block(distances[:, :k], ids[:, :k], rows, is_own=X is None)
+                unweighted += (rows.start + block.unweighted[:1]).tolist()
+                part = answer(block)
                 if rows.start == 0:
-                    results.append(np.empty((self._count_queries(Q), *part.shape[1:]), part.dtype))
+                    results.append(np.empty((n_queries, *part.shape[1:]), part.dtype))
                 results[place][rows] = part
             if advance:
                 advance(len(ids))
+        if unweighted:
+            warnings.warn(
+                f"some rows of X, such as row {unweighted[0]}, have no neighbour with a defined "
+                f"distance and a weight, and get {self._fallback}",
+                stacklevel=4,
+            )
         return results
 
-    def _blocks(self, Q: Samples | None, k: int, width: int) -> Iterator[tuple[slice, Nearest]]:
-        """Search in large chunks, and yield them in pieces that fit the cache."""
-        if callable(self.weights):
-            # It may depend on all the distances, as when it takes their mean for a bandwidth.
-            yield slice(0, self._count_queries(Q)), self._search.nearest(Q, k, self._workers)
-            return
-        start = 0
-        for distances, ids in self._search.nearest_in_chunks(Q, k, self._workers):
-            for rows in row_slices(len(ids), CACHED_ENTRIES // max(k, width)):
-                yield slice(start + rows.start, start + rows.stop), (distances[rows], ids[rows])
-            start += len(ids)
+    def _block(self, distances: NDArray, ids: NDArray, rows: slice, *, is_own: bool) -> Block:
+        weights, unweighted = weigh(self.weights, distances), NO_ROWS
+        if weights is not None:
+            unweighted = np.flatnonzero(~(abs(weights.sum(axis=1)) > 0))
+            if len(unweighted):
+                self._check_weights(weights, rows.start)
+                weights[unweighted] = 1  # Their answers are replaced, so any weights will do.
+        return Block(ids, distances, weights, rows if is_own else None, unweighted)
+
+    def _check_weights(self, weights: NDArray, first_row: int) -> None:
+        """Refuse any weights that this kind of estimator has no answer for."""
+
+
+def _cut(chunks: Iterator[Nearest], step: int) -> Iterator[tuple[slice, Nearest]]:
+    """Yield the chunks in pieces of `step` queries, each with its place among all the queries."""
+    start = 0
+    for distances, ids in chunks:
+        for rows in row_slices(len(ids), step):
+            yield slice(start + rows.start, start + rows.stop), (distances[rows], ids[rows])
+        start += len(ids)
