@@ -39,7 +39,6 @@ def shrink_chunks(monkeypatch):
         "neighbors.supervised.CACHED_ENTRIES": 30,
         "neighbors.radius.FIRST_RADIUS_CHUNK": 3,
         "neighbors.outliers.CACHED_ENTRIES": 30,
-        "backends.exhaustive.STASHED_HITS": 50,
         "backends.indexed.CHUNK_ENTRIES": 100,
         "backends.exhaustive.BLOCK_PAIRS": 1000,
         "backends.exhaustive.TABLE_PAIRS": 100,

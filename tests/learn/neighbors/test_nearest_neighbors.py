@@ -133,13 +133,48 @@ def test_the_sparse_screen_keeps_every_neighbour_at_mixed_scales(metric):
     assert_allclose(distances, nearest(table, 5)[0])
 
 
-@pytest.mark.parametrize("scale", [1e200, 1e-200])
-def test_sparse_rows_out_of_range(scale):
-    rows = csr_array(np.array([[1.0, 0], [1, 1], [0, 1]]) * scale)
-    with pytest.raises(ValueError, match="range"):
-        NearestNeighbors(n_neighbors=2).fit(rows).kneighbors()
-    distances, _ = NearestNeighbors(n_neighbors=2, metric="cosine").fit(rows).kneighbors()
-    assert_allclose(distances[0], [1 - 0.5**0.5, 1])
+@pytest.mark.filterwarnings("ignore:p=0.5")
+@pytest.mark.parametrize(
+    ("options", "form"),
+    [
+        ({"p": 2}, csr_array),
+        ({"p": 1}, csr_array),
+        ({"p": 2, "metric_params": {"w": [4, 1, 1]}}, csr_array),
+        ({"metric": "nan_euclidean"}, np.asarray),
+        ({"p": 0.5}, np.asarray),
+    ],
+)
+@pytest.mark.parametrize("exponents", [[-1000], [1000], [-1000, -600, -520, 0, 470, 520, 1000]])
+def test_any_distance_that_float64_holds_is_returned(options, form, exponents):
+    rng = np.random.default_rng(0)
+    rows, queries = np.ldexp(rng.integers(-3, 4, (2, 70, 3)), rng.choice(exponents, (2, 70, 1)))
+    gaps = abs(queries[:, None] - rows) * ([2, 1, 1] if "metric_params" in options else 1)
+    p, units = options.get("p", 2), np.ldexp(1.0, np.frexp(gaps.max(axis=2))[1])
+    table = ((gaps / units[..., None]) ** p).sum(axis=2) ** (1 / p) * units
+    search = NearestNeighbors(**options).fit(form(rows))
+    assert_searches_as(table, search, queries, rtol=1e-14)
+
+
+@pytest.mark.parametrize(("metric", "form"), [("l2", csr_array), ("nan_euclidean", np.asarray)])
+def test_tiny_gaps_beside_ordinary_values(metric, form):
+    search = NearestNeighbors(n_neighbors=3, metric=metric)
+    search.fit(form([[1, 3e-170], [1, 1e-170], [0, 0], [1e200, 0]]))
+    assert_array_equal(search.kneighbors([[1, 0]]), [[[1e-170, 3e-170, 1]], [[1, 0, 2]]])
+
+
+def test_a_huge_value_where_the_query_has_a_gap():
+    search = NearestNeighbors(n_neighbors=1, metric="nan_euclidean").fit(
+        [[5, 5], [1e300, 1], [7, 7]]
+    )
+    assert_array_equal(search.kneighbors([[np.nan, 1]]), [[[0]], [[1]]])
+
+
+@pytest.mark.parametrize("scale", [1, 1e200, 1e-200])
+def test_sparse_cosine_distances_near_zero_keep_their_digits(scale):
+    rows = csr_array(np.array([[1, 1, 0], [1, 1, 1e-10], [0, 0, 1], [1, 0, 0]]) * scale)
+    distances, ids = NearestNeighbors(n_neighbors=4, metric="cosine").fit(rows).kneighbors(rows[:1])
+    assert_array_equal(ids, [[0, 1, 3, 2]])
+    assert_allclose(distances, [[0, 2.5e-21, 1 - 0.5**0.5, 1]], rtol=1e-14)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
@@ -260,12 +295,6 @@ def test_gaps_far_from_the_origin(monkeypatch, offset):
     table = np.sqrt(4 * squares.mean(axis=2)).filled(np.nan)
     search = NearestNeighbors(metric="nan_euclidean").fit(rows)
     assert_searches_as(table, search, queries, rtol=1e-14)
-
-
-@pytest.mark.parametrize("scale", [1e200, 1e-200])
-def test_rows_with_gaps_out_of_range(scale):
-    with pytest.raises(ValueError, match="range"):
-        NearestNeighbors(metric="nan_euclidean").fit(X * scale).kneighbors()
 
 
 def test_a_graph_in_any_order_with_rows_of_any_length():

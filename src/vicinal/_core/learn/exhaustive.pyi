@@ -7,17 +7,20 @@ from vicinal._core.base.job import Job
 _Array: TypeAlias = NDArray[Any]
 _Compressed: TypeAlias = tuple[_Array, _Array, _Array]
 
-STRIP_ROWS: int
+LARGEST_TERM: float
 
 class Comparison(Job):
     first_own_id: int
-    @property
-    def underflowed(self) -> bool: ...
     def nearest(self, k: int, distances: _Array, ids: _Array) -> None: ...
-    def count_within(
-        self, radii: _Array, by_distance: bool, counts: _Array, stash: _Array, stash_starts: _Array
+    def within(
+        self,
+        radii: _Array,
+        by_distance: bool,
+        distances: _Array,
+        ids: _Array,
+        starts: _Array,
+        counts: _Array,
     ) -> None: ...
-    def list_counted(self, offsets: _Array, distances: _Array, ids: _Array) -> None: ...
 
 class Table(Comparison):
     def __init__(self, table: _Array) -> None: ...
@@ -33,22 +36,19 @@ class DenseSquares(Table):
         squared: bool,
     ) -> None: ...
 
-class Ratios(Comparison):
-    def __init__(self, queries: _Array, strips: _Array, count: int, canberra: bool) -> None: ...
-
-class SparseComparison(Comparison):
+class SparseDifferences(Comparison):
     def __init__(
         self,
+        queries: _Compressed,
+        points: _Compressed,
         factors: _Compressed,
-        norms: _Array,
         columns: tuple[_Compressed, _Array, _Array],
+        norms: _Array,
         row_norms: _Array,
         n_terms: int,
+        weights: _Array | None = None,
+        manhattan: bool = False,
     ) -> None: ...
 
-class SparseCosines(SparseComparison): ...
-
-class SparseDifferences(SparseComparison):
-    def measure_by(
-        self, queries: _Compressed, points: _Compressed, weights: _Array | None, manhattan: bool
-    ) -> None: ...
+class SparseCosines(SparseDifferences):
+    def __init__(self, *arguments: Any) -> None: ...

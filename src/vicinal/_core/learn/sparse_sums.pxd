@@ -19,11 +19,6 @@ cdef struct Columns:
     Py_ssize_t length
 
 
-cdef struct Sum:
-    double value
-    bint any_differ  # tells a sum that underflowed from a true 0
-
-
 cdef inline double shared_term(double q, double x, bint manhattan) noexcept nogil:
     """The product, or for Manhattan what turns |q| + |x| into |q - x|. It is 0 if x is."""
     return fabs(q - x) - fabs(q) - fabs(x) if manhattan else q * x
@@ -48,16 +43,15 @@ cdef inline void add_shared_terms(
                 sums[i] += shared_term(q, dense[i], manhattan)
 
 
-cdef inline Sum merged_sum(
+cdef inline double merged_sum(
     const Compressed* queries, Py_ssize_t query, const Compressed* points, Py_ssize_t id,
-    const double* weights, bint manhattan,
+    const double* weights, double scale, bint manhattan,
 ) noexcept nogil:
     """Sum the absolute or squared differences of two rows, in column order."""
     cdef Py_ssize_t i = queries.offsets[query], i_stop = queries.offsets[query + 1]
     cdef Py_ssize_t j = points.offsets[id], j_stop = points.offsets[id + 1]
     cdef Py_ssize_t column
-    cdef double difference
-    cdef Sum sum = Sum(0, False)
+    cdef double difference, sum = 0
     while i < i_stop or j < j_stop:
         if j == j_stop or (i < i_stop and queries.indices[i] < points.indices[j]):
             column, difference = queries.indices[i], queries.values[i]
@@ -71,6 +65,6 @@ cdef inline Sum merged_sum(
             j += 1
         if weights != NULL:
             difference *= weights[column]
-        sum.value += fabs(difference) if manhattan else difference * difference
-        sum.any_differ |= difference != 0
+        difference *= scale
+        sum += fabs(difference) if manhattan else difference * difference
     return sum

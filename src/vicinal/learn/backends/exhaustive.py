@@ -38,8 +38,6 @@ BLOCK_PAIRS = 2**24
 TABLE_PAIRS = 2**18
 # Each block reads all the training rows, so it has at least this many queries.
 MIN_BLOCK_ROWS = 16
-STASHED_HITS = 2**20
-LARGEST_NORM = np.finfo(np.float64).max / 8
 
 Result = TypeVar("Result")
 BlockSearch = Callable[[exhaustive.Comparison, slice, int | None], Result]
@@ -91,7 +89,7 @@ class ExhaustiveSearch(Search):
         def search(job: exhaustive.Comparison, rows: slice, threads: int | None) -> Nearest:
             distances, ids = allocate((job.total, k))
             job.nearest(k, distances.ravel(), ids.ravel())
-            _run(job, threads)
+            run(job, threads)
             if not self._may_be_infinite and np.isinf(distances).any():
                 row = rows.start + np.isinf(distances).any(axis=1).argmax()
                 raise ValueError(
@@ -106,15 +104,15 @@ class ExhaustiveSearch(Search):
     def within(self, Q: Samples | None, radius: NDArray, order: Order, workers: int | None) -> Hits:
         def search(job: exhaustive.Comparison, rows: slice, threads: int | None) -> Hits:
             radii = np.full(job.total, radii_of(radius, rows))
-            stash = np.empty((2, min(job.total * len(self), STASHED_HITS)))
-            counts, starts = np.empty((2, job.total), np.int64)
-            job.count_within(radii, order == "distance", counts, stash, starts)
-            _run(job, threads)
+            starts, counts = np.empty((2, job.total), np.int64)
+            # The system supplies only those pages of this room that the hits are written to.
+            room = job.total * len(self)
+            distances, ids = np.empty(room), np.empty(room, np.int64)
+            job.within(radii, order == "distance", distances, ids, starts, counts)
+            run(job, threads)
             offsets = offsets_of(counts)
-            distances, ids = allocate((int(offsets[-1]),))
-            job.list_counted(offsets, distances, ids)
-            _run(job, threads)
-            return Hits(offsets, ids, distances, len(self))
+            places = np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+            return Hits(offsets, ids.take(places), distances.take(places), len(self))
 
         return gather_hits(self._search_blocks(search, Q, workers))
 
@@ -174,13 +172,7 @@ def map_in_threads(
         yield from pool.map(work, blocks)
 
 
-def check_norms(norms: NDArray) -> NDArray:
-    if norms.max() > LARGEST_NORM:
-        raise ValueError("X is out of range: its distances overflow float64. Scale it down.")
-    return norms
-
-
-def _run(job: exhaustive.Comparison, workers: int | None) -> None:
-    run(job, workers)
-    if job.underflowed:
-        raise ValueError("X is out of range: its squares underflow float64. Scale it up.")
+def clip_for_estimates(values: NDArray, p: float) -> NDArray:
+    """Keep each |value|^p finite. The core measures every row that a clipped value could affect."""
+    largest = exhaustive.LARGEST_TERM ** (1 / p)
+    return np.clip(values, -largest, largest)

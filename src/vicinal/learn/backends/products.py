@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from vicinal._common.sampling import centre_sample
 from vicinal._core.learn import exhaustive
-from vicinal.learn.backends.exhaustive import TableSearch, check_norms
+from vicinal.learn.backends.exhaustive import TableSearch, clip_for_estimates
 from vicinal.learn.inputs import Samples
 
 
@@ -53,9 +53,8 @@ class NanEuclideanSearch(TableSearch):
         A norm allows for the worst case, in which one square stands in for all the others.
         """
         known = ~np.isnan(X)
-        values = np.where(known, X - self._centre, 0)
-        with np.errstate(over="ignore"):
-            norms = check_norms(np.square(values).sum(axis=1) * X.shape[1])
+        values = clip_for_estimates(np.where(known, X - self._centre, 0), 2)
+        norms = np.square(values).sum(axis=1) * X.shape[1]
         return known.astype(np.float64), values, norms
 
     def _compare(self, Q: Samples) -> exhaustive.Comparison:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from vicinal._core.learn import exhaustive
-from vicinal.learn.backends.exhaustive import ExhaustiveSearch, check_norms
+from vicinal.learn.backends.exhaustive import ExhaustiveSearch, clip_for_estimates
 from vicinal.learn.inputs import Samples, as_sparse_points
 
 # The offsets, indices and values of a CSR or CSC matrix, in the types that the core reads.
@@ -71,48 +71,55 @@ class SparseSearch(ExhaustiveSearch):
 class SparseMinkowskiSearch(SparseSearch):
     """p is 1 or 2. Shared columns rule rows out; direct differences rank the survivors."""
 
-    @property
-    def _p(self) -> float:
-        return self.metric.p
-
     def _index_values(self, by_column: Samples) -> NDArray:
-        self._scales = self.metric.axis_scales
-        self._rows = _compressed(self._points)
+        self._scales, self._rows = self.metric.axis_scales, _compressed(self._points)
         values = by_column.data
         if self._scales is not None:
             values = values * self._scales[self._original(_owners(by_column))]
-        self._norms = check_norms(_norms(values, by_column.indices, len(self), self._p))
+        values = clip_for_estimates(values, self.metric.p)
+        self._norms = _norms(values, by_column.indices, len(self), self.metric.p)
         return values
 
     def _compare(self, Q: Samples) -> exhaustive.Comparison:
+        p = self.metric.p
         offsets, columns, values = queries = _compressed(Q)
         if self._scales is not None:
             values = values * self._scales[columns]
-        norms = check_norms(_norms(values, _owners(Q), Q.shape[0], self._p))
-        factors = offsets, self._renumbered(columns), values if self._p == 1 else -2 * values
-        job = exhaustive.SparseDifferences(
-            factors, norms, self._columns, self._norms, self._count_terms(Q)
+        values = clip_for_estimates(values, p)
+        norms = _norms(values, _owners(Q), Q.shape[0], p)
+        factors = offsets, self._renumbered(columns), values if p == 1 else -2 * values
+        return exhaustive.SparseDifferences(
+            queries,
+            self._rows,
+            factors,
+            self._columns,
+            norms,
+            self._norms,
+            self._count_terms(Q),
+            self._scales,
+            p == 1,
         )
-        job.measure_by(queries, self._rows, self._scales, manhattan=self._p == 1)
-        return job
 
 
 class SparseCosineSearch(SparseSearch):
-    """1 - q.x on rows of unit length. An empty row is at distance 1 from every row."""
+    """Compares rows of unit length. An empty row is at distance 1 from every row."""
 
     def _index_values(self, by_column: Samples) -> NDArray:
         self._zeros = np.zeros(len(self))
+        self._units = _unit_rows(self._points)
         return _to_unit_length(by_column.data, by_column.indices, len(self))
 
     def _compare(self, Q: Samples) -> exhaustive.Comparison:
-        offsets, columns, values = _compressed(Q)
-        factors = (
-            offsets,
-            self._renumbered(columns),
-            -_to_unit_length(values, _owners(Q), Q.shape[0]),
-        )
+        offsets, columns, values = units = _unit_rows(Q)
+        factors = offsets, self._renumbered(columns), -values
         return exhaustive.SparseCosines(
-            factors, np.ones(Q.shape[0]), self._columns, self._zeros, self._count_terms(Q)
+            units,
+            self._units,
+            factors,
+            self._columns,
+            np.ones(Q.shape[0]),
+            self._zeros,
+            self._count_terms(Q),
         )
 
 
@@ -133,7 +140,12 @@ def _norms(values: NDArray, owners: NDArray, n_rows: int, p: float) -> NDArray:
     """Return each row's sum of |value|^p."""
     with np.errstate(over="ignore"):
         terms = np.abs(values) if p == 1 else np.square(values)
-    return np.bincount(owners, terms, n_rows).astype(np.float64, copy=False)  # int if empty
+    return np.bincount(owners, terms, n_rows).astype(np.float64, copy=False)
+
+
+def _unit_rows(X: Samples) -> Compressed:
+    offsets, columns, values = _compressed(X)
+    return offsets, columns, _to_unit_length(values, _owners(X), X.shape[0])
 
 
 def _to_unit_length(values: NDArray, owners: NDArray, n_rows: int) -> NDArray:
