@@ -11,7 +11,7 @@ from outcome import Outcome
 from threadpoolctl import threadpool_limits
 
 import vicinal
-from vicinal._common.threads import count_workers
+from vicinal._common.cores import count_workers
 from vicinal.harness.arena import Arena
 from vicinal.harness.clock import best_of, seconds_of, wait_until_idle
 from vicinal.harness.contestants import FAISS_SKYLAKE

@@ -14,7 +14,7 @@ import ratios
 from cpuinfo import get_cpu_info
 
 import vicinal
-from vicinal._common.threads import count_workers
+from vicinal._common.cores import count_workers
 
 BENCH = Path(__file__).resolve().parent
 PEER_PACKAGES = {

@@ -8,7 +8,7 @@ pip install --quiet --upgrade pip
 pip install --quiet --group build
 
 # These compare each kernel with the oracle, and are quick enough to emulate.
-core_tests=(tests/test_{exactness,screens,bits,metrics}.py)
+core_tests=(tests/index/test_{exactness,screens,bits,metrics}.py)
 
 # Arguments go to pip. The build folder is kept, so a second run compiles only what has changed.
 install_package() {

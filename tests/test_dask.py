@@ -6,6 +6,7 @@ from unittest import mock
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import oracle
 import pandas as pd
@@ -323,3 +324,24 @@ def with_fault(fault):
 def test_bad_input_is_named(call, error, words):
     with pytest.raises(error, match=words):
         eval(call, globals(), {"index": ShardedIndex(chunked(strips(50)))})
+
+
+def test_shards_use_the_callers_whitening(on_cluster):
+    X = R(0).normal(size=(400, 128))
+    options = {"metric": "mahalanobis", "metric_params": {"V": np.cov(X.T)}}
+    assert_answers_as_one_index(X, (100, 128), X[:20] + 0.1, **options)
+
+
+@numpy_or_dask
+def test_frames_go_by_column_name(lazy):
+    X = pd.DataFrame(strips(200), columns=["a", "b"])
+    weights, Q = pd.Series({"b": 3, "a": 1}), X[["b", "a"]][:30] + 0.01
+    index = ShardedIndex(dd.from_pandas(X, npartitions=3), feature_weights=weights)
+    expected = vicinal.KDTree(X.to_numpy(), feature_weights=[1, 3]).query(X[:30] + 0.01, 3)
+    assert_same(index.query(dd.from_pandas(Q, npartitions=2) if lazy else Q, 3), expected)
+
+
+def test_integers_in_a_frame_are_not_rounded_unnoticed():
+    X = pd.DataFrame({"x": [0.5, 0.5], "time": [2**60, 2**60 + 1]})
+    with pytest.raises(ValueError, match="column 'time' that float64 would round"):
+        ShardedIndex(dd.from_pandas(X, npartitions=1))

@@ -11,10 +11,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from vicinal.__main__ import main
-from vicinal.harness import Report, Result, clock, compare, contestants, worker
+from vicinal.harness import Report, Result, clock, compare, comparison, contestants, worker
 from vicinal.harness.agreement import agreements
 from vicinal.harness.arena import Arena
 from vicinal.harness.contestants import Contestant
@@ -315,3 +316,8 @@ def test_a_bad_file_gets_one_line_and_a_failing_status(
     assert not output
     assert error.count("\n") == 1
     assert any(part in error for part in message.split("|"))
+
+
+def test_queries_go_by_column_name():
+    X = pd.DataFrame({"a": [0, 1], "b": [2, 3]})
+    assert comparison._checked_job(X, 1, X[["b", "a"]], 2).queries.tolist() == [[0, 2], [1, 3]]

@@ -1,4 +1,4 @@
-"""Imports point one way, and `import vicinal` loads NumPy alone."""
+"""Imports point one way, and `import vicinal` stays light."""
 
 import ast
 import re
@@ -64,9 +64,9 @@ def imports_of(source):
     return "\n".join(ast.unparse(n) for n in nodes if isinstance(n, ast.Import | ast.ImportFrom))
 
 
-def test_importing_the_package_loads_numpy_alone():
+def test_importing_the_package_loads_no_large_library():
     command = [sys.executable, "-c", NEW_MODULES]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     # Cython registers modules of its own.
     packages = {name.split(".")[0] for name in modules if not name.startswith(("_", "cython"))}
-    assert packages - sys.stdlib_module_names - {"numpy"} == {"vicinal"}
+    assert packages - sys.stdlib_module_names - {"numpy"} == {"threadpoolctl", "vicinal"}

@@ -1,6 +1,6 @@
 """Exact k-nearest-neighbour search and learning.
 
-Importing this package loads NumPy alone; estimators and submodules load on first use.
+Importing this package loads only NumPy and threadpoolctl; the rest loads on first use.
 """
 
 from importlib import import_module

@@ -20,8 +20,8 @@ def _parser() -> argparse.ArgumentParser:
     summary = "Race vicinal's structures and every installed peer on an array, and name the best."
     commands = parser.add_subparsers(dest="command", required=True)
     add = commands.add_parser("compare", help=summary, description=summary).add_argument
-    add("file", type=Path, metavar="FILE.npy", help="the points, one a row")
-    add("-k", type=int, default=5, help="neighbours a query (default: 5)")
+    add("file", type=Path, metavar="FILE.npy", help="the points, one per row")
+    add("-k", type=int, default=5, help="neighbours per query (default: 5)")
     add("--queries", type=Path, metavar="Q.npy", help="default: each point, among the others")
     add("--json", type=Path, metavar="OUT", help="also write the results as JSON")
     add("--plot", type=Path, metavar="OUT.png", help="also draw them (needs matplotlib)")

@@ -260,6 +260,44 @@ def test_a_save_keeps_the_files_permissions_and_links(mode, path, tmp_path):
     assert len(vicinal.load(path)) == len(X)
 
 
+def test_a_read_only_file_is_not_replaced(path):
+    vicinal.KDTree(Q).save(path)
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match=path.name):
+        vicinal.KDTree(X).save(path)
+    assert len(vicinal.load(path)) == len(Q)
+
+
+def refuse(*_):
+    raise PermissionError
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_save_keeps_the_owner_and_group_or_opens_the_file_to_no_other(path, monkeypatch):
+    vicinal.KDTree(Q).save(path)
+    os.chown(path, 1234, 5678)
+    path.chmod(0o640)
+    vicinal.KDTree(X).save(path)
+    saved = path.stat()
+    assert (saved.st_uid, saved.st_gid, saved.st_mode & 0o777) == (1234, 5678, 0o640)
+    monkeypatch.setattr(os, "chown", refuse)
+    vicinal.KDTree(X).save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_save_updates_the_time_of_modification(path):
+    vicinal.KDTree(Q).save(path)
+    os.utime(path, (0, 0))
+    vicinal.KDTree(X).save(path)
+    assert path.stat().st_mtime > 0
+
+
+def test_a_folder_that_cannot_be_synced_does_not_fail_a_save(path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: os.path.isdir(descriptor) and refuse())
+    vicinal.KDTree(X).save(path)
+    assert len(vicinal.load(path)) == len(X)
+
+
 def test_bad_paths(path, tmp_path):
     with pytest.raises(FileNotFoundError):
         vicinal.load(path)

@@ -1,7 +1,9 @@
 """Threads, processes, Ctrl-C and lack of memory. Whatever could hang has a process of its own."""
 
+import os
 import subprocess
 import sys
+import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,8 +12,11 @@ import numpy as np
 import oracle
 import pytest
 from driver import EFFORT, assert_same, each_structure
+from threadpoolctl import threadpool_limits
 
-from vicinal._common.threads import count_workers
+import vicinal
+from vicinal._common import cores, memory
+from vicinal._common.cores import count_workers
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -87,9 +92,79 @@ def test_threads_may_make_the_first_query_together(structure):
 
 def test_only_the_default_worker_count_obeys_omp_num_threads(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    cores = count_workers(None)
+    all_cores = count_workers(None)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert [count_workers(workers) for workers in (None, -1, 5)] == [1, cores, 5]
+    assert [count_workers(workers) for workers in (None, -1, 5)] == [1, all_cores, 5]
+
+
+def test_the_default_worker_count_obeys_threadpoolctl(monkeypatch):
+    monkeypatch.setattr(cores, "_count_cores", lambda: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with threadpool_limits(3):
+        with threadpool_limits(1, user_api="openmp"):
+            assert [count_workers(workers) for workers in (None, -1, 5)] == [1, 8, 5]
+        assert count_workers(None) == 3
+    with threadpool_limits(1, user_api="blas"):
+        assert count_workers(None) == 8
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert count_workers(None) == 2
+
+
+def run_code(code, **variables):
+    environment = os.environ | {"OMP_NUM_THREADS": "", **variables}
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    return subprocess.check_output(command, env=environment, text=True, timeout=120).strip()
+
+
+def test_a_cpu_quota_caps_the_workers():
+    # joblib treats this variable as it does a container's quota, which a test cannot set.
+    code = "from vicinal._common.cores import *; print(count_workers(None), count_workers(-1))"
+    assert run_code(code, LOKY_MAX_CPU_COUNT="1") == "1 1"
+
+
+def test_a_thread_may_search_after_the_main_one_has_ended():
+    code = """
+        import threading, numpy as np, vicinal
+        def search():
+            threading.main_thread().join()
+            print(len(vicinal.KDTree(np.arange(50_000)[:, None]).query_self()[1]))
+        threading.Thread(target=search).start()
+    """
+    assert run_code(code) == "50000"
+
+
+@pytest.mark.parametrize("first", ["", "import vicinal"])
+def test_results_are_freed_under_gevent(first):
+    code = f"""
+        {first}
+        from gevent import monkey; monkey.patch_all()
+        import weakref, numpy as np, vicinal
+        index = vicinal.KDTree(np.arange(50_000)[:, None], workers=2)
+        results = [weakref.ref(index.query_self(5)[1]) for _ in range(20)]
+        print(sum(result() is not None for result in results))
+    """
+    # A thread that has only just finished may still hold the last few.
+    assert int(run_code(code)) < 10
+
+
+@pytest.mark.parametrize(
+    ("groups", "file"),
+    [
+        ("0::/\n", "memory.max"),
+        ("0::/job/step\n", "job/memory.max"),
+        ("3:cpu:/\n2:memory:/docker/abc\n", "memory/memory.limit_in_bytes"),
+    ],
+)
+def test_a_result_beyond_a_containers_memory_is_refused(groups, file, tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "GROUP_FOLDER", tmp_path)
+    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "groups")
+    memory.OWN_GROUPS.write_text(groups)
+    (tmp_path / file).parent.mkdir(exist_ok=True)
+    (tmp_path / file).write_text("100000000\n")
+    with pytest.raises(MemoryError, match="GiB"):
+        vicinal.KDTree([[0]]).query([0], k=10**7)
+    (tmp_path / file).write_text("max\n")
+    assert memory.memory_limit() > 10**8
 
 
 @pytest.mark.parametrize("trial", ["fork_after_threads", "fork_during_updates", "process_pools"])

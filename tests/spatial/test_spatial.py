@@ -1,8 +1,10 @@
+import copy
 import gc
 import inspect
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 import scipy.spatial
 from numpy.testing import assert_allclose, assert_array_equal
 
-from vicinal.spatial import KDTree, cKDTree
+from vicinal.spatial import KDTree, cKDTree, kdtree
 
 R = np.random.default_rng
 LINE = np.arange(3.0)[:, None]
@@ -153,6 +155,111 @@ def test_radius_searches_match_the_definition(p, boxsize, r):
     )
 
 
+def plain(value):
+    """A result as nested lists, which compare with ==."""
+    if isinstance(value, dict):
+        return sorted((*key, round(distance, 9)) for key, distance in value.items())
+    if isinstance(value, tuple):
+        return list(map(plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "tree.query_ball_point(X[0], -1e-12, p=1)",
+        "tree.query_ball_point(X[0], np.nan, return_length=True)",
+        "tree.query_ball_point(X, -1e-12, p=np.inf)",
+        "tree.query_ball_point(X[:4], [-1, 0.3, np.nan, 0], p=1)",
+        "tree.query_ball_point(X.reshape(10, 4, 2), [-1, 0.3, np.nan, 0], p=1)",
+        "tree.query_ball_point(X[:4], [-1, 0.3, np.nan, 0], p=1, return_length=True)",
+        "tree.query_ball_point(X, 0.3, eps=-0.1, workers=True)",
+        "tree.query_ball_tree(tree, -1, p=1)",
+        "tree.query_pairs(-1, p=1), tree.query_pairs(np.nan, output_type='ndarray')",
+        "tree.count_neighbors(tree, [0.3, -1, 0], p=1), tree.count_neighbors(tree, -1, p=1)",
+        "tree.count_neighbors(type(tree)(X[:9]), [-1, 0, 0.3], p=1, cumulative=False)",
+        "tree.sparse_distance_matrix(tree, -1, p=1, output_type='dict')",
+        "tree.query(X, 2, p=1, distance_upper_bound=-1e-12)",
+        "tree.query(X, 2, distance_upper_bound=np.nan)",
+        "tree.query(X, 2, eps=-0.5, workers=True)",
+        "tree.query(X, k=40**0.5), tree.query(X, k=[2.5, 41, 99])",
+        "tree.query_ball_point(X, 0.5, p=0.5), tree.query_ball_point(X[0], 0.5, 0.5, 0, 1, True)",
+        "[sorted(ids) for ids in tree.query_ball_tree(tree, 0.5, p=0.5)]",
+        "tree.query_pairs(0.5, p=0.5), tree.count_neighbors(tree, [0.2, 0.5], p=0.5)",
+        "tree.sparse_distance_matrix(tree, 0.5, p=0.5, output_type='dict')",
+    ],
+)
+@pytest.mark.parametrize("boxsize", [None, 1])
+def test_odd_arguments_get_scipys_answer(call, boxsize):
+    X = R(0).random((40, 2))
+    found, expected = (
+        plain(eval(call, {"tree": cls(X, boxsize=boxsize), "X": X, "np": np}))
+        for cls in (KDTree, scipy.spatial.KDTree)
+    )
+    assert found == expected
+
+
+def test_a_negative_radius_is_not_squared():
+    tree = KDTree(LINE)
+    assert tree.query_ball_point([0], -1) == []
+    assert tree.query([0], distance_upper_bound=-1) == (np.inf, 3)
+
+
+TIMES = 1_700_000_000_000_000_001 + 10**9 * np.array([[0], [5], [7]])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TIMES,
+        TIMES.tolist(),
+        TIMES.astype(np.longdouble),
+        TIMES.astype("M8[ns]"),
+        TIMES.astype("m8[ns]"),
+        TIMES.astype(str),
+        pd.DataFrame(TIMES.astype("M8[ns]")),
+        pd.DataFrame({"time": pd.to_datetime(TIMES[:, 0], utc=True)}),
+        pd.DataFrame({"time": TIMES[:, 0], "x": 0.5}),
+    ],
+)
+def test_times_are_converted_as_scipy_converts_them(data):
+    ours, theirs = cKDTree(data), scipy.spatial.cKDTree(data)
+    assert_array_equal(ours.data, theirs.data)
+    assert_array_equal(ours.query(data, 2), theirs.query(data, 2))
+    assert ours.query_ball_point(data, np.timedelta64(3 * 10**9, "ns")).tolist() == [
+        [0],
+        [1, 2],
+        [1, 2],
+    ]
+
+
+def test_one_high_rank_takes_little_memory(monkeypatch):
+    monkeypatch.setattr(kdtree, "NEIGHBOURS_PER_BLOCK", 10_000)
+    X = R(0).random((1000, 2))
+    tree = KDTree(X)
+    tracemalloc.start()
+    found = tree.query(X, k=[900])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2_000_000
+    assert_array_equal(found, scipy.spatial.KDTree(X).query(X, k=[900]))
+    assert plain(tree.query(X[0], k=[1, 10**12])) == [[0, np.inf], [0, 1000]]
+
+
+class Named(KDTree):
+    def __init__(self, data, names):
+        super().__init__(data)
+        self._index = self._latest_index = self._scipy_tree = names
+
+
+def test_a_subclass_may_use_any_private_name():
+    tree = Named(LINE, "abc")
+    for other in tree, copy.copy(tree), pickle.loads(pickle.dumps(tree)):
+        assert other._index[other.query([1.2], p=1)[1]] == "b"
+        assert other.query_ball_tree(other, 0) == [[0], [1], [2]]
+        assert other.size == 1
+
+
 def test_radii_broadcast_over_the_queries():
     X, Q, r = lattice(0, 100), lattice(1, 12), np.array([[0.5], [1], [3]])
     found = KDTree(X).query_ball_point(Q.reshape(3, 4, 3), r)
@@ -282,17 +389,17 @@ def test_the_tree_owns_its_data():
     assert_array_equal(tree.data, lattice(0, 50))
     assert_array_equal((tree.mins, tree.maxes), (tree.data.min(axis=0), tree.data.max(axis=0)))
     assert tree.query_ball_tree(tree, 2) == lists_of(all_distances(tree.data, tree.data) <= 2)
-    for copy in tree, pickle.loads(pickle.dumps(tree)):
+    for other in tree, pickle.loads(pickle.dumps(tree)):
         with pytest.raises(ValueError, match="read-only"):
-            copy.data[0] = 1
+            other.data[0] = 1
 
 
 def test_a_tree_pickles_after_its_nodes_were_walked():
     tree = KDTree(lattice(0, 50), leafsize=4, boxsize=8)
     assert tree.tree.children == 50
-    copy = pickle.loads(pickle.dumps(tree))
-    assert_array_equal(copy.query(tree.data, 3, p=1), tree.query(tree.data, 3, p=1))
-    assert_array_equal(copy.indices, scipy.spatial.KDTree(tree.data, leafsize=4).indices)
+    other = pickle.loads(pickle.dumps(tree))
+    assert_array_equal(other.query(tree.data, 3, p=1), tree.query(tree.data, 3, p=1))
+    assert_array_equal(other.indices, scipy.spatial.KDTree(tree.data, leafsize=4).indices)
 
 
 @pytest.mark.parametrize(
@@ -308,30 +415,28 @@ def test_a_tree_pickles_after_its_nodes_were_walked():
         ("tree.query(np.ma.masked_equal(LINE, 1))", ValueError, "x.*mask"),
         ("tree.query([0, 0])", ValueError, "x "),
         ("tree.query(LINE, k=0)", ValueError, "k must"),
-        ("tree.query(LINE, k=1.5)", ValueError, "k must"),
         ("tree.query(LINE, k=[0])", ValueError, "k must"),
         ("tree.query(LINE, k=[])", ValueError, "k must"),
         ("tree.query(LINE, k=None)", ValueError, "k must"),
         ("tree.query(LINE, p=0)", ValueError, "p must"),
         ("tree.query(LINE, p=np.nan)", ValueError, "p must"),
-        ("tree.query(LINE, eps=-1)", ValueError, "eps"),
         ("tree.query(LINE, workers=0)", ValueError, "workers"),
-        ("tree.query(LINE, distance_upper_bound=-1)", ValueError, "distance_upper_bound"),
-        ("tree.query(LINE, distance_upper_bound=np.nan)", ValueError, "distance_upper_bound"),
-        ("tree.query_ball_point(LINE, -1)", ValueError, "r "),
         ("tree.query_ball_point(LINE, [1, 2])", ValueError, "r has shape"),
         ("tree.query_ball_point(LINE, np.ma.masked_equal([1, 2, 3], 2))", ValueError, "r .*mask"),
+        ("tree.query(LINE, distance_upper_bound=None)", TypeError, "distance_upper_bound"),
+        ("tree.query(LINE, p=10**400)", ValueError, "p has"),
+        ("tree.query(np.array([['NaT']], 'M8[s]'))", ValueError, "x has NaN"),
+        ("tree.query(pd.DataFrame({'a': [np.nan]}))", ValueError, "x has NaN.*column 'a'"),
+        ("tree.query_ball_point(LINE, None)", TypeError, "r must"),
+        ("tree.query_pairs('far')", TypeError, "r must"),
         ("tree.query_ball_tree(LINE, 1)", TypeError, "other"),
         ("tree.query_ball_tree(KDTree([[0, 0]]), 1)", ValueError, "2 dimensions"),
-        ("tree.query_pairs(np.nan)", ValueError, "r must"),
-        ("tree.query_pairs('1')", TypeError, "r must"),
         ("tree.query_pairs(1, output_type='list')", ValueError, "output_type"),
-        ("tree.count_neighbors(tree, [1, -1])", ValueError, "position 1"),
+        ("tree.count_neighbors(tree, [1, np.nan])", ValueError, "position 1"),
         ("tree.count_neighbors(tree, [2, 1], cumulative=False)", ValueError, "ascend"),
         ("tree.count_neighbors(tree, 1, weights=[1, 1])", ValueError, r"weights.*\(3,\)"),
         ("tree.count_neighbors(tree, 1, weights=[1, np.nan, 1])", ValueError, "position 1"),
         ("tree.count_neighbors(KDTree(LINE), 1, weights=[1, 1, 1])", ValueError, "tuple"),
-        ("tree.sparse_distance_matrix(tree, -1)", ValueError, "max_distance"),
     ],
 )
 def test_bad_input_is_named(call, error, words):

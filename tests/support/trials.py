@@ -18,7 +18,7 @@ import pytest
 from driver import EFFORT, STRUCTURES, assert_same
 
 import vicinal
-from vicinal._common.threads import count_workers
+from vicinal._common.cores import count_workers
 from vicinal.harness.memory import resident_bytes
 
 RNG = np.random.default_rng(0)

@@ -2,6 +2,9 @@
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,10 +12,14 @@ from numpy.typing import DTypeLike, NDArray
 
 Integers = NDArray[np.int64]
 
-# A distance and an id, or two ids.
+# An entry of a result is a distance and an id, or two ids.
 ENTRY_BYTES = 16
 # Smaller results are not worth comparing with the size of memory.
-LARGE_RESULT_BYTES = 1 << 28
+LARGE_RESULT_BYTES = 1 << 26
+# On Linux, containers and batch schedulers limit memory through control groups.
+OWN_GROUPS, GROUP_FOLDER = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# The file that holds the limit, by the name of the controller. Version 2 has an empty name.
+LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 CACHE_LINE = 64
 
 
@@ -47,12 +54,31 @@ def ranges(starts: Integers, lengths: Integers) -> Integers:
     return np.repeat(starts - offsets_of(lengths)[:-1], lengths) + np.arange(lengths.sum())
 
 
+def memory_limit() -> int:
+    """The most bytes that this process could hold."""
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for file in _limit_files():
+        # A group without a limit has no file, or one that says "max".
+        with suppress(OSError, ValueError):
+            limits.append(int(file.read_text()))
+    return min(limits)
+
+
+def _limit_files() -> Iterator[Path]:
+    """The limits of this process's group and of those above it, which all apply."""
+    with suppress(OSError):
+        for line in OWN_GROUPS.read_text().splitlines():
+            _, controller, path = line.split(":", 2)
+            if controller in LIMIT_FILES:
+                group = Path(path.lstrip("/"))
+                for folder in group, *group.parents:
+                    yield GROUP_FOLDER / controller / folder / LIMIT_FILES[controller]
+
+
 def _empty(shape: tuple[int, ...], dtype: DTypeLike, entries: int) -> np.ndarray:
     size = entries * ENTRY_BYTES
     try:
-        if size > LARGE_RESULT_BYTES and size > os.sysconf("SC_PAGE_SIZE") * os.sysconf(
-            "SC_PHYS_PAGES"
-        ):
+        if size > LARGE_RESULT_BYTES and size > memory_limit():
             raise MemoryError
         return np.empty(shape, dtype)
     except MemoryError:

@@ -4,36 +4,31 @@ Unlike a pool or OpenMP, this survives fork and lets Ctrl-C through. `threading`
 each thread to start, which is slow, and endless if the thread runs out of memory first.
 """
 
-import _thread
 import contextlib
-import os
+from importlib.machinery import BuiltinImporter
+from importlib.util import module_from_spec, spec_from_loader
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from vicinal._common.validation import check_workers
+from vicinal._common.cores import count_workers
 
 if TYPE_CHECKING:
+    import _thread
+
     from vicinal._common.progress import Bar
     from vicinal._core.base.job import Job
+else:
+    # gevent and eventlet patch the shared module to start greenlets, which would never get a turn
+    # and would hold on to every result. A private copy still starts threads.
+    _thread = module_from_spec(spec_from_loader("_thread", BuiltinImporter))
+    BuiltinImporter.exec_module(_thread)
 
 # The interpreter handles signals between slices.
 SLICE_SECONDS = 0.02
-# A job runs alone for this long, which shows how much is left.
+# A job first runs on the calling thread for this long, to estimate the time that is left.
 TRIAL_SECONDS = 50e-6
-# The least work that repays starting a thread.
+# Starting a thread is worth it only for this much work.
 THREAD_SECONDS = 100e-6
-
-
-def count_workers(workers: int | None) -> int:
-    """The number of threads that ``workers`` stands for."""
-    workers = check_workers(workers)
-    if workers is not None and workers > 0:
-        return workers
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cap = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if workers is None and cap.isdecimal() and int(cap) > 0:
-        return min(cores or 1, int(cap))
-    return cores or 1
 
 
 def run(job: "Job", workers: int | None, bar: "Bar | None" = None, seconds: float = 0) -> None:
@@ -47,7 +42,9 @@ def run(job: "Job", workers: int | None, bar: "Bar | None" = None, seconds: floa
         if not left:
             return
         seconds = (perf_counter() - started) * left / (job.total - left)
-    threads = min(count_workers(workers), -(-left // job.grain), int(seconds / THREAD_SECONDS))
+    threads = min(-(-left // job.grain), int(seconds / THREAD_SECONDS))
+    if threads > 1:
+        threads = min(threads, count_workers(workers))
     failures: list[BaseException] = []
     # A thread holds its lock while it works. One that starts too late, or never, holds none.
     locks = [_thread.allocate_lock() for _ in range(threads - 1)]

@@ -219,6 +219,14 @@ def as_labelled_table(values: ArrayLike, name: str) -> tuple[Floats, Names | Non
     return points, names
 
 
+def check_width(shape: tuple[int, ...], n_features: int, name: str) -> None:
+    if shape[-1:] != (n_features,):
+        raise ValueError(
+            f"{name} must have {n_features} columns (features) like the stored points; "
+            f"got shape {shape}"
+        )
+
+
 def as_features(
     values: Any, name: str, n_features: int, names: Names | None, rounds: bool = False
 ) -> Floats:
@@ -228,11 +236,7 @@ def as_features(
     """
     values = in_column_order(values, names, name)
     points = as_floats(values, name, rounds)
-    if points.shape[-1:] != (n_features,):
-        raise ValueError(
-            f"{name} must have {n_features} columns (features) like the stored points; "
-            f"got shape {points.shape}"
-        )
+    check_width(points.shape, n_features, name)
     if points is not values and (hasattr(values, "iloc") or column_names(values)):
         check_range(points.reshape(-1, n_features), name, values)
     return points

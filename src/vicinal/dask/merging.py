@@ -1,6 +1,6 @@
 """Merging the shards' answers into those of one index.
 
-Shards speak in sums, before the root: neighbours are ordered by (sum, id), and distinct sums can
+Shards answer with sums, before the root: neighbours are ordered by (sum, id), and distinct sums can
 round to one distance. A neighbour travels as the complex number ``sum + id * 1j``, which NumPy
 sorts in just that order.
 """
@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 
 from vicinal._common.memory import allocate, offsets_of, ranges
-from vicinal.dask.routing import Plan
+from vicinal.dask.routing import Round
 from vicinal.index import Hits
 from vicinal.index.metrics import Metric
 
-# Each shard that was asked, by number, with its answer.
+# Each item is the number of a shard that was asked, and its answer.
 Answers = Iterable[tuple[int, Any]]
 
 
-def merge_nearest(plan: Plan, answers: Answers, k: int) -> np.ndarray:
-    """Each query's k best of the answers, and of those that the plan knows."""
-    n_queries, is_first_round = len(plan.queries), plan.known is None
-    best = np.full((n_queries, k), np.inf, complex) if plan.known is None else plan.known.copy()
+def merge_nearest(round_: Round, answers: Answers, k: int) -> np.ndarray:
+    """Each query's k best of the answers, and of those known from an earlier round."""
+    n_queries, is_first_round = len(round_.queries), round_.known is None
+    best = np.full((n_queries, k), np.inf, complex) if round_.known is None else round_.known.copy()
     is_blank = np.full(n_queries, is_first_round)
     for number, (found, neighbors) in answers:
-        rows = plan.rows[number][found]
+        rows = round_.rows[number][found]
         if not is_blank[rows].all():
             neighbors = np.hstack([best.take(rows, axis=0), neighbors])
             neighbors.sort(kind="stable")
@@ -44,22 +44,22 @@ def unpack_nearest(best: np.ndarray, metric: Metric, k: int, n_ids: int) -> tupl
     return distances, ids
 
 
-def merge_counts(plan: Plan, answers: Answers) -> np.ndarray:
-    totals = np.zeros(len(plan.queries), np.int64)
+def merge_counts(round_: Round, answers: Answers) -> np.ndarray:
+    totals = np.zeros(len(round_.queries), np.int64)
     for number, counts in answers:
-        totals[plan.rows[number]] += counts
+        totals[round_.rows[number]] += counts
     return totals
 
 
-def merge_hits(plan: Plan, answers: Answers, metric: Metric, n_ids: int) -> Hits:
-    """Join each query's runs of hits in order of shard, so of id, and sort where there are many."""
+def merge_hits(round_: Round, answers: Answers, metric: Metric, n_ids: int) -> Hits:
+    """Join each query's hits shard by shard, then sort the rows that several shards answered."""
     answers = list(answers)
-    totals = merge_counts(plan, ((number, answer[0]) for number, answer in answers))
+    totals = merge_counts(round_, ((number, answer[0]) for number, answer in answers))
     offsets = offsets_of(totals)
     sums, ids = allocate((int(offsets[-1]),))
     ends, runs = offsets[:-1].copy(), np.zeros(len(totals), np.int64)
     for number, (counts, shard_sums, shard_ids) in answers:
-        rows = plan.rows[number]
+        rows = round_.rows[number]
         places = ranges(ends[rows], counts)
         sums[places], ids[places] = shard_sums, shard_ids
         ends[rows] += counts

@@ -14,31 +14,31 @@ from vicinal.index.metrics import Metric
 # NumPy's powers and order of summation round differently from the core's, by far less than this.
 ROUNDING_MARGIN = 1e-9
 # Shards that overlap share a query's neighbours. Each is asked for its share, and this many
-# standard deviations more...
+# standard deviations more.
 SPARE_DEVIATIONS = 2.5
-# ...unless all k from each come to so few that a second round would cost more.
+# If all k from each shard come to no more than this, that is cheaper than a second round.
 FEW_NEIGHBORS = 50_000
 
 
 class Request(NamedTuple):
-    """A shard's part of a plan."""
+    """A shard's part of a round."""
 
     queries: np.ndarray
     limits: np.ndarray
-    depth: int
+    per_shard: int
 
 
 @dataclass
-class Plan:
-    """Queries, the largest sum that each one wants, and by shard number the rows to ask.
+class Round:
+    """One round of a search: the queries, the largest sum for each, and each shard's rows.
 
-    A search for the nearest asks each shard for `depth` neighbours, to merge with those `known`.
+    A search for the nearest asks for `per_shard` neighbours, to merge with those `known`.
     """
 
     queries: np.ndarray
     limits: np.ndarray
     rows: dict[int, np.ndarray]
-    depth: int = 0
+    per_shard: int = 0
     known: np.ndarray | None = None
 
     def __sizeof__(self) -> int:
@@ -50,15 +50,15 @@ class Plan:
         if rows is None:
             return None
         if len(rows) == len(self.queries):
-            return Request(self.queries, self.limits, self.depth)
-        return Request(self.queries.take(rows, axis=0), self.limits[rows], self.depth)
+            return Request(self.queries, self.limits, self.per_shard)
+        return Request(self.queries.take(rows, axis=0), self.limits[rows], self.per_shard)
 
 
 def _rows_where(wanted: Iterable[tuple[int, np.ndarray]]) -> dict[int, np.ndarray]:
     return {number: np.flatnonzero(mask) for number, mask in wanted if mask.any()}
 
 
-def _depth(k: int, n_queries: int, n_asked: int) -> int:
+def _per_shard(k: int, n_queries: int, n_asked: int) -> int:
     if n_asked * k <= FEW_NEIGHBORS:
         return k
     share = k * n_queries / n_asked
@@ -74,44 +74,46 @@ class Router:
     def __init__(self, boxes: np.ndarray, first_ids: list[int], metric: Metric) -> None:
         self.boxes, self.first_ids, self.metric = boxes, first_ids, metric
 
-    def to_all_in_reach(self, queries: Any, radii: Any, name: str, radii_name: str) -> Plan:
+    def to_all_within(self, queries: Any, radii: Any, name: str, radii_name: str) -> Round:
         queries, limits = self._checked(queries, radii, name, radii_name)
         wanted = ((number, bound <= limits) for number, bound in self._bounds(queries, name))
-        return Plan(queries, limits, _rows_where(wanted))
+        return Round(queries, limits, _rows_where(wanted))
 
-    def to_nearest(self, k: int, queries: Any, radii: Any, name: str, radii_name: str) -> Plan:
+    def to_nearest(self, k: int, queries: Any, radii: Any, name: str, radii_name: str) -> Round:
         """The shards that are nearest to each query: several, where their boxes overlap."""
         queries, limits = self._checked(queries, radii, name, radii_name)
         least = limits.copy()
         for _, bound in self._bounds(queries, name):
             np.minimum(least, bound, out=least)
         rows = _rows_where((n, bound <= least) for n, bound in self._bounds(queries, name))
-        return Plan(queries, limits, rows, _depth(k, len(queries), sum(map(len, rows.values()))))
+        return Round(
+            queries, limits, rows, _per_shard(k, len(queries), sum(map(len, rows.values())))
+        )
 
-    def to_the_rest(self, first: Plan, best: np.ndarray) -> Plan:
+    def to_the_rest(self, first: Round, best: np.ndarray) -> Round:
         """The shards that could hold a better point, or an equal with a lower id.
 
-        One that was asked can do so only if all of a short answer is among the best. It is asked
-        again, and that answer is forgotten.
+        A shard that was already asked can do so only if it was asked for fewer than k, and all of
+        them are among the best. It is then asked again, and its first answer is dropped.
         """
         k, known = best.shape[1], best
         limits = np.minimum(first.limits, best[:, -1].real)
-        if first.depth < k:
+        if first.per_shard < k:
             owners = np.searchsorted(self.first_ids, best.imag, side="right") - 1
             owners[best.real == np.inf] = -1
             known = best.copy()
 
         def wanted(number: int, bound: np.ndarray) -> np.ndarray:
             bound[first.rows.get(number, [])] = np.nan
-            if first.depth < k:
+            if first.per_shard < k:
                 own = owners == number
-                again = np.flatnonzero(np.count_nonzero(own, axis=1) == first.depth)
+                again = np.flatnonzero(np.count_nonzero(own, axis=1) == first.per_shard)
                 known[again] = np.where(own[again], np.inf, known[again])
                 bound[again] = -np.inf
             return bound <= limits
 
         rows = _rows_where((n, wanted(n, bound)) for n, bound in self._bounds(first.queries, "Q"))
-        return Plan(first.queries, limits, rows, k, known)
+        return Round(first.queries, limits, rows, k, known)
 
     def _checked(self, queries: Any, radii: Any, name: str, radii_name: str) -> tuple[Any, Any]:
         queries = as_table(queries, name)
@@ -119,13 +121,14 @@ class Router:
         return queries, np.full(len(queries), limits)
 
     def _bounds(self, queries: np.ndarray, name: str) -> Iterator[tuple[int, np.ndarray]]:
-        """For each shard, a finite sum for each query that none of its points can be under."""
+        """For each shard, a finite lower bound on the sum from each query to any of its points."""
         metric = self.metric
         axes = np.ascontiguousarray(metric.transform(queries, name).T, np.float64)
         for number, (lower, upper) in enumerate(self.boxes[..., None]):
             with np.errstate(over="ignore", under="ignore"):
                 gaps = np.abs(axes - np.clip(axes, lower, upper))
                 if metric.periods is not None:
+                    # Going the other way round the period, the box's far side comes first.
                     farthest = np.maximum(np.abs(axes - lower), np.abs(axes - upper))
                     np.minimum(gaps, metric.periods[:, None] - farthest, out=gaps)
                 if metric.weights is not None:

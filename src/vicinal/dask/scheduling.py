@@ -9,10 +9,10 @@ from distributed import Client, Future, futures_of
 
 from vicinal.dask.merging import Answers
 from vicinal.dask.placement import SearchesStayAtShards
-from vicinal.dask.routing import Plan, Request
+from vicinal.dask.routing import Request, Round
 from vicinal.dask.shard import Shard
 
-# Answers fetched at a time, which bounds the caller's memory when every shard is asked.
+# Fetching only so many answers at a time bounds the caller's memory when every shard is asked.
 ANSWERS_PER_FETCH = 32
 # NumPy queries travel inside task graphs, which Dask wants to be under 10 MB.
 GRAPH_BYTES = 8_000_000
@@ -21,7 +21,7 @@ Method = Callable[[Shard, Request], Any]
 
 
 def keep_searches_at_shards(client: Client) -> None:
-    searches = {task.__name__ for task in (box_of_shard, answer_request, answer_plan)}
+    searches = {task.__name__ for task in (box_of_shard, answer_request, answer_round)}
     client.register_plugin(SearchesStayAtShards(Shard.__name__, searches))
 
 
@@ -39,8 +39,8 @@ def answer_request(shard: Shard, request: Request, method: Method) -> Any:
         raise
 
 
-def answer_plan(shard: Shard, plan: Plan, number: int, method: Method) -> Any:
-    request = plan.request(number)
+def answer_round(shard: Shard, round_: Round, number: int, method: Method) -> Any:
+    request = round_.request(number)
     return None if request is None else answer_request(shard, request, method)
 
 
@@ -57,24 +57,24 @@ class Now:
     def step(self, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
-    def ask(self, plan: Plan, method: Method) -> Iterator[tuple[int, Any]]:
-        numbers = list(plan.rows)
+    def ask(self, round_: Round, method: Method) -> Iterator[tuple[int, Any]]:
+        numbers = list(round_.rows)
         if self.client is None:
             call = dask.delayed(answer_request)
-            tasks = [call(self.shards[n], plan.request(n), method) for n in numbers]
+            tasks = [call(self.shards[n], round_.request(n), method) for n in numbers]
             yield from zip(numbers, dask.compute(*tasks), strict=True)
         elif numbers:
-            futures = self._submit(self.client, plan, method)
+            futures = self._submit(self.client, round_, method)
             for start in range(0, len(futures), ANSWERS_PER_FETCH):
                 part = slice(start, start + ANSWERS_PER_FETCH)
                 yield from zip(numbers[part], self.client.gather(futures[part]), strict=True)
 
-    def _submit(self, client: Client, plan: Plan, method: Method) -> list[Future]:
+    def _submit(self, client: Client, round_: Round, method: Method) -> list[Future]:
         """Send the tasks in as few messages as hold them: each costs the scheduler milliseconds."""
-        shards = [futures_of(self.shards[number])[0] for number in plan.rows]
-        requests = [plan.request(number) for number in plan.rows]
-        largest = plan.queries.nbytes + plan.limits.nbytes
-        largest = largest * max(map(len, plan.rows.values())) // len(plan.queries)
+        shards = [futures_of(self.shards[number])[0] for number in round_.rows]
+        requests = [round_.request(number) for number in round_.rows]
+        largest = round_.queries.nbytes + round_.limits.nbytes
+        largest = largest * max(map(len, round_.rows.values())) // len(round_.queries)
         batch_size = max(GRAPH_BYTES // largest, 1)
         return client.map(
             answer_request, shards, requests, method=method, pure=False, batch_size=batch_size
@@ -90,8 +90,8 @@ class Later:
     def step(self, function: Callable[..., Any], *args: Any) -> Any:
         return dask.delayed(function)(*args)
 
-    def ask(self, plan: Any, method: Method) -> Any:
-        call = dask.delayed(answer_plan)
-        tasks = [call(shard, plan, n, method) for n, shard in enumerate(self.shards)]
+    def ask(self, round_: Any, method: Method) -> Any:
+        call = dask.delayed(answer_round)
+        tasks = [call(shard, round_, n, method) for n, shard in enumerate(self.shards)]
         # Inside a list, Dask would rewrite the tasks' graphs and drop their hold on the shards.
         return self.step(_asked, *tasks)

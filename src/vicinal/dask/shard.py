@@ -27,7 +27,7 @@ class Shard:
 
     def nearest(self, request: Request) -> tuple[Any, Any]:
         """Which queries found anything, and their neighbours, padded with an infinite sum."""
-        k = min(request.depth, len(self.index))
+        k = min(request.per_shard, len(self.index))
         sums, ids = self.index.query(request.queries, k, max_distance=request.limits)
         found = np.flatnonzero(sums[:, 0] < np.inf)
         neighbors = np.empty(sums.shape, complex)

@@ -9,8 +9,9 @@ import dask.array as da
 import numpy as np
 from distributed import Client, futures_of
 
+from vicinal._common.labels import Names, column_names, in_column_order
 from vicinal._common.sampling import centre_sample
-from vicinal._common.validation import as_floats, as_points, as_sizes, check_k
+from vicinal._common.validation import as_features, as_points, as_sizes, check_k, check_width
 from vicinal.dask import merging
 from vicinal.dask.routing import Router
 from vicinal.dask.scheduling import GRAPH_BYTES, Later, Now, box_of_shard, keep_searches_at_shards
@@ -27,7 +28,7 @@ class ShardedIndex:
 
     Parameters
     ----------
-    X : dask.array.Array of shape (n, d)
+    X : dask.array.Array or dask.dataframe.DataFrame of shape (n, d)
         The points. Searches skip the most where each chunk covers a small region.
     client : distributed.Client, optional
         By default Dask's current scheduler is used, which may be its local threads.
@@ -49,12 +50,12 @@ class ShardedIndex:
                 f"X must be a Dask array, not {type(X).__name__}; use dask.array.from_array, "
                 "or vicinal.build_index for data that fits in one process"
             )
-        X = da.asanyarray(X)
+        names, X = column_names(X), _as_dask_array(X, "X")
         if X.ndim != 2:
             raise ValueError(f"X must be 2-D, of shape (n, d); got shape {X.shape}")
         X = _in_known_rows(X, client)
         self._count, self.n_features = X.shape
-        metric = build_index(np.empty((0, self.n_features)), **options).metric
+        metric = build_index(_no_rows(self.n_features, names), **options).metric
         if metric.name == "mahalanobis" and metric.centre is None and self._count:
             sample = as_points(centre_sample(X).compute(scheduler=client), "a sample of X")
             metric = metric.centred_near(sample)
@@ -100,12 +101,12 @@ class ShardedIndex:
         k = check_k(k)
         kept = max(min(k, len(self)), 1)
 
-        def search(way: Now | Later, *batch: Any) -> Any:
-            first = way.step(self._router.to_nearest, kept, *batch)
-            best = way.step(merging.merge_nearest, first, way.ask(first, Shard.nearest), kept)
-            rest = way.step(self._router.to_the_rest, first, best)
-            best = way.step(merging.merge_nearest, rest, way.ask(rest, Shard.nearest), kept)
-            return way.step(merging.unpack_nearest, best, self.metric, k, len(self))
+        def search(runner: Now | Later, *batch: Any) -> Any:
+            first = runner.step(self._router.to_nearest, kept, *batch)
+            best = runner.step(merging.merge_nearest, first, runner.ask(first, Shard.nearest), kept)
+            rest = runner.step(self._router.to_the_rest, first, best)
+            best = runner.step(merging.merge_nearest, rest, runner.ask(rest, Shard.nearest), kept)
+            return runner.step(merging.unpack_nearest, best, self.metric, k, len(self))
 
         parts, sizes, shape = self._in_batches(search, Q, max_distance, "max_distance")
         distances = _joined([part[0] for part in parts], sizes, shape, (k,), np.float64)
@@ -132,10 +133,10 @@ class ShardedIndex:
         array([5, 4, 6])
         """
 
-        def search(way: Now | Later, *batch: Any) -> Any:
-            plan = way.step(self._router.to_all_in_reach, *batch)
-            answers = way.ask(plan, Shard.within)
-            return way.step(merging.merge_hits, plan, answers, self.metric, len(self))
+        def search(runner: Now | Later, *batch: Any) -> Any:
+            round_ = runner.step(self._router.to_all_within, *batch)
+            answers = runner.ask(round_, Shard.within)
+            return runner.step(merging.merge_hits, round_, answers, self.metric, len(self))
 
         parts, _, _ = self._in_batches(search, Q, r, "r")
         is_lazy = dask.is_dask_collection(Q)
@@ -147,9 +148,9 @@ class ShardedIndex:
         The result is a lazy Dask array if `Q` is one.
         """
 
-        def search(way: Now | Later, *batch: Any) -> Any:
-            plan = way.step(self._router.to_all_in_reach, *batch)
-            return way.step(merging.merge_counts, plan, way.ask(plan, Shard.count))
+        def search(runner: Now | Later, *batch: Any) -> Any:
+            round_ = runner.step(self._router.to_all_within, *batch)
+            return runner.step(merging.merge_counts, round_, runner.ask(round_, Shard.count))
 
         return _joined(*self._in_batches(search, Q, r, "r"), (), np.int64)
 
@@ -158,11 +159,11 @@ class ShardedIndex:
     ) -> tuple[list[Any], tuple[int, ...], tuple[int, ...]]:
         """Each batch's result, the batches' sizes, and the shape of the queries without d."""
         is_lazy = dask.is_dask_collection(Q)
-        Q = da.asanyarray(Q) if is_lazy else as_floats(Q, "Q")
-        if Q.shape[-1:] != (self.n_features,):
-            raise ValueError(
-                f"Q must have {self.n_features} columns (features) like X; got shape {Q.shape}"
-            )
+        if is_lazy:
+            Q = _as_dask_array(in_column_order(Q, self.metric.feature_names, "Q"), "Q")
+            check_width(Q.shape, self.n_features, "Q")
+        else:
+            Q = as_features(Q, "Q", self.n_features, self.metric.feature_names)
         if not (is_lazy and dask.is_dask_collection(radii)):
             radii = as_sizes(radii, radii_name)
         shape = Q.shape[:-1]
@@ -173,11 +174,28 @@ class ShardedIndex:
         if Q.ndim != 2:
             Q = Q.reshape(-1, self.n_features)
 
-        way = Later(self._shards) if is_lazy else Now(self._shards, self._client)
+        runner = Later(self._shards) if is_lazy else Now(self._shards, self._client)
         sizes = Q.chunks[0] if is_lazy else _batch_sizes(Q)
         batch_radii = _split(radii.ravel(), sizes, is_lazy) if radii.ndim else [radii] * len(sizes)
         batches = zip(_split(Q, sizes, is_lazy), batch_radii, _batch_names(sizes), strict=True)
-        return [search(way, *batch, radii_name) for batch in batches], sizes, shape
+        return [search(runner, *batch, radii_name) for batch in batches], sizes, shape
+
+
+def _as_dask_array(values: Any, name: str) -> da.Array:
+    if names := column_names(values):
+        # Dask's own conversion would round large integers beside floats, unnoticed.
+        meta = np.empty((0, len(names)))
+        return values.map_partitions(as_points, f"a partition of {name}", meta=meta)
+    return da.asanyarray(values)
+
+
+def _no_rows(n_features: int, names: Names | None) -> Any:
+    """An empty table with the columns of X, on which to check the options."""
+    if names is None:
+        return np.empty((0, n_features))
+    import pandas as pd  # Only a Dask frame has names, and it needs pandas too.
+
+    return pd.DataFrame(columns=names, dtype=float)
 
 
 def _in_known_rows(X: da.Array, client: Client | None) -> da.Array:

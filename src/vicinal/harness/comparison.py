@@ -5,8 +5,9 @@ from numbers import Integral, Real
 
 from numpy.typing import ArrayLike
 
-from vicinal._common.threads import count_workers
-from vicinal._common.validation import as_points
+from vicinal._common.cores import count_workers
+from vicinal._common.labels import column_names, in_column_order
+from vicinal._common.validation import as_points, as_size
 from vicinal.harness import contestants
 from vicinal.harness.arena import Arena
 from vicinal.harness.job import Job
@@ -36,7 +37,7 @@ def compare(
     X : array-like of shape (n, d)
         The points to index.
     k : int, default=5
-        Neighbours a query.
+        The number of neighbours per query.
     queries : array-like of shape (m, d), optional
         By default each point's neighbours are found among the other points.
     p : float, default=2
@@ -85,7 +86,7 @@ def compare(
 def _checked_job(X: ArrayLike, k: int, queries: ArrayLike | None, p: float) -> Job:
     points = as_points(X, "X")
     if queries is not None:
-        queries = as_points(queries, "queries")
+        queries = as_points(in_column_order(queries, column_names(X), "queries"), "queries")
         if queries.shape[1] != points.shape[1]:
             raise ValueError(f"queries has {queries.shape[1]} columns but X has {points.shape[1]}")
         if not len(queries):
@@ -94,7 +95,7 @@ def _checked_job(X: ArrayLike, k: int, queries: ArrayLike | None, p: float) -> J
         raise ValueError(f"k must be a positive integer, not {k!r}")
     if not (isinstance(p, Real) and p >= 1):
         raise ValueError(f"p must be at least 1, not {p!r}")
-    job = Job(points, queries, int(k), float(p))
+    job = Job(points, queries, int(k), as_size(p, "p"))
     if job.k_with_self > len(points):
         raise ValueError(f"k = {k} needs at least {job.k_with_self} rows, but X has {len(points)}")
     return job

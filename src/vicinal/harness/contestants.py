@@ -31,7 +31,7 @@ class Contestant:
     prepare: Callable[[Job, int], Calls]
     accepts: Callable[[Job], bool] | None = None
     environment: dict[str, str] = field(default_factory=dict)
-    # Its cost a query is low only in a large batch, so a small sample would be unfair to it.
+    # Its cost per query is low only in a large batch, so a small sample would be unfair to it.
     needs_batches: bool = False
 
     @property

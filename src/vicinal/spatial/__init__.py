@@ -3,3 +3,6 @@
 from vicinal.spatial.kdtree import KDTree, cKDTree
 
 __all__ = ["KDTree", "cKDTree"]
+
+# Pickles name a class by its module. The public name lets the code move.
+KDTree.__module__ = cKDTree.__module__ = __name__

@@ -1,17 +1,56 @@
-"""Checks of the arguments that SciPy's interface has and an index has not."""
+"""SciPy's arguments, converted as SciPy converts them. An index is stricter about several."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from vicinal._common.validation import as_floats, as_size, as_sizes, as_weights, check_range
+from vicinal._common.validation import (
+    Floats,
+    as_features,
+    as_floats,
+    as_size,
+    as_weights,
+    check_range,
+    first_place,
+)
+
+
+def _numbers(values: Any, name: str) -> Floats:
+    if values is None:  # NumPy would read it as NaN.
+        raise TypeError(f"{name} must be a number; got None")
+    return as_floats(values, name, rounds=True)
+
+
+def number(value: Any, name: str) -> float:
+    """One number, which may be negative or NaN."""
+    if type(value) is float:
+        return value
+    array = _numbers(value, name)
+    if array.ndim:
+        raise TypeError(f"{name} must be one number; got shape {array.shape}")
+    return float(array)
 
 
 def exponent(p: Any) -> float:
-    p = as_size(float(p) if type(p) is int else p, "p")
+    p = as_size(p, "p")
     if p < 1:
-        raise ValueError(f"p must be from 1 to inf; got {p}")
+        raise ValueError(f"p must be from 1 to inf, or above 0 in a search by radius; got {p}")
     return p
+
+
+def is_fractional(p: Any) -> bool:
+    return 0 < as_size(p, "p") < 1
+
+
+def tolerance(eps: Any) -> float:
+    """In SciPy, any `eps` that is not above 0 gives an exact search."""
+    eps = number(eps, "eps")
+    return eps if eps > 0 else 0.0
+
+
+def search_options(eps: Any, workers: Any) -> dict[str, Any]:
+    return {"eps": tolerance(eps), "workers": 1 if workers is True else workers}
 
 
 def leaf_size(leafsize: Any) -> int:
@@ -20,32 +59,32 @@ def leaf_size(leafsize: Any) -> int:
     return int(leafsize)
 
 
-def check_queries(x: Any, n_axes: int) -> None:
-    """Raise what an index raises for bad queries, under the name that they have here."""
-    try:
-        queries = as_floats(x, "x")
-        if queries.shape[-1:] != (n_axes,):
-            raise ValueError(f"x must have {n_axes} columns like data; got shape {queries.shape}")
-        check_range(queries.reshape(-1, n_axes), "x")
-    except (TypeError, ValueError) as error:
-        raise error from None
+def queries(x: Any, n_features: int) -> Floats:
+    """Checked queries of shape (..., n_features). As in SciPy, columns go by position."""
+    points = as_features([x] if np.isscalar(x) else x, "x", n_features, None, rounds=True)
+    check_range(points.reshape(-1, n_features), "x")
+    return points
 
 
-def is_listed_point(x: Any) -> bool:
+def is_one_point(x: Any) -> bool:
+    if type(x) is np.ndarray:
+        return x.ndim == 1 and x.dtype.kind != "O"
     return type(x) in (list, tuple) and len(x) > 0 and isinstance(x[0], (float, int))
 
 
 def neighbor_columns(k: Any) -> tuple[int, np.ndarray | None]:
     """How many neighbours to find, and which columns to keep (None for all)."""
     ranks = as_floats(np.nan if k is None else k, "k")
-    whole = np.isfinite(ranks) & (ranks == np.floor(ranks)) & (ranks >= 1)
-    if ranks.ndim > 1 or ranks.size == 0 or not whole.all():
-        raise ValueError(f"k must be a whole number from 1 up, or a list of them; got {k!r}")
-    return int(ranks.max()), ranks.astype(np.intp) - 1 if ranks.ndim else None
+    if ranks.ndim > 1 or ranks.size == 0 or not ((ranks >= 1) & (ranks < np.inf)).all():
+        raise ValueError(f"k must be a number from 1 up, or a list of them; got {k!r}")
+    # SciPy rounds a lone k up, and those in a list down.
+    if not ranks.ndim:
+        return math.ceil(ranks), None
+    return int(ranks.max()), ranks.astype(np.intp) - 1
 
 
 def radius_per_query(r: Any, shape: tuple[int, ...]) -> np.ndarray:
-    radii = as_sizes(r, "r")
+    radii = _numbers(r, "r")
     try:
         return np.broadcast_to(radii, shape) if radii.ndim else radii
     except ValueError:
@@ -55,9 +94,11 @@ def radius_per_query(r: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def bin_edges(r: Any, must_ascend: bool) -> np.ndarray:
-    radii = as_sizes(r, "r")
+    radii = _numbers(r, "r")
     if radii.ndim > 1:
         raise ValueError(f"r must be a number or a 1-D array; got shape {radii.shape}")
+    if np.isnan(radii).any():
+        raise ValueError(f"r has NaN{first_place(np.isnan(radii), r)}")
     if must_ascend and radii.ndim and (radii[1:] < radii[:-1]).any():
         raise ValueError("r holds the edges of bins when cumulative=False, so it must ascend")
     return radii

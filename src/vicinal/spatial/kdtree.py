@@ -1,5 +1,6 @@
 """SciPy's k-d tree interface over an index."""
 
+from dataclasses import replace
 from functools import cached_property
 from math import inf, nextafter
 from typing import Any
@@ -9,10 +10,15 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree as SciPyKDTree
 from scipy.spatial import cKDTree as SciPycKDTree
 
-from vicinal._common.validation import as_floats, as_points, as_size
+from vicinal._common.blocks import row_slices
+from vicinal._common.memory import allocate, offsets_of
+from vicinal._common.validation import as_points
 from vicinal._core.pairs.containers import id_lists, pair_set
-from vicinal.index import Index, build_index
+from vicinal.index import Hits, Index, build_index
 from vicinal.spatial import arguments, matrices
+
+# A query for chosen ranks finds about this many neighbours at a time, and drops the others.
+NEIGHBOURS_PER_BLOCK = 1 << 20
 
 
 class cKDTree:
@@ -41,7 +47,7 @@ class cKDTree:
         As given, with one period for each axis.
     tree, indices, size
         The root node, point order and node count of the tree that SciPy builds from the same
-        arguments, for code that walks it. SciPy builds it on first access; no search uses it.
+        arguments, for code that walks it. SciPy builds it on first access.
 
     Examples
     --------
@@ -62,12 +68,13 @@ class cKDTree:
         balanced_tree: bool = True,
         boxsize: ArrayLike | None = None,
     ) -> None:
-        points = as_points(data, "data")
+        points = as_points(data, "data", rounds=True)
         self.n, self.m = points.shape
         self.leafsize = arguments.leaf_size(leafsize)
-        self._node_options = {"compact_nodes": compact_nodes, "balanced_tree": balanced_tree}
-        self._index = build_index(points, boxsize=boxsize)
-        self._latest_index = self._index  # Under the latest p, for a loop of single queries.
+        # Two underscores keep these names clear of those that subclasses of SciPy's trees use.
+        self.__node_options = {"compact_nodes": compact_nodes, "balanced_tree": balanced_tree}
+        self.__index = build_index(points, boxsize=boxsize)
+        self.__latest_index = self.__index  # A loop of single queries reuses the index for its p.
         self.boxsize: Any = None if boxsize is None else np.full(self.m, boxsize, np.float64)
 
     def __repr__(self) -> str:
@@ -75,7 +82,7 @@ class cKDTree:
 
     @cached_property
     def data(self) -> np.ndarray:
-        data = np.asarray(self._index.points(), np.float64)
+        data = np.asarray(self.__index.points(), np.float64)
         data.flags.writeable = False
         return data
 
@@ -89,22 +96,41 @@ class cKDTree:
 
     @property
     def tree(self) -> Any:
-        return self._scipy_tree.tree
+        return self.__scipy_tree.tree
 
     @property
     def indices(self) -> np.ndarray:
-        return self._scipy_tree.indices
+        return self.__scipy_tree.indices
 
     @property
     def size(self) -> int:
-        return self._scipy_tree.size
+        return self.__scipy_tree.size
 
     @cached_property
-    def _scipy_tree(self) -> Any:
-        return self._scipy_class(self.data, self.leafsize, **self._node_options)
+    def __scipy_tree(self) -> Any:
+        """SciPy's own tree, for its nodes and for powers below 1, which an index does not take."""
+        sides = None if self.boxsize is None else np.where(self.boxsize < inf, self.boxsize, 0)
+        return self._scipy_class(self.data, self.leafsize, boxsize=sides, **self.__node_options)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("data", "_scipy_tree")}
+        """The index, the options of the nodes, and all other attributes but the caches."""
+        attributes = {
+            key: value
+            for key, value in vars(self).items()
+            if key != "data" and not key.startswith("_cKDTree__")
+        }
+        return {"index": self.__index, "nodes": self.__node_options, "attributes": attributes}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_latest_index" in state:  # Version 0.1.0 stored its attributes as they were.
+            attributes = dict(state)
+            del attributes["_latest_index"]
+            index, nodes = attributes.pop("_index"), attributes.pop("_node_options")
+        else:
+            index, nodes, attributes = state["index"], state["nodes"], state["attributes"]
+        vars(self).update(attributes)
+        self.__index = self.__latest_index = index
+        self.__node_options = nodes
 
     def query(
         self,
@@ -147,24 +173,29 @@ class cKDTree:
         columns = None
         if type(k) is not int:
             k, columns = arguments.neighbor_columns(k)
-        bound = distance_upper_bound
-        if bound != inf:
-            bound = nextafter(as_size(bound, "distance_upper_bound"), 0)
+        bound, finds_nothing = inf, False
+        if distance_upper_bound is not inf:
+            bound = arguments.number(distance_upper_bound, "distance_upper_bound")
+            finds_nothing = not bound > 0
+            # An index includes its boundary, and SciPy does not.
+            bound = 0.0 if finds_nothing else nextafter(bound, 0) if bound < inf else inf
 
-        if self.m == 1 and np.isscalar(x):
-            x = [x]
-        index = self._index if p == 2 else self._index_for(p)
-        try:
-            distances, ids = index.query(x, k, max_distance=bound, eps=eps, workers=workers)
-        except (TypeError, ValueError):
-            arguments.check_queries(x, self.m)
-            raise
+        index = self.__index if p == 2 else self.__index_for(p)
+        found = None
+        if columns is None:
+            # Most arguments suit the index as they are, and converting takes longer than a search.
+            try:  # noqa: SIM105
+                found = index.query(x, k, max_distance=bound, eps=eps, workers=workers)
+            except (TypeError, ValueError):
+                pass
+        if found is None:
+            x, options = arguments.queries(x, self.m), arguments.search_options(eps, workers)
+            found = _query_ranks(index, x, k, columns, max_distance=bound, **options)
 
-        if distance_upper_bound == 0:
+        distances, ids = found
+        if finds_nothing:
             distances[...], ids[...] = inf, self.n
-        if columns is not None:
-            return distances.take(columns, axis=-1), ids.take(columns, axis=-1)
-        if k > 1:
+        if k > 1 or columns is not None:
             return distances, ids
         if ids.ndim == 1:
             return distances.item(), self._lone_id(ids.item())
@@ -187,8 +218,11 @@ class cKDTree:
         x : array_like of shape (..., m)
             The queries.
         r : float or array_like
-            The radius, or radii that broadcast to ``x.shape[:-1]``. The boundary is included.
-        p, workers
+            The radius, or radii that broadcast to ``x.shape[:-1]``. The boundary is included,
+            and a radius that is negative or NaN finds nothing.
+        p : float
+            The Minkowski exponent. Below 1, SciPy does the search.
+        workers : int
             As in `query`.
         eps : float
             Has no effect: the answer is exact.
@@ -208,19 +242,27 @@ class cKDTree:
         >>> KDTree([[0.0], [1.0], [5.0]]).query_ball_point([0.75], r=1)
         [0, 1]
         """
-        index = self._index if p == 2 else self._index_for(p)
-        if not (x.ndim == 1 if type(x) is np.ndarray else arguments.is_listed_point(x)):
-            x = np.atleast_1d(as_floats(x, "x"))
-        shape = x.shape[:-1] if type(x) is np.ndarray else ()
-        if not isinstance(r, (float, int)):
-            r = arguments.radius_per_query(r, shape)
-        try:
-            if return_length:
-                return index.count_radius(x, r, eps=eps, workers=workers)[()]
-            hits = index.query_radius(x, r, eps=eps, workers=workers, order="id")
-        except (TypeError, ValueError):
-            arguments.check_queries(x, self.m)
-            raise
+        if p != 2 and arguments.is_fractional(p):
+            x = arguments.queries(x, self.m)
+            return self.__scipy_tree.query_ball_point(x, r, p, 0, workers, True, return_length)
+        index = self.__index if p == 2 else self.__index_for(p)
+        if isinstance(r, (float, int)) and arguments.is_one_point(x):
+            # As in `query`, a lone point is first tried as it is.
+            try:
+                if return_length:
+                    return index.count_radius(x, r, eps=eps, workers=workers)[()]
+                return index.query_radius(x, r, eps=eps, workers=workers, order="id").ids.tolist()
+            except (TypeError, ValueError):
+                pass
+
+        x, options = arguments.queries(x, self.m), arguments.search_options(eps, workers)
+        shape = x.shape[:-1]
+        radii = arguments.radius_per_query(r, shape)
+        if return_length:
+            counts = index.count_radius(x, np.fmax(radii, 0)[()], **options)
+            counts *= radii >= 0
+            return counts[()]
+        hits = _within(index, x, radii, **options)
         if not shape:
             return hits.ids.tolist()
         lists = id_lists(hits.offsets, hits.ids, hits.n_ids)
@@ -249,7 +291,10 @@ class cKDTree:
         >>> KDTree([[0], [9]]).query_ball_tree(KDTree([[8], [1], [10]]), r=1)
         [[1], [0, 2]]
         """
-        hits = self._index_of(other, p).query_radius(self.data, r, eps=eps, order="id")
+        other, r = self.__in_own_box(other), arguments.number(r, "r")
+        if arguments.is_fractional(p):
+            return other.query_ball_point(self.data, r, p, workers=-1).tolist()
+        hits = _within(other.__index_for(p), self.data, np.array(r))
         return id_lists(hits.offsets, hits.ids, hits.n_ids)
 
     def query_pairs(
@@ -279,8 +324,11 @@ class cKDTree:
         """
         arguments.check_output_type(output_type, ("set", "ndarray"))
         # SciPy's pair search keeps such pairs, and programs use that as a rounding tolerance.
-        widened = as_size(r, "r") * (1 + as_size(eps, "eps"))
-        pairs = self._index_for(p).query_pairs(widened)
+        r = arguments.number(r, "r") * (1 + arguments.tolerance(eps))
+        if arguments.is_fractional(p):
+            return self.__scipy_tree.query_pairs(r, p, 0, output_type)
+        index = self.__index_for(p)
+        pairs = index.query_pairs(r) if r >= 0 else np.empty((0, 2), np.int64)
         return pairs if output_type == "ndarray" else pair_set(pairs, self.n)
 
     def count_neighbors(
@@ -318,19 +366,25 @@ class cKDTree:
         >>> KDTree([[0], [9]]).count_neighbors(KDTree([[1], [7]]), r=[1, 2, 7])
         array([1, 2, 3])
         """
-        index = self._index_of(other, p)
         radii = arguments.bin_edges(r, must_ascend=not cumulative)
+        other = self.__in_own_box(other)
         own_weights, other_weights = arguments.pair_weights(weights, self, other)
+        if arguments.is_fractional(p):
+            return self.__scipy_tree.count_neighbors(other.__scipy_tree, r, p, weights, cumulative)
+        index = other.__index_for(p)
         order = np.argsort(radii, axis=None, kind="stable")
         edges = radii.ravel()[order]
+        edges = edges[edges >= 0]
         if other is self and own_weights is other_weights:
             # Each pair counts from both ends, and each point with itself.
             counts = 2 * index.count_pairs(edges, weights=own_weights)
-            counts[:1] += self.n if own_weights is None else own_weights @ own_weights
+            counts[:1] += self.n if own_weights is None else np.square(own_weights).sum()
         else:
             counts = index.count_pairs(
                 edges, self.data, weights=other_weights, query_weights=own_weights
             )
+        # No pair lies within a negative radius.
+        counts = np.concatenate([np.zeros(radii.size - len(edges), counts.dtype), counts])
         if cumulative:
             counts[order] = np.cumsum(counts)
         if radii.ndim:
@@ -365,27 +419,56 @@ class cKDTree:
         {(0, 0): 0.0, (1, 1): 2.0}
         """
         arguments.check_output_type(output_type, matrices.MATRIX_TYPES)
-        r = as_size(max_distance, "max_distance")
-        hits = self._index_of(other, p).query_radius(self.data, r, order="id")
+        other, r = self.__in_own_box(other), arguments.number(max_distance, "max_distance")
+        if arguments.is_fractional(p):
+            return self.__scipy_tree.sparse_distance_matrix(other.__scipy_tree, r, p, output_type)
+        hits = _within(other.__index_for(p), self.data, np.array(r))
         return matrices.distance_matrix(hits, output_type)
 
-    def _index_for(self, p: float) -> Index:
+    def __index_for(self, p: float) -> Index:
         p = arguments.exponent(p)
-        index = self._index if p == 2 else self._latest_index
+        index = self.__index if p == 2 else self.__latest_index
         if index.metric.p != p:
-            index = self._latest_index = self._index.with_p(p)
+            index = self.__latest_index = self.__index.with_p(p)
         return index
 
-    def _index_of(self, other: "cKDTree", p: float) -> Index:
-        """The index of another tree's points, in this tree's box."""
+    def __in_own_box(self, other: "cKDTree") -> "cKDTree":
+        """A tree of ours that holds another's points in this tree's box."""
         if not isinstance(other, cKDTree | SciPycKDTree):
             raise TypeError(f"other must be a KDTree or cKDTree, not {type(other).__name__}")
         if other.m != self.m:
             raise ValueError(f"other has {other.m} dimensions, but this tree has {self.m}")
         shares_box = other.boxsize is self.boxsize or np.array_equal(other.boxsize, self.boxsize)
-        if not (isinstance(other, cKDTree) and shares_box):
-            other = cKDTree(other.data, boxsize=self.boxsize)
-        return other._index_for(p)
+        if isinstance(other, cKDTree) and shares_box:
+            return other
+        return cKDTree(other.data, boxsize=self.boxsize)
+
+
+def _query_ranks(
+    index: Index, x: np.ndarray, k: int, columns: np.ndarray | None, **options: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Some columns of the k nearest, or with None all, in little more memory than they take."""
+    if columns is None:
+        return index.query(x, k, **options)
+    # Every rank past the number of points is the same missing neighbour.
+    k, columns = min(k, len(index) + 1), np.minimum(columns, len(index))
+    rows = x.reshape(-1, x.shape[-1])
+    distances, ids = allocate((len(rows), len(columns)))
+    for block in row_slices(len(rows), NEIGHBOURS_PER_BLOCK // k):
+        found = index.query(rows[block], k, **options)
+        distances[block], ids[block] = (array.take(columns, axis=1) for array in found)
+    shape = (*x.shape[:-1], len(columns))
+    return distances.reshape(shape), ids.reshape(shape)
+
+
+def _within(index: Index, x: np.ndarray, radii: np.ndarray, **options: Any) -> Hits:
+    """Each query's hits in order of id, and none where its radius is negative or NaN."""
+    is_valid = radii >= 0
+    if is_valid.all():
+        return index.query_radius(x, radii if radii.ndim else float(radii), order="id", **options)
+    is_valid, radii = (np.broadcast_to(array, x.shape[:-1]) for array in (is_valid, radii))
+    hits = index.query_radius(x[is_valid], radii[is_valid], order="id", **options)
+    return replace(hits, offsets=hits.offsets[offsets_of(is_valid.ravel())])
 
 
 class KDTree(cKDTree):
