@@ -66,10 +66,12 @@ def queries(x: Any, n_features: int) -> Floats:
     return points
 
 
-def is_one_point(x: Any) -> bool:
+def plain_shape(x: Any) -> tuple[int, ...] | None:
+    """The shape of the queries without their last axis, or None if only converting them tells."""
     if type(x) is np.ndarray:
-        return x.ndim == 1 and x.dtype.kind != "O"
-    return type(x) in (list, tuple) and len(x) > 0 and isinstance(x[0], (float, int))
+        return None if x.dtype.hasobject else x.shape[:-1]
+    is_one_point = type(x) in (list, tuple) and len(x) > 0 and isinstance(x[0], (float, int))
+    return () if is_one_point else None
 
 
 def neighbor_columns(k: Any) -> tuple[int, np.ndarray | None]:

@@ -246,27 +246,23 @@ class cKDTree:
             x = arguments.queries(x, self.m)
             return self.__scipy_tree.query_ball_point(x, r, p, 0, workers, True, return_length)
         index = self.__index if p == 2 else self.__index_for(p)
-        if isinstance(r, (float, int)) and arguments.is_one_point(x):
-            # As in `query`, a lone point is first tried as it is.
+        if isinstance(r, (float, int)) and (shape := arguments.plain_shape(x)) is not None:
+            # As in `query`, plain arguments are first tried as they are.
             try:
                 if return_length:
                     return index.count_radius(x, r, eps=eps, workers=workers)[()]
-                return index.query_radius(x, r, eps=eps, workers=workers, order="id").ids.tolist()
+                hits = index.query_radius(x, r, eps=eps, workers=workers, order="id")
+                return _as_lists(hits, shape)
             except (TypeError, ValueError):
                 pass
 
         x, options = arguments.queries(x, self.m), arguments.search_options(eps, workers)
-        shape = x.shape[:-1]
-        radii = arguments.radius_per_query(r, shape)
+        radii = arguments.radius_per_query(r, x.shape[:-1])
         if return_length:
             counts = index.count_radius(x, np.fmax(radii, 0)[()], **options)
             counts *= radii >= 0
             return counts[()]
-        hits = _within(index, x, radii, **options)
-        if not shape:
-            return hits.ids.tolist()
-        lists = id_lists(hits.offsets, hits.ids, hits.n_ids)
-        return np.fromiter(lists, object, len(lists)).reshape(shape)
+        return _as_lists(_within(index, x, radii, **options), x.shape[:-1])
 
     def query_ball_tree(
         self, other: "cKDTree", r: float, p: float = 2.0, eps: float = 0.0
@@ -375,6 +371,7 @@ class cKDTree:
         order = np.argsort(radii, axis=None, kind="stable")
         edges = radii.ravel()[order]
         edges = edges[edges >= 0]
+        counts: np.ndarray
         if other is self and own_weights is other_weights:
             # Each pair counts from both ends, and each point with itself.
             counts = 2 * index.count_pairs(edges, weights=own_weights)
@@ -461,6 +458,14 @@ def _query_ranks(
     return distances.reshape(shape), ids.reshape(shape)
 
 
+def _as_lists(hits: Hits, shape: tuple[int, ...]) -> Any:
+    """A list of ids for a lone query, and otherwise an array of such lists."""
+    if not shape:
+        return hits.ids.tolist()
+    lists = id_lists(hits.offsets, hits.ids, hits.n_ids)
+    return np.fromiter(lists, object, len(lists)).reshape(shape)
+
+
 def _within(index: Index, x: np.ndarray, radii: np.ndarray, **options: Any) -> Hits:
     """Each query's hits in order of id, and none where its radius is negative or NaN."""
     is_valid = radii >= 0
@@ -468,7 +473,7 @@ def _within(index: Index, x: np.ndarray, radii: np.ndarray, **options: Any) -> H
         return index.query_radius(x, radii if radii.ndim else float(radii), order="id", **options)
     is_valid, radii = (np.broadcast_to(array, x.shape[:-1]) for array in (is_valid, radii))
     hits = index.query_radius(x[is_valid], radii[is_valid], order="id", **options)
-    return replace(hits, offsets=hits.offsets[offsets_of(is_valid.ravel())])
+    return replace(hits, offsets=hits.offsets[offsets_of(is_valid.ravel().astype(np.int64))])
 
 
 class KDTree(cKDTree):
