@@ -1,4 +1,6 @@
-"""Room for results. The system may promise more memory than it has, and kill the process later."""
+"""Allocating results. Their size is checked first, since the system may promise more memory than
+it has and kill the process later.
+"""
 
 import math
 import os
@@ -33,7 +35,7 @@ def aligned_empty(count: int, dtype: DTypeLike) -> NDArray[Any]:
 
 
 def allocate(shape: tuple[int, ...]) -> tuple[NDArray[np.float64], Integers]:
-    """Room for distances and ids."""
+    """Uninitialised arrays of distances and ids."""
     entries = math.prod(shape)
     return _empty(shape, np.float64, entries), _empty(shape, np.int64, entries)
 

@@ -49,7 +49,7 @@ def _asked(*answers: Any) -> Answers:
 
 
 class Now:
-    """The caller plans and merges, so a shard that no query reaches gets no task."""
+    """The caller routes and merges, so a shard that no query reaches gets no task."""
 
     def __init__(self, shards: list[Delayed], client: Client | None) -> None:
         self.shards, self.client = shards, client
@@ -82,7 +82,7 @@ class Now:
 
 
 class Later:
-    """Workers plan and merge. Every shard gets a task, which may find that it has no queries."""
+    """Workers route and merge. Every shard gets a task, which may find that it has no queries."""
 
     def __init__(self, shards: list[Delayed]) -> None:
         self.shards = shards

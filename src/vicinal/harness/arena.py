@@ -30,7 +30,7 @@ class Arena:
         entrants = [contestant for contestant in contestants if contestant.can_run(job)]
         results: list[Result] = []
         answers: list[NDArray] = []
-        # Ours and the peers have a lead each, so the best of both sides is timed with full care.
+        # Ours and the peers have separate leaders, so the best of each is timed with full care.
         leads = {True: Lead(), False: Lead()}
         with progress_bar(len(entrants), progress) as bar:
             for contestant in entrants:

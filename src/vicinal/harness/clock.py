@@ -12,9 +12,9 @@ _STRAGGLER_SHARE = 0.2
 # is worth more time than the others.
 _SECOND_ROUND_SHARE = 6
 
-# Short runs are the noisiest, so they repeat for at least this many seconds...
+# Short runs are the noisiest, so they repeat for at least this many seconds.
 _LEAST_SECONDS = 0.03
-# ...while longer ones gain little from more rounds than this.
+# Longer ones gain little from more rounds than this.
 _ENOUGH_ROUNDS = 5
 
 # A process is idle once it uses under this share of a core during a nap.

@@ -17,12 +17,12 @@ _SAMPLE_GROWTH = 4
 # Our neighbouring queries share work, so a query may cost this much less than a sample shows.
 _GAIN_FROM_BATCH = 2
 
-# Shares of `patience`. A contestant that is clearly behind answers every query only if that is
-# quick, and otherwise a sample just long enough to time well.
+# These are shares of `patience`. A contestant that is clearly behind answers every query only if
+# that is quick, and otherwise a sample just long enough to time well.
 _STRAGGLER_FULL_RUN = 1 / 6
 _STRAGGLER_SAMPLE = 1 / 30
 _REPEATS = 1 / 4
-# One sample cannot tell a call's fixed cost from its cost a query, so it must be this long to do.
+# One sample cannot tell a call's fixed cost from its cost per query, so it must take this long.
 _LONE_SAMPLE = 1 / 2
 
 

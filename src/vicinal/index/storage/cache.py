@@ -33,7 +33,7 @@ SAVED: dict[type[Segment], dict[str, Any]] = {
 }
 # The core recurses through the branches. No build comes near a depth of 2 ** this.
 DEPTH_DOUBLINGS = 8
-# No plan of cells comes near this.
+# No grid that vicinal builds comes near this.
 MOST_CELLS_PER_POINT = 64
 
 
