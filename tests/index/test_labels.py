@@ -79,6 +79,13 @@ def test_parameters_go_by_name(options):
     assert_same(vicinal.KDTree(table(X), **unnamed).query(Q, 3), expected)
 
 
+@each_frame
+def test_unlabelled_rows_of_a_matrix_follow_its_columns(frame):
+    options = {"metric": "mahalanobis", "metric_params": {"VI": table(V[[2, 0, 1]], "cab", frame)}}
+    expected = vicinal.KDTree(X, metric="mahalanobis", metric_params={"VI": V}).query(Q, 3)
+    assert_same(vicinal.KDTree(table(X), **options).query(Q, 3), expected)
+
+
 @pytest.mark.parametrize("labels", [[0, 1, 2], ["x", "y", "z"], ["a", "b", "depth"]])
 def test_labels_that_contradict_nothing_go_by_position(labels):
     index = vicinal.KDTree(table(X))

@@ -77,11 +77,18 @@ def in_column_order(values: Any, names: Names | None, name: str) -> Any:
 
 def matrix_in_column_order(matrix: Any, names: Names | None, name: str) -> Any:
     """`in_column_order` for both axes of a matrix of features by features."""
-    names = names or column_names(matrix)
-    matrix = in_column_order(matrix, names, name)
-    if hasattr(matrix, "iloc"):
-        return in_column_order(matrix.T, names, name).T
-    return matrix
+    columns = column_names(matrix)
+    if columns is None or matrix.shape != (len(columns), len(columns)):
+        return matrix
+    names = names or columns
+    ordered = in_column_order(matrix, names, name)
+    rows = column_names(matrix.T) if hasattr(matrix, "iloc") else None
+    if rows and (set(rows) == set(columns) or not _are_default(rows)):
+        return in_column_order(ordered.T, names, name).T
+    if column_names(ordered) == columns:
+        return ordered
+    # Rows without labels are in the order of the columns, and so move with them.
+    return np.asarray(ordered)[[columns.index(label) for label in names]]
 
 
 def _are_default(labels: Names) -> bool:

@@ -45,6 +45,15 @@ def refuse_masked(values: Any, name: str) -> None:
     raise ValueError(f"{name} has a masked (missing) value{where}; drop or fill it first")
 
 
+def _odd_row(values: Any) -> str | None:
+    """Name the first row of a list whose length differs from the first's."""
+    if not isinstance(values, list | tuple):
+        return None
+    lengths = [f"has length {len(row)}" if is_row(row) else "is one value" for row in values]
+    odd = next((row for row, length in enumerate(lengths) if length != lengths[0]), None)
+    return None if odd is None else f"row 0 {lengths[0]}, but row {odd} {lengths[odd]}"
+
+
 def as_array(values: Any, name: str) -> NDArray[Any]:
     """A plain array of any type, in which nothing that was marked as missing reads as a number."""
     if type(values) is np.ndarray and values.dtype.kind != "O":
@@ -55,7 +64,9 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     try:
         array = np.asanyarray(values)
     except ValueError as error:
-        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+        raise ValueError(
+            f"{name} is not a rectangular array: {_odd_row(values) or error}"
+        ) from None
     refuse_masked(array, name)
     if array.dtype.kind == "O" and array.ndim == 1 and len(array) and is_row(array[0]):
         # A frame holds embeddings as a column of arrays.
