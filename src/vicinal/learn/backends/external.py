@@ -24,6 +24,7 @@ class ExternalSearch(TableSearch):
     def _store(self, points: Samples) -> None:
         super()._store(points)
         self._is_sparse = issparse(points)
+        self._sizes = abs(points).sum(axis=1) if self.metric.name == "braycurtis" else None
 
     def _convert(self, X: Samples) -> Samples:
         if self._is_sparse:
@@ -43,8 +44,6 @@ class ExternalSearch(TableSearch):
 
     def _distances(self, Q: Samples) -> NDArray:
         metric, params = self.metric.name, self.metric.params
-        if metric in ("braycurtis", "canberra") and not params:
-            metric = DistanceMetric.get_metric(metric)
         if isinstance(metric, DistanceMetric):
             return metric.pairwise(Q, self._points)
         if callable(metric):
@@ -54,6 +53,10 @@ class ExternalSearch(TableSearch):
         if metric == "minkowski":
             p, scales = self.metric.p, self.metric.axis_scales
             return cdist(Q, self._points, metric, p=p, w=None if scales is None else scales**p)
+        if metric == "braycurtis" and not params:
+            # This is scikit-learn's form, which unlike SciPy's suits negative values and zero rows.
+            sizes = abs(Q).sum(axis=1, keepdims=True) + self._sizes
+            return cdist(Q, self._points, "cityblock") / np.where(sizes > 0, sizes, 1)
         return pairwise_distances(Q, self._points, metric, n_jobs=1, **params)
 
 

@@ -12,6 +12,8 @@ from vicinal.learn.inputs import Samples, as_sparse_points
 
 # The offsets, indices and values of a CSR or CSC matrix, in the types that the core reads.
 Compressed = tuple[NDArray, NDArray, NDArray]
+# Each row's length as a number and, for extreme rows, a power of two that multiplies it.
+Lengths = tuple[NDArray, NDArray | None]
 # A column that this share of the rows fill is multiplied faster as a dense one.
 DENSE_SHARE = 1 / 4
 # A sum of squares between these has lost nothing to the limits of float64.
@@ -106,11 +108,12 @@ class SparseCosineSearch(SparseSearch):
 
     def _index_values(self, by_column: Samples) -> NDArray:
         self._zeros = np.zeros(len(self))
-        self._units = _unit_rows(self._points)
-        return _to_unit_length(by_column.data, by_column.indices, len(self))
+        self._units, lengths = _unit_rows(self._points)
+        return _divided(by_column.data, by_column.indices, lengths)
 
     def _compare(self, Q: Samples) -> exhaustive.Comparison:
-        offsets, columns, values = units = _unit_rows(Q)
+        units, _ = _unit_rows(Q)
+        offsets, columns, values = units
         factors = offsets, self._renumbered(columns), -values
         return exhaustive.SparseCosines(
             units,
@@ -143,17 +146,24 @@ def _norms(values: NDArray, owners: NDArray, n_rows: int, p: float) -> NDArray:
     return np.bincount(owners, terms, n_rows).astype(np.float64, copy=False)
 
 
-def _unit_rows(X: Samples) -> Compressed:
+def _unit_rows(X: Samples) -> tuple[Compressed, Lengths]:
     offsets, columns, values = _compressed(X)
-    return offsets, columns, _to_unit_length(values, _owners(X), X.shape[0])
-
-
-def _to_unit_length(values: NDArray, owners: NDArray, n_rows: int) -> NDArray:
-    squares = _norms(values, owners, n_rows, 2)
-    if not ((squares > SAFE_SUMS[0]) & (squares < SAFE_SUMS[1])).all():
+    owners, exponents = _owners(X), None
+    squares = _norms(values, owners, X.shape[0], 2)
+    is_safe = (squares > SAFE_SUMS[0]) & (squares < SAFE_SUMS[1])
+    if not (is_safe | (np.diff(offsets) == 0)).all():
         # Scaling a row by a power of two changes no digit of the result.
-        largest = np.zeros(n_rows)
+        largest = np.zeros(X.shape[0])
         np.maximum.at(largest, owners, np.abs(values))
-        values = np.ldexp(values, -np.frexp(largest)[1].take(owners))
-        squares = _norms(values, owners, n_rows, 2)
-    return values / np.sqrt(np.where(squares > 0, squares, 1)).take(owners)
+        exponents = np.frexp(largest)[1]
+        squares = _norms(np.ldexp(values, -exponents.take(owners)), owners, X.shape[0], 2)
+    lengths = np.sqrt(np.where(squares > 0, squares, 1)), exponents
+    return (offsets, columns, _divided(values, owners, lengths)), lengths
+
+
+def _divided(values: NDArray, owners: NDArray, lengths: Lengths) -> NDArray:
+    """Divide each value by the length of the row that owns it."""
+    factors, exponents = lengths
+    if exponents is not None:
+        values = np.ldexp(values, -exponents.take(owners))
+    return values / factors.take(owners)

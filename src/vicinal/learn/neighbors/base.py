@@ -102,7 +102,8 @@ class NeighborsBase(Estimator):
         elif isinstance(X, BaseEstimator):
             check_is_fitted(X)
             X = X._fit_X
-        vars(self).pop("_search", None)  # Its memory is freed before the next is built.
+        if self.__sklearn_is_fitted__():
+            del self._search  # Its memory is freed before the next is built.
         return self._check_samples(X, reset=True), column_names(X)
 
     def _fit_search(self, X: Samples, columns: Names | None) -> None:

@@ -156,7 +156,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
             self._scores(self._reachability_densities(distances, ids), distances, ids)
             for distances, ids in chunks
         ]
-        scores = np.concatenate(parts, dtype=_score_type(Q))
+        scores: NDArray = np.concatenate(parts, dtype=_score_type(Q))
         _warn_of_undefined(scores)
         return scores
 
