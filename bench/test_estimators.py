@@ -179,6 +179,21 @@ def test_classifier_beside_its_search(race, name):
     )
 
 
+@pytest.mark.parametrize("rule", ["distance", "priors", "radius"])
+def test_many_classes_beside_two(race, rule):
+    X, Q = np.random.default_rng(0).random((2, 100_000, 3))
+    model = {
+        "distance": vicinal.KNeighborsClassifier(weights="distance"),
+        "priors": vicinal.KNeighborsClassifier(class_prior="uniform"),
+        "radius": vicinal.RadiusNeighborsClassifier(0.03, outlier_label=0),
+    }[rule]
+
+    def job(n_classes):
+        return model.fit(X, np.arange(len(X)) % n_classes).predict(Q)
+
+    race(lambda: job(50_000), {"two classes": lambda: job(2)})
+
+
 def test_partial_fit(race):
     X, y, _ = table("skin")
     batches = [slice(start, start + 2000) for start in range(0, len(X), 2000)]

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from vicinal._common.validation import (
     EXACT_INTEGERS,
+    as_array,
     as_floats,
     as_points,
     check_range,
@@ -36,6 +37,8 @@ def check_samples(
     An array is neither copied nor read: whatever searches its values checks that they are finite.
     Those of a frame are checked here, where their labels are still known.
     """
+    if len(getattr(X, "shape", ())) == 1 and not issparse(X):
+        X = as_array(X, "X")  # A Series may hold embeddings, with an array in each place.
     rows, names = _plain_rows(X)
     if rows is None:
         refuse_masked(X, "X")

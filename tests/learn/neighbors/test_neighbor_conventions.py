@@ -81,6 +81,7 @@ def test_grid_search_of_a_pipeline_on_a_data_frame():
         np.ndarray.tolist,
         np.ma.array,
         pd.DataFrame,
+        lambda rows: pd.Series(list(rows)),
         lambda rows: pd.DataFrame(rows).astype("Int64"),
         lambda rows: np.repeat(rows, 2, axis=1)[:, ::2],
         lambda rows: np.broadcast_to(rows, rows.shape),

@@ -223,7 +223,8 @@ def test_parameters_that_cannot_change_a_distance_are_taken():
     expected = nearest(distance_table(X, Q), 5)
     assert_array_equal(search.kneighbors(Q), expected)
     skewed = np.eye(3) + np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 0]])
-    search = NearestNeighbors(metric="mahalanobis", metric_params={"VI": skewed}).fit(X)
+    params = {"VI": skewed, "V": np.linalg.inv(skewed)}
+    search = NearestNeighbors(metric="mahalanobis", metric_params=params).fit(X)
     assert_allclose(search.kneighbors(Q)[0], expected[0])
 
 

@@ -34,6 +34,14 @@ def test_predictions_are_the_neighbours_means(monkeypatch, shape, weights, leave
     assert_allclose(model.predict(Q), in_radius, strict=True)
 
 
+def test_durations_are_predicted_as_durations():
+    X, y = [[0], [1]], np.array([60, 120], "m8[s]")
+    for model in KNeighborsRegressor(2), RadiusNeighborsRegressor():
+        assert_array_equal(model.fit(X, y).predict([[0]]), np.array([90], "m8[s]"), strict=True)
+    model = KNeighborsRegressor(3).fit(X, y).partial_fit([[2]], np.array([3], "m8[m]"))
+    assert_array_equal(model.predict([[0]]), np.array([120], "m8[s]"), strict=True)
+
+
 def test_feature_weights_multiply_the_differences():
     X, y, Q = tied_table()
     weights = np.array([4, 0, 0.5])

@@ -109,6 +109,7 @@ def _copy_in_column_order(params: dict[str, Any], columns: Names | None) -> dict
             copies[key] = as_floats(align(copies[key], columns, argument), argument)
     inverse = copies.get("VI")
     if inverse is not None and inverse.shape == inverse.T.shape:
+        copies.pop("V", None)  # Given both, scikit-learn uses VI.
         # Only the symmetric part of VI affects a distance.
         copies["VI"] = inverse / 2 + inverse.T / 2
     return copies

@@ -270,7 +270,7 @@ class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
         self.radius = radius
         self.weights = weights
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
+    def predict(self, X: Any) -> NDArray:
         """Return the neighbours' mean target for each row of X.
 
         With X=None, each training row is predicted from the others.
@@ -288,4 +288,4 @@ class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
                 "weight, and get NaN",
                 stacklevel=2,
             )
-        return predictions
+        return self._like_targets(predictions)

@@ -23,7 +23,7 @@ from vicinal.learn.voting import Weights
 
 def as_real_targets(y: NDArray) -> NDArray[np.float64]:
     """Return a float64 copy of checked targets."""
-    if y.dtype.kind not in REAL_KINDS + "O":
+    if y.dtype.kind not in REAL_KINDS + "Om":
         raise ValueError(f"y must hold real numbers, got dtype {y.dtype}")
     targets = y.astype(np.float64, order="C")
     if y.dtype.kind == "O":
@@ -37,9 +37,15 @@ class Regressor(RegressorMixin, Predictor):
     _stored_forms: ClassVar[dict[str, StoredForm]] = Predictor._stored_forms | {
         "_targets": StoredForm(lambda targets: targets.values, GrowingArray)
     }
+    # Durations are averaged as numbers of this unit, and predicted as durations again.
+    _duration_type: str | None = None
 
     def _fit_targets(self, y: NDArray) -> None:
         self._targets = GrowingArray(as_real_targets(y))
+        self._duration_type = y.dtype.str if y.dtype.kind == "m" else None
+
+    def _like_targets(self, values: NDArray) -> NDArray:
+        return values if self._duration_type is None else values.astype(self._duration_type)
 
     @property
     def _y(self) -> NDArray:
@@ -56,12 +62,12 @@ class KNeighborsAverage(Regressor, KNeighborsPredictor):
 
     _fallback = "NaN"
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
+    def predict(self, X: Any) -> NDArray:
         """Return the neighbours' mean target for each row of X.
 
         With X=None, each training row is predicted from the others.
         """
-        return self._predict_each(X, [self.k_])[0]
+        return self._like_targets(self._predict_each(X, [self.k_])[0])
 
     def _predict_each(
         self, X: Any, ks: Sequence[int], advance: Callable | None = None
@@ -129,7 +135,7 @@ class KNeighborsRegressor(KNeighborsAverage):
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y)
         X = self._check_samples(X, reset=False)
-        more = as_real_targets(check_targets(y, X.shape[0]))
+        more = as_real_targets(self._like_targets(check_targets(y, X.shape[0])))
         self._check_outputs(more, self._n_outputs)
         targets = self._targets.extended(more.reshape(-1, *self._targets.values.shape[1:]))
         self._set_search(self._search.extended(X))
