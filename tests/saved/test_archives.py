@@ -31,7 +31,7 @@ def load(member, folder):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("member", MEMBERS, ids=lambda member: member.name)
+@pytest.mark.parametrize("member", MEMBERS, ids=lambda member: str(member).rpartition("saved/")[2])
 def test_it_opens_and_answers_alike(member, tmp_path):
     form, expected = pickle.loads((member.parent / "answers").read_bytes())[member.stem]
     stored = load(member, tmp_path)

@@ -72,6 +72,7 @@ def search_from_record(record: dict[str, Any]) -> Search:
     metric, rows = MetricSpec(**record["metric"]), record["rows"]
     if isinstance(rows, dict):
         rows = csr_array(tuple(rows["csr"]), shape=tuple(rows["shape"]))
+        rows.check_format()  # Compiled code trusts the indices.
     search = _search_type(metric, issparse(rows))(metric, record["algorithm"], record["workers"])
     search.restore(rows)
     return search

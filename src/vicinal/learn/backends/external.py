@@ -18,7 +18,7 @@ class ExternalSearch(TableSearch):
     """Takes any metric of scikit-learn or SciPy, a callable or a `DistanceMetric`."""
 
     def fit(self, X: Samples) -> None:
-        self._is_sparse = issparse(X)
+        self._is_sparse = issparse(X)  # The training rows set the form that queries are given.
         super().fit(X)
 
     def _store(self, points: Samples) -> None:

@@ -17,9 +17,9 @@ from vicinal.learn.backends.search import Nearest, Order, without_self
 from vicinal.learn.inputs import Samples, as_sparse_points
 
 FORMATS_THAT_KEEP_ZEROS = ("csr", "csc", "coo", "lil")
-# Entries that a thread copies and checks at once.
+# A thread copies and checks this many entries at once.
 BLOCK_ENTRIES = 2**20
-WHOM = "X, the precomputed distances"
+ARGUMENT = "X, the precomputed distances"
 
 
 def check_graph_format(X: Any) -> None:
@@ -44,7 +44,7 @@ class PrecomputedSearch(ExhaustiveSearch):
             return self._checked_matrix(X, copy=False)
         graph = as_sparse_points(X, canonical=False)
         if graph.data.min(initial=0) < 0:
-            check_non_negative(graph, WHOM)
+            check_non_negative(graph, ARGUMENT)
         return graph
 
     def _checked_matrix(self, X: NDArray, *, copy: bool) -> NDArray:
@@ -62,7 +62,7 @@ class PrecomputedSearch(ExhaustiveSearch):
 
         blocks = row_slices(len(matrix), BLOCK_ENTRIES // matrix.shape[1])
         if not all(list(map_in_threads(is_plain, blocks, self.fit_workers))):
-            check_non_negative(as_points(matrix, "X"), WHOM)
+            check_non_negative(as_points(matrix, "X"), ARGUMENT)
         return matrix
 
     def extended(self, X: Samples) -> Self:

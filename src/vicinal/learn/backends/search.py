@@ -14,9 +14,9 @@ from vicinal.index import Hits, join_hits
 from vicinal.learn.backends.metrics import MetricSpec
 from vicinal.learn.inputs import Samples
 
-# Neighbours held at once: 64 MB of distances and ids, enough for batching and threads to pay.
+# This many neighbours (64 MB) are held at once, which is enough for batches and threads to pay.
 CHUNK_ENTRIES = 2**22
-# Neighbours worked on at once, so that NumPy's temporary arrays stay in cache.
+# This many are worked on at once, so that NumPy's temporary arrays stay in cache.
 CACHED_ENTRIES = 2**16
 
 Nearest = tuple[NDArray[np.float64], NDArray[np.int64]]

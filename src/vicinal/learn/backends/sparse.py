@@ -10,9 +10,9 @@ from vicinal._core.learn import exhaustive
 from vicinal.learn.backends.exhaustive import ExhaustiveSearch, clip_for_estimates
 from vicinal.learn.inputs import Samples, as_sparse_points
 
-# The offsets, indices and values of a CSR or CSC matrix, in the types that the core reads.
+# These are the offsets, indices and values of a CSR or CSC matrix, as the core reads them.
 Compressed = tuple[NDArray, NDArray, NDArray]
-# Each row's length as a number and, for extreme rows, a power of two that multiplies it.
+# A row's length is held as a number and, if any row is extreme, a power of two that multiplies it.
 Lengths = tuple[NDArray, NDArray | None]
 # A column that this share of the rows fill is multiplied faster as a dense one.
 DENSE_SHARE = 1 / 4
@@ -52,7 +52,7 @@ class SparseSearch(ExhaustiveSearch):
         self._columns = (offsets, ids, values), slots, dense
 
     def _renumbered(self, columns: NDArray) -> NDArray:
-        """Return each column's number in the inverted index. Unused ones share an empty last."""
+        """Return each column's number in the inverted index. Unused ones share the last."""
         if self._used is None:
             return columns
         places = np.searchsorted(self._used, columns)
@@ -71,7 +71,7 @@ class SparseSearch(ExhaustiveSearch):
 
 
 class SparseMinkowskiSearch(SparseSearch):
-    """p is 1 or 2. Shared columns rule rows out; direct differences rank the survivors."""
+    """Serves p = 1 and 2. Shared columns rule rows out; direct differences rank the survivors."""
 
     def _index_values(self, by_column: Samples) -> NDArray:
         self._scales, self._rows = self.metric.axis_scales, _compressed(self._points)

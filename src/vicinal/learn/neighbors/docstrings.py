@@ -18,7 +18,7 @@ ENTRIES = {
     metric_params : dict, optional
         Further arguments of the metric, such as "w", "V" or "VI".
     n_jobs : int, optional
-        The number of threads. The default is every core that this process may use.""",
+        The number of threads. The default is that of `joblib.parallel_config`, or else all.""",
     "k": """n_neighbors : int or "sqrt", default=5
         "sqrt" takes k = round(k1 * sqrt(n_samples)), kept within 1..n_samples.
     k1 : float, default=1.0
@@ -69,7 +69,7 @@ ENTRIES = {
 
 def document(subject: Documented) -> Documented:
     """Fill the `%(name)s` placeholders in a docstring."""
-    if subject.__doc__:  # python -OO strips it
+    if subject.__doc__:  # `python -OO` strips docstrings.
         entries = {name: entry.replace("\n    ", "\n") for name, entry in ENTRIES.items()}
         subject.__doc__ = cleandoc(subject.__doc__) % entries
     return subject

@@ -113,9 +113,8 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         if np.isnan(self._k_distances).any():
             self._k_distances = np.fmax.reduce(distances, axis=1)
         self._densities = self._reachability_densities(distances, ids)
-        scores: NDArray = self._scores(self._densities, distances, ids).astype(
-            score_type, copy=False
-        )
+        scores = self._scores(self._densities, distances, ids)
+        scores = scores.astype(score_type, copy=False)
         self.negative_outlier_factor_ = scores
         self.offset_ = (
             AUTO_OFFSET

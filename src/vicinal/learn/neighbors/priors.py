@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from vicinal._common.validation import as_sizes
 from vicinal.learn.labels import Labels
 
-# Votes that are equal but for the rounding of a prior over a class size, times a count.
+# Equal votes can differ by this share once a count is multiplied by a prior over a class size.
 PRIOR_ROUNDING = 4 * np.finfo(np.float64).eps
 
 
