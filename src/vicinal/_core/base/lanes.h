@@ -188,8 +188,10 @@ PRIMITIVE floats larger_floats(floats a, floats b) {
 #endif
 #ifdef __FMA__
 PRIMITIVE floats multiply_add(floats a, floats b, floats c) { return X86(fmadd_ps)(a, b, c); }
+PRIMITIVE lanes add_product(lanes sum, lanes a, lanes b) { return X86(fmadd_pd)(a, b, sum); }
 #else
 PRIMITIVE floats multiply_add(floats a, floats b, floats c) { return a * b + c; }
+PRIMITIVE lanes add_product(lanes sum, lanes a, lanes b) { return a * b + sum; }
 #endif
 
 #if LANES > 2 || defined(__aarch64__)

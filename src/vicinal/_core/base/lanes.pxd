@@ -86,6 +86,7 @@ cdef extern from "lanes.h" nogil:
     floats larger_floats(floats a, floats b)
     floats to_floats(words v)
     floats multiply_add(floats a, floats b, floats c)
+    lanes add_product(lanes sum, lanes a, lanes b)  # fused at some levels, so only for bounds
     unsigned at_least_bits(floats a, floats b)
     # Each byte is a place from 0 to 15.
     words look_up_bytes(const uint8_t* table, words places)  # only if HAS_BYTE_LOOK_UP
