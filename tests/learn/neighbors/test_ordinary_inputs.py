@@ -176,6 +176,15 @@ def test_queries_of_bytes_are_widened_a_block_at_a_time(monkeypatch, metric):
     assert_array_equal(search.kneighbors(queries), search.kneighbors(queries.astype(float)))
 
 
+def test_leave_one_out_within_a_radius_holds_few_hits_at_once(monkeypatch):
+    monkeypatch.setattr("vicinal.learn.neighbors.radius.CHUNK_ENTRIES", 2**14)
+    monkeypatch.setattr("vicinal.learn.neighbors.radius.FIRST_RADIUS_CHUNK", 8)
+    y = np.arange(1000)
+    model = RadiusNeighborsRegressor().fit(np.zeros((1000, 1)), y)
+    assert peak_megabytes(lambda: model.predict(None)) < 3
+    assert_allclose(model.predict(None), (y.sum() - y) / 999)
+
+
 FRAME = pd.DataFrame(X, columns=list("abc"))
 WEIGHTS = pd.Series({"a": 1.0, "b": 9.0, "c": 0.25})
 

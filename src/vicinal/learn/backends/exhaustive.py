@@ -175,4 +175,5 @@ def map_in_threads(
 def clip_for_estimates(values: NDArray, p: float) -> NDArray:
     """Keep each |value|^p finite. The core measures every row that a clipped value could affect."""
     largest = exhaustive.LARGEST_TERM ** (1 / p)
-    return np.clip(values, -largest, largest)
+    is_moderate = max(values.max(initial=0), -values.min(initial=0)) <= largest
+    return values if is_moderate else np.clip(values, -largest, largest)

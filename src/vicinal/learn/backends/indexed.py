@@ -20,6 +20,9 @@ from vicinal.learn.backends.search import (
     Search,
     gather_hits,
     gather_nearest,
+    hits_without_self,
+    keep_hits,
+    owners_of,
     radii_of,
     without_self,
 )
@@ -105,7 +108,7 @@ class IndexSearch(Search):
         if radius.min() >= 0:
             return hits
         is_open = np.broadcast_to(radius >= 0, len(hits))
-        return _kept(hits, is_open[_owners(hits)])
+        return keep_hits(hits, is_open[owners_of(hits)])
 
     def extended(self, X: Samples) -> Self:
         X, grown = as_dense_points(X), copy.copy(self)
@@ -176,8 +179,7 @@ class CosineSearch(TransformedSearch):
 
     def within(self, Q: Samples | None, radius: NDArray, order: Order, workers: int | None) -> Hits:
         if Q is None and len(self._zero_ids):
-            hits = super().within(self.points, radius, order, workers)
-            return _kept(hits, hits.ids != _owners(hits))
+            return hits_without_self(super().within(self.points, radius, order, workers), 0)
         return super().within(Q, radius, order, workers)
 
     def _nearest_to_block(self, Q: NDArray, k: int, workers: int | None) -> Nearest:
@@ -201,7 +203,7 @@ class CosineSearch(TransformedSearch):
         if not len(zero_queries) and not (len(self._zero_ids) and radius.max() >= 1):
             return hits
         is_zero = np.isin(np.arange(len(hits)), zero_queries)
-        hits = _kept(hits, ~is_zero[_owners(hits)])
+        hits = keep_hits(hits, ~is_zero[owners_of(hits)])
         # A radius of 1 reaches every zero row, and from a zero query it reaches every row.
         for chosen, ids in (~is_zero, self._zero_ids), (is_zero, np.arange(len(self))):
             hits = _with_hits_at_one(hits, np.flatnonzero(chosen & (radius >= 1)), ids, order)
@@ -227,21 +229,12 @@ def _fill_zero_rows(X: NDArray) -> tuple[NDArray, NDArray]:
     return X, zero_rows
 
 
-def _owners(hits: Hits) -> NDArray:
-    """Return the query that each hit belongs to."""
-    return np.repeat(np.arange(len(hits)), np.diff(hits.offsets))
-
-
-def _kept(hits: Hits, keep: NDArray) -> Hits:
-    return Hits(offsets_of(keep)[hits.offsets], hits.ids[keep], hits.distances[keep], hits.n_ids)
-
-
 def _with_hits_at_one(hits: Hits, queries: NDArray, ids: NDArray, order: Order) -> Hits:
     """Return the hits, with each of `ids` added at distance 1 from each of `queries`."""
     n_added = len(queries) * len(ids)
     if not n_added:
         return hits
-    owners = np.concatenate([_owners(hits), np.repeat(queries, len(ids))])
+    owners = np.concatenate([owners_of(hits), np.repeat(queries, len(ids))])
     ids = np.concatenate([hits.ids, np.tile(ids, len(queries))])
     distances = np.concatenate([hits.distances, np.ones(n_added)])
     places = np.lexsort((ids, distances, owners) if order == "distance" else (ids, owners))

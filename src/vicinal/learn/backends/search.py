@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._common.blocks import row_slices
-from vicinal._common.memory import allocate
+from vicinal._common.memory import allocate, offsets_of
 from vicinal.index import Hits, join_hits
 from vicinal.learn.backends.metrics import MetricSpec
 from vicinal.learn.inputs import Samples
@@ -131,3 +131,17 @@ def without_self(nearest: Nearest, first_row: int) -> Nearest:
     for kept, found in zip(others, nearest, strict=True):
         kept[rows] = found[rows][keep].reshape(-1, kept.shape[1])
     return others
+
+
+def hits_without_self(hits: Hits, first_row: int) -> Hits:
+    """Drop each training row from its own hits."""
+    return keep_hits(hits, hits.ids != first_row + owners_of(hits))
+
+
+def owners_of(hits: Hits) -> NDArray:
+    """Return the query that each hit belongs to."""
+    return np.repeat(np.arange(len(hits)), np.diff(hits.offsets))
+
+
+def keep_hits(hits: Hits, keep: NDArray) -> Hits:
+    return Hits(offsets_of(keep)[hits.offsets], hits.ids[keep], hits.distances[keep], hits.n_ids)

@@ -166,4 +166,5 @@ def _divided(values: NDArray, owners: NDArray, lengths: Lengths) -> NDArray:
     factors, exponents = lengths
     if exponents is not None:
         values = np.ldexp(values, -exponents.take(owners))
-    return values / factors.take(owners)
+    divisors = factors.take(owners)
+    return np.divide(values, divisors, out=divisors)

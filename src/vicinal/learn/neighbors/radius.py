@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from vicinal._common.memory import offsets_of
 from vicinal.index import Hits
-from vicinal.learn.backends.search import CHUNK_ENTRIES
+from vicinal.learn.backends.search import CHUNK_ENTRIES, hits_without_self
 from vicinal.learn.estimator import public
 from vicinal.learn.inputs import Samples
 from vicinal.learn.labels import Labels
@@ -64,16 +64,16 @@ class RadiusPredictor(Predictor, RadiusNeighborsMixin):
             offsets = offsets_of(np.array([len(row) for row in ids]))
             yield Hits(offsets, np.concatenate(ids), np.concatenate(distances), self.n_samples_fit_)
             return
-        if X is None or callable(self.weights):
+        if callable(self.weights):
             yield self._hits(X, None, "id")
             return
-        Q: Samples = self._check_queries(X)
+        Q: Samples = self._search.points if X is None else self._check_queries(X)
         radius = self._check_radius(None, Q)
         start, n_rows = 0, FIRST_RADIUS_CHUNK
         while start < Q.shape[0]:
             n_rows = max(1, min(n_rows, CHUNK_ENTRIES // width))
             hits = self._search.within(Q[start : start + n_rows], radius, "id", self._workers)
-            yield hits
+            yield hits_without_self(hits, start) if X is None else hits
             start += n_rows
             n_rows = min(
                 RADIUS_CHUNK_GROWTH * n_rows, n_rows * CHUNK_ENTRIES // (len(hits.ids) + 1)
