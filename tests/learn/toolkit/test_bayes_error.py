@@ -63,6 +63,11 @@ def test_warns_of_a_regression_target():
         bayes_error_bounds(*load_diabetes(return_X_y=True))
 
 
+def test_a_zero_row_under_cosine_is_the_only_error():
+    X, y = [[1, 0], [9, 1], [0, 1], [1, 9], [0, 0]], [0, 0, 1, 1, 2]
+    assert bayes_error_bounds(X, y, metric="cosine")[1] == 1 / 5
+
+
 def test_feature_weights():
     X, y = [[0, 0], [0, 9], [1, 0], [1, 9]], [0, 0, 1, 1]
     assert bayes_error_bounds(X, y) == (0.5, 0.5)

@@ -103,6 +103,19 @@ def test_wilson_never_counts_a_duplicate_as_the_row_itself():
     assert WilsonEditor(1).fit(X, y).sample_indices_.tolist() == [2, 3, 4, 5]
 
 
+@pytest.mark.parametrize(
+    ("sampler", "kept"),
+    [
+        (WilsonEditor(1, metric="cosine"), [0, 1, 2, 3, 4, 5]),
+        (InteriorPruner(2, metric="cosine"), [0, 1, 2, 3, 4, 5]),
+        (HartCondenser(metric="cosine"), [0, 2, 4]),
+    ],
+)
+def test_zero_rows_under_cosine_are_copies_far_from_the_rest(sampler, kept):
+    X, y = [[1, 0], [9, 1], [0, 1], [1, 9], [0, 0], [0, 0]], [0, 0, 1, 1, 2, 2]
+    assert sampler.fit(X, y).sample_indices_.tolist() == kept
+
+
 def test_wilson_needs_enough_rows():
     with pytest.raises(ValueError, match="n_neighbors=3 must be less than n_samples=3"):
         WilsonEditor().fit([[0], [1], [2]], [0, 0, 1])

@@ -11,7 +11,7 @@ from vicinal._common.validation import as_points
 from vicinal.index import Index
 from vicinal.learn.backends.search import CHUNK_ENTRIES
 from vicinal.learn.toolkit.centres import standardize
-from vicinal.learn.toolkit.index_builder import IndexBuilder
+from vicinal.learn.toolkit.index_builder import IndexBuilder, with_directions
 from vicinal.learn.toolkit.targets import read_classes
 from vicinal.learn.toolkit.weight_search import is_clearly_positive
 
@@ -67,7 +67,7 @@ def bayes_error_bounds(
     >>> round(lower, 3), upper
     (0.067, 0.125)
     """
-    points = as_points(X, "X")
+    points = with_directions(as_points(X, "X"), metric)
     if len(points) < 2:
         raise ValueError(f"leave-one-out needs at least 2 rows in X, got {len(points)}")
     codes = read_classes(points, y)

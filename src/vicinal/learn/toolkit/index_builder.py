@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._common.labels import Names, in_column_order, matrix_in_column_order
@@ -42,3 +43,10 @@ class IndexBuilder:
 
     def __call__(self, rows: NDArray) -> Index:
         return build_index(rows, **self._options)
+
+
+def with_directions(points: NDArray, metric: str) -> NDArray:
+    """Under cosine, give zero rows an axis of their own, which puts them at 1 from other rows."""
+    if metric != "cosine" or not (is_zero := ~points.any(axis=1)).any():
+        return points
+    return np.column_stack([points, is_zero])

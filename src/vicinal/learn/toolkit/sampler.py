@@ -14,7 +14,7 @@ from vicinal.index import NATIVE_METRICS
 from vicinal.learn.estimator import Estimator, unfitted_on_failure
 from vicinal.learn.inputs import check_points
 from vicinal.learn.sklearn_private import Interval, StrOptions, safe_indexing
-from vicinal.learn.toolkit.index_builder import IndexBuilder
+from vicinal.learn.toolkit.index_builder import IndexBuilder, with_directions
 from vicinal.learn.toolkit.targets import read_classes
 
 # Classes that `enemy_distances` tells apart in one round, at the cost of an index for each.
@@ -58,7 +58,7 @@ class Sampler(OneToOneFeatureMixin, Estimator, metaclass=ABCMeta):
         self
         """
         self._validate_params()
-        points = check_points(self, X)
+        points = with_directions(check_points(self, X), self.metric)
         distance = self.metric, self.p, self.metric_params, self.feature_weights
         build = IndexBuilder(points, column_names(X), self.n_jobs, *distance)
         self.sample_indices_ = self._select(points, read_classes(points, y), build)
