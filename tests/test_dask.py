@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 import vicinal
 from vicinal.dask import ShardedIndex, routing, sharded
+from vicinal.dask.keys import Keys
 from vicinal.dask.shard import Shard
 
 R = np.random.default_rng
@@ -345,3 +346,14 @@ def test_integers_in_a_frame_are_not_rounded_unnoticed():
     X = pd.DataFrame({"x": [0.5, 0.5], "time": [2**60, 2**60 + 1]})
     with pytest.raises(ValueError, match="column 'time' that float64 would round"):
         ShardedIndex(dd.from_pandas(X, npartitions=1))
+
+
+@pytest.mark.parametrize("p", [1.5, 2, 400])
+def test_keys_sort_tiny_distances_then_sums_then_huge_distances(p):
+    metric = vicinal.KDTree([[0]], p=p).metric
+    sums = np.array([0, 0, 0, 1e-310, 1e-300, 1, np.nextafter(1, 2), 1e308, *[np.inf] * 3])
+    distances = metric.distances(sums)
+    distances[1:3], distances[-3:-1] = (5e-324, 1e-300), (1e300, np.finfo(float).max)
+    keys = Keys(metric).encode(sums, distances)
+    assert (keys[:-1] < keys[1:]).all()
+    assert_array_equal(Keys(metric).distances(keys, is_safe=False), distances)

@@ -64,9 +64,8 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     try:
         array = np.asanyarray(values)
     except ValueError as error:
-        raise ValueError(
-            f"{name} is not a rectangular array: {_odd_row(values) or error}"
-        ) from None
+        cause = _odd_row(values) or error
+        raise ValueError(f"{name} is not a rectangular array: {cause}") from None
     refuse_masked(array, name)
     if array.dtype.kind == "O" and array.ndim == 1 and len(array) and is_row(array[0]):
         # A frame holds embeddings as a column of arrays.

@@ -1,8 +1,7 @@
 """Merging the shards' answers into those of one index.
 
-Shards answer with sums, before the root: neighbours are ordered by (sum, id), and distinct sums can
-round to one distance. A neighbour travels as the complex number ``sum + id * 1j``, which NumPy
-sorts in just that order.
+Neighbours are ordered by (key, id); see keys.py. Each travels as the complex number
+``key + id * 1j``, which NumPy sorts in just that order.
 """
 
 from collections.abc import Iterable
@@ -11,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from vicinal._common.memory import allocate, offsets_of, ranges
+from vicinal.dask.keys import Keys
 from vicinal.dask.routing import Round
 from vicinal.index import Hits
-from vicinal.index.metrics import Metric
 
 # Each item is the number of a shard that was asked, and its answer.
 Answers = Iterable[tuple[int, Any]]
@@ -34,12 +33,14 @@ def merge_nearest(round_: Round, answers: Answers, k: int) -> np.ndarray:
     return best
 
 
-def unpack_nearest(best: np.ndarray, metric: Metric, k: int, n_ids: int) -> tuple[Any, Any]:
+def unpack_nearest(
+    round_: Round, best: np.ndarray, keys: Keys, k: int, n_ids: int
+) -> tuple[Any, Any]:
     distances, ids = allocate((len(best), k))
     distances.fill(np.inf)
     ids.fill(n_ids)
     found, columns = best.real < np.inf, np.s_[:, : best.shape[1]]
-    np.copyto(distances[columns], metric.distances(best.real), where=found)
+    np.copyto(distances[columns], keys.distances(best.real, round_.is_safe), where=found)
     np.copyto(ids[columns], best.imag, casting="unsafe", where=found)
     return distances, ids
 
@@ -51,24 +52,24 @@ def merge_counts(round_: Round, answers: Answers) -> np.ndarray:
     return totals
 
 
-def merge_hits(round_: Round, answers: Answers, metric: Metric, n_ids: int) -> Hits:
+def merge_hits(round_: Round, answers: Answers, keys: Keys, n_ids: int) -> Hits:
     """Join each query's hits shard by shard, then sort the rows that several shards answered."""
     answers = list(answers)
     totals = merge_counts(round_, ((number, answer[0]) for number, answer in answers))
     offsets = offsets_of(totals)
-    sums, ids = allocate((int(offsets[-1]),))
+    hit_keys, ids = allocate((int(offsets[-1]),))
     ends, runs = offsets[:-1].copy(), np.zeros(len(totals), np.int64)
-    for number, (counts, shard_sums, shard_ids) in answers:
+    for number, (counts, shard_keys, shard_ids) in answers:
         rows = round_.rows[number]
         places = ranges(ends[rows], counts)
-        sums[places], ids[places] = shard_sums, shard_ids
+        hit_keys[places], ids[places] = shard_keys, shard_ids
         ends[rows] += counts
         runs[rows] += counts > 0
 
     mixed = np.flatnonzero(runs > 1)
     places = ranges(offsets[mixed], totals[mixed])
-    keys = np.empty(len(places), complex)
-    keys.real, keys.imag = np.repeat(mixed, totals[mixed]), sums[places]
-    order = places[np.argsort(keys, kind="stable")]
-    sums[places], ids[places] = sums[order], ids[order]
-    return Hits(offsets, ids, metric.distances(sums), n_ids)
+    pairs = np.empty(len(places), complex)
+    pairs.real, pairs.imag = np.repeat(mixed, totals[mixed]), hit_keys[places]
+    order = places[np.argsort(pairs, kind="stable")]
+    hit_keys[places], ids[places] = hit_keys[order], ids[order]
+    return Hits(offsets, ids, keys.distances(hit_keys, round_.is_safe), n_ids)

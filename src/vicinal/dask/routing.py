@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal._common.validation import as_sizes, as_table
-from vicinal.index.metrics import Metric
+from vicinal.dask.keys import Keys
 
 # NumPy's powers and order of summation round differently from the core's, by far less than this.
 ROUNDING_MARGIN = 1e-9
@@ -24,25 +24,27 @@ class Request(NamedTuple):
     """A shard's part of a round."""
 
     queries: np.ndarray
-    limits: np.ndarray
+    radii: np.ndarray
+    is_safe: bool
     per_shard: int
 
 
 @dataclass
 class Round:
-    """One round of a search: the queries, the largest sum for each, and each shard's rows.
+    """One round of a search: the queries, the radius of each, and each shard's rows.
 
     A search for the nearest asks for `per_shard` neighbours, to merge with those `known`.
     """
 
     queries: np.ndarray
-    limits: np.ndarray
+    radii: np.ndarray
+    is_safe: bool  # Whether the queries and all the points are safe; see keys.py.
     rows: dict[int, np.ndarray]
     per_shard: int = 0
     known: np.ndarray | None = None
 
     def __sizeof__(self) -> int:
-        arrays = self.queries, self.limits, self.known, *self.rows.values()
+        arrays = self.queries, self.radii, self.known, *self.rows.values()
         return sum(array.nbytes for array in arrays if array is not None)
 
     def request(self, number: int) -> Request | None:
@@ -50,8 +52,9 @@ class Round:
         if rows is None:
             return None
         if len(rows) == len(self.queries):
-            return Request(self.queries, self.limits, self.per_shard)
-        return Request(self.queries.take(rows, axis=0), self.limits[rows], self.per_shard)
+            return Request(self.queries, self.radii, self.is_safe, self.per_shard)
+        queries = self.queries.take(rows, axis=0)
+        return Request(queries, self.radii[rows], self.is_safe, self.per_shard)
 
 
 def _rows_where(wanted: Iterable[tuple[int, np.ndarray]]) -> dict[int, np.ndarray]:
@@ -71,24 +74,25 @@ class Router:
     `boxes` has shape (n_shards, 2, dims).
     """
 
-    def __init__(self, boxes: np.ndarray, first_ids: list[int], metric: Metric) -> None:
-        self.boxes, self.first_ids, self.metric = boxes, first_ids, metric
+    def __init__(self, boxes: np.ndarray, first_ids: list[int], keys: Keys, is_safe: bool) -> None:
+        self.is_safe = is_safe
+        self.boxes, self.first_ids, self.keys, self.metric = boxes, first_ids, keys, keys.metric
 
     def to_all_within(self, queries: Any, radii: Any, name: str, radii_name: str) -> Round:
-        queries, limits = self._checked(queries, radii, name, radii_name)
+        queries, radii, is_safe = self._checked(queries, radii, name, radii_name)
+        limits = self.metric.limits(radii)
         wanted = ((number, bound <= limits) for number, bound in self._bounds(queries, name))
-        return Round(queries, limits, _rows_where(wanted))
+        return Round(queries, radii, is_safe, _rows_where(wanted))
 
     def to_nearest(self, k: int, queries: Any, radii: Any, name: str, radii_name: str) -> Round:
         """The shards that are nearest to each query: several, where their boxes overlap."""
-        queries, limits = self._checked(queries, radii, name, radii_name)
-        least = limits.copy()
+        queries, radii, is_safe = self._checked(queries, radii, name, radii_name)
+        least = self.metric.limits(radii)
         for _, bound in self._bounds(queries, name):
             np.minimum(least, bound, out=least)
         rows = _rows_where((n, bound <= least) for n, bound in self._bounds(queries, name))
-        return Round(
-            queries, limits, rows, _per_shard(k, len(queries), sum(map(len, rows.values())))
-        )
+        per_shard = _per_shard(k, len(queries), sum(map(len, rows.values())))
+        return Round(queries, radii, is_safe, rows, per_shard)
 
     def to_the_rest(self, first: Round, best: np.ndarray) -> Round:
         """The shards that could hold a better point, or an equal with a lower id.
@@ -97,7 +101,8 @@ class Router:
         them are among the best. It is then asked again, and its first answer is dropped.
         """
         k, known = best.shape[1], best
-        limits = np.minimum(first.limits, best[:, -1].real)
+        radii = np.minimum(first.radii, self.keys.distances(best[:, -1].real, first.is_safe))
+        limits = self.metric.limits(radii)
         if first.per_shard < k:
             owners = np.searchsorted(self.first_ids, best.imag, side="right") - 1
             owners[best.real == np.inf] = -1
@@ -113,12 +118,12 @@ class Router:
             return bound <= limits
 
         rows = _rows_where((n, wanted(n, bound)) for n, bound in self._bounds(first.queries, "Q"))
-        return Round(first.queries, limits, rows, k, known)
+        return Round(first.queries, radii, first.is_safe, rows, k, known)
 
-    def _checked(self, queries: Any, radii: Any, name: str, radii_name: str) -> tuple[Any, Any]:
+    def _checked(self, queries: Any, radii: Any, name: str, radii_name: str) -> tuple[Any, ...]:
         queries = as_table(queries, name)
-        limits = self.metric.limits(as_sizes(radii, radii_name))
-        return queries, np.full(len(queries), limits)
+        is_safe = self.is_safe and self.keys.is_safe(self.metric.transform(queries, name))
+        return queries, np.full(len(queries), as_sizes(radii, radii_name)), is_safe
 
     def _bounds(self, queries: np.ndarray, name: str) -> Iterator[tuple[int, np.ndarray]]:
         """For each shard, a finite lower bound on the sum from each query to any of its points."""
@@ -139,4 +144,4 @@ class Router:
                     sums = (gaps**metric.p if metric.p else gaps > 0).sum(axis=0)
                 bound = np.minimum(sums, sys.float_info.max) * (1 - ROUNDING_MARGIN)
             # Below the least normal number, rounding errors are absolute.
-            yield number, bound - sys.float_info.min
+            yield number, bound - 2 * sys.float_info.min

@@ -21,12 +21,12 @@ Method = Callable[[Shard, Request], Any]
 
 
 def keep_searches_at_shards(client: Client) -> None:
-    searches = {task.__name__ for task in (box_of_shard, answer_request, answer_round)}
+    searches = {task.__name__ for task in (describe_shard, answer_request, answer_round)}
     client.register_plugin(SearchesStayAtShards(Shard.__name__, searches))
 
 
-def box_of_shard(shard: Shard) -> Any:
-    return shard.box
+def describe_shard(shard: Shard) -> Any:
+    return shard.box, shard.is_safe
 
 
 def answer_request(shard: Shard, request: Request, method: Method) -> Any:
@@ -73,7 +73,7 @@ class Now:
         """Send the tasks in as few messages as hold them: each costs the scheduler milliseconds."""
         shards = [futures_of(self.shards[number])[0] for number in round_.rows]
         requests = [round_.request(number) for number in round_.rows]
-        largest = round_.queries.nbytes + round_.limits.nbytes
+        largest = round_.queries.nbytes + round_.radii.nbytes
         largest = largest * max(map(len, round_.rows.values())) // len(round_.queries)
         batch_size = max(GRAPH_BYTES // largest, 1)
         return client.map(

@@ -13,8 +13,9 @@ from vicinal._common.labels import Names, column_names, in_column_order
 from vicinal._common.sampling import centre_sample
 from vicinal._common.validation import as_features, as_points, as_sizes, check_k, check_width
 from vicinal.dask import merging
+from vicinal.dask.keys import Keys
 from vicinal.dask.routing import Router
-from vicinal.dask.scheduling import GRAPH_BYTES, Later, Now, box_of_shard, keep_searches_at_shards
+from vicinal.dask.scheduling import GRAPH_BYTES, Later, Now, describe_shard, keep_searches_at_shards
 from vicinal.dask.shard import Shard
 from vicinal.index import build_index
 from vicinal.index.hits import join_hits
@@ -59,7 +60,7 @@ class ShardedIndex:
         if metric.name == "mahalanobis" and metric.centre is None and self._count:
             sample = as_points(centre_sample(X).compute(scheduler=client), "a sample of X")
             metric = metric.centred_near(sample)
-        self.metric = metric
+        self.metric, self._keys = metric, Keys(metric)
 
         workers = options.get("workers")
         build, starts = dask.delayed(Shard), np.cumsum([0, *X.chunks[0]]).tolist()
@@ -70,9 +71,10 @@ class ShardedIndex:
         self._client = futures[0].client if futures else None
         if self._client is not None:
             keep_searches_at_shards(self._client)
-        boxes = dask.compute(*map(dask.delayed(box_of_shard), self._shards), scheduler=client)
+        described = dask.compute(*map(dask.delayed(describe_shard), self._shards), scheduler=client)
         first_ids = sorted(set(starts) - {self._count})
-        self._router = Router(np.reshape(boxes, (-1, 2, metric.dims)), first_ids, metric)
+        boxes = np.reshape([box for box, _ in described], (-1, 2, metric.dims))
+        self._router = Router(boxes, first_ids, self._keys, all(safe for _, safe in described))
 
     def __len__(self) -> int:
         return self._count
@@ -106,7 +108,7 @@ class ShardedIndex:
             best = runner.step(merging.merge_nearest, first, runner.ask(first, Shard.nearest), kept)
             rest = runner.step(self._router.to_the_rest, first, best)
             best = runner.step(merging.merge_nearest, rest, runner.ask(rest, Shard.nearest), kept)
-            return runner.step(merging.unpack_nearest, best, self.metric, k, len(self))
+            return runner.step(merging.unpack_nearest, rest, best, self._keys, k, len(self))
 
         parts, sizes, shape = self._in_batches(search, Q, max_distance, "max_distance")
         distances = _joined([part[0] for part in parts], sizes, shape, (k,), np.float64)
@@ -136,7 +138,7 @@ class ShardedIndex:
         def search(runner: Now | Later, *batch: Any) -> Any:
             round_ = runner.step(self._router.to_all_within, *batch)
             answers = runner.ask(round_, Shard.within)
-            return runner.step(merging.merge_hits, round_, answers, self.metric, len(self))
+            return runner.step(merging.merge_hits, round_, answers, self._keys, len(self))
 
         parts, _, _ = self._in_batches(search, Q, r, "r")
         is_lazy = dask.is_dask_collection(Q)
