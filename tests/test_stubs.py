@@ -13,7 +13,7 @@ def test_stubs_match_the_compiled_modules(tmp_path):
     # mypy cannot follow the import hook of an editable install.
     path = f"mypy_path = {src}" if Path(vicinal.__file__).is_relative_to(src) else ""
     (tmp_path / "mypy.ini").write_text(f"[mypy]\nfollow_imports = silent\n{path}\n")
-    (tmp_path / "allowed").write_text(r".*\.__test__")  # Cython adds this to every module.
+    (tmp_path / "allowed").write_text(r".*\.__(test|pyx_capi)__")  # Cython adds these.
     options = ["--mypy-config-file=mypy.ini", "--allowlist=allowed", "--ignore-disjoint-bases"]
     command = [sys.executable, "-m", "mypy.stubtest", "--concise", *options, *modules]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

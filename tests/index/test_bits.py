@@ -12,14 +12,14 @@ R = np.random.default_rng
 
 def packed_bytes(index, Q):
     before = index.nbytes
-    index.query(Q)
+    index.query(np.tile(Q, (60, 1)))
     return index.nbytes - before
 
 
 @pytest.mark.parametrize("d", [1, 7, 8, 9, 127, 128, 129, 300])
 @pytest.mark.parametrize(("p", "k", "share"), [(0, 1, 1), (1, 6, 1), (3, 200, 1), (0, 9, 0.1)])
 def test_every_query_on_bits(d, p, k, share):
-    n = 512 + d
+    n = 4096 + d
     rows = R(d).random((n + 23, d)) < R(0).choice([0, 0.03, 0.5, 1], (n + 23, 1))
     X, Q = np.split(rows.astype("f4" if k == 6 else "f8"), [n])
     scenario = Scenario(X, Q, k, mask=R(0).random(n) < share if share < 1 else None)

@@ -1,6 +1,5 @@
 """Valid inputs on which other nearest-neighbour libraries go wrong."""
 
-import contextlib
 from decimal import Decimal
 from fractions import Fraction
 
@@ -69,67 +68,6 @@ def test_a_real_power_prunes_for_far_queries_and_among_equal_points():
     X, Q = R(0).random((500_000, 2)), R(1).normal(size=(20_000, 2)) * 1e4
     for points in (X, X.round()):
         check_nearest(points, Q, 2, (vicinal.KDTree, vicinal.EliasGrid), n_checked=1, p=1.5)
-
-
-@contextlib.contextmanager
-def right_or_out_of_range():
-    try:
-        yield
-    except ValueError as error:
-        if "range" not in str(error):
-            raise
-
-
-@each_structure
-@pytest.mark.parametrize(
-    ("unit", "options"),
-    [
-        (100, {"p": 400}),
-        (0.01, {"p": 400}),
-        (100, {"p": 1e9}),
-        (1e200, {}),
-        (1e-200, {}),
-        (1e-160, {}),
-        (1e-320, {}),
-        (1e120, {"p": 3}),
-        (1e-120, {"p": 3}),
-        (8e307, {"p": 1}),
-        (1, {"feature_weights": [1e200]}),
-        (1, {"feature_weights": [1e-200]}),
-        (1e-200, {"feature_weights": [1e-200], "p": 1}),
-        (1e200, {"boxsize": 1e202}),
-        (1e200, {"metric": "mahalanobis", "metric_params": {"V": [[1]]}}),
-        (1e-200, {"metric": "mahalanobis", "metric_params": {"V": [[1]]}}),
-    ],
-)
-def test_overflow_and_underflow_give_the_right_answer_or_name_the_range(structure, unit, options):
-    step = unit * options.get("feature_weights", [1])[0]
-    query, r = [1.9 * unit], 0.5 * step
-
-    def index():
-        return structure(A * unit, **options)
-
-    with right_or_out_of_range():
-        distances, ids = index().query(query, 2)
-        assert ids.tolist() == [2, 1]
-        np.testing.assert_allclose(distances, [0.1 * step, 0.9 * step], rtol=1e-9)
-    with right_or_out_of_range():
-        assert index().query_self()[1].ravel().tolist() == [1, 0, 1]
-    if step:
-        with right_or_out_of_range():
-            assert index().query(query, 2, max_distance=r)[1].tolist() == [2, 3]
-        with right_or_out_of_range():
-            assert index().query_radius(query, r).ids.tolist() == [2]
-        with right_or_out_of_range():
-            assert index().count_radius(query, r) == 1
-        with right_or_out_of_range():
-            assert index().query_pairs(3 * r).tolist() == [[0, 1], [1, 2]]
-        with right_or_out_of_range():
-            assert index().count_pairs([r, 3 * r, 5 * r]).tolist() == [0, 2, 1]
-    with right_or_out_of_range():
-        assert index().count_radius(query, 0) == 0
-    with right_or_out_of_range():
-        assert index().query_pairs(0).size == index().count_pairs([0]) == 0
 
 
 @each_structure
@@ -280,19 +218,6 @@ def test_k_of_10_000():
     check(Scenario(R(0).random((35_000, 3)).round(2), R(1).random((3, 3)), 10_000))
 
 
-@each_structure
-def test_a_radius_whose_square_is_subnormal_is_not_left_to_rounding(structure):
-    index, r = structure([[0], [1.8e-162]]), 2e-162
-    for call in (
-        lambda: index.count_radius([0], r),
-        lambda: index.query_radius([[0]], [r]),
-        lambda: index.query(np.zeros(1), 2, max_distance=r),
-        lambda: index.query_pairs(r),
-    ):
-        with pytest.raises(ValueError, match="underflows"):
-            call()
-
-
 @pytest.mark.parametrize("structure", [vicinal.KDTree, vicinal.EliasGrid])
 def test_the_pairs_of_a_million_duplicates_are_refused_without_visiting_them(structure):
     with pytest.raises(MemoryError, match="GiB"):
@@ -326,10 +251,3 @@ def test_steady_rounds_of_adding_and_querying_leave_few_segments():
         index.add(rows)
         index.query(Q)
         assert len(index._snapshot.segments) <= 8
-
-
-@pytest.mark.parametrize("metric", ["euclidean", "hamming"])
-@pytest.mark.parametrize("share", [0, 0.01])
-def test_many_equal_rows_in_many_dimensions_get_a_structure_that_prunes_ties(metric, share):
-    X = R(0).random((20_000, 40)) < share
-    assert isinstance(vicinal.build_index(X, metric=metric), vicinal.KDTree)

@@ -82,7 +82,7 @@ def test_zero_distances_are_stored_in_a_graph(structure):
 @pytest.mark.parametrize("own", [False, True])
 def test_short_and_long_rows_in_one_call(structure, order, own, monkeypatch):
     """Brute force keeps short rows as it counts, while it has room, and searches others again."""
-    monkeypatch.setattr("vicinal.index.query.queries.KEPT_HITS_BESIDES", 0)
+    monkeypatch.setattr("vicinal.index.query.answers.KEPT_HITS_BESIDES", 0)
     points = np.random.default_rng(0).random((900, 10))
     queries, radii = None if own else points[::-1], np.resize([0, 3, 0.9, 0.5, 1.1], 900)
     offsets, ids, distances = oracle.query_radius(points, queries, radii)

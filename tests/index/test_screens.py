@@ -21,7 +21,7 @@ def points_and_queries(kind, d, seed=0):
 def test_these_sizes_are_screened(kind):
     X, Q = points_and_queries(kind, 48)
     index = vicinal.BruteForce(X)
-    index.query(Q, 5)
+    index.query(np.tile(Q, (20, 1)), 5)
     assert 0 < index.survival < 0.1
 
 

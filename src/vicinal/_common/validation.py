@@ -342,3 +342,13 @@ def as_ids(ids: ArrayLike) -> NDArray[np.integer[Any]]:
         advice = "; np.flatnonzero turns a mask into ids" if array.dtype == np.bool_ else ""
         raise TypeError(f"ids must be integers; got dtype {array.dtype}{advice}")
     return array
+
+
+def as_selection(values: ArrayLike) -> NDArray[Any]:
+    """Booleans, which are a mask, or else ids."""
+    array = as_array(list(values) if isinstance(values, Set) else values, "selection")
+    if array.dtype == object and set(map(type, array.flat)) <= {bool, np.bool_}:
+        return array.astype(bool)
+    if array.size and array.dtype.kind not in "biu":
+        raise TypeError(f"selection must be booleans or ids, none missing; got dtype {array.dtype}")
+    return array

@@ -31,6 +31,7 @@ vectorised = [
   'brute/packing',
   'brute/screen',
   'brute/slabs',
+  'brute/tail',
   'grid/cell_sort',
   'grid/grid',
   'learn/category_boxes',

@@ -4,15 +4,17 @@ import copy
 import math
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Never, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Never, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal._common.labels import Names, column_names
 from vicinal._common.memory import Integers
+from vicinal._common.progress import progress_bar
 from vicinal._common.validation import (
     Floats,
     Vector,
@@ -21,20 +23,21 @@ from vicinal._common.validation import (
     as_ids,
     as_labelled_table,
     as_mask,
+    as_selection,
     as_size,
-    as_sizes,
     as_table,
     as_weights,
     check_k,
     check_workers,
 )
-from vicinal._core.search.shortcut import Shortcut
+from vicinal._core.base.job import DefaultRounding
 from vicinal.index.hits import Hits
 from vicinal.index.metrics import Metric, check_p, make_metric
 from vicinal.index.other_libraries import advice_on, refuse_keywords
-from vicinal.index.query import queries
+from vicinal.index.query import answers
 from vicinal.index.query.pairs import Pairs
-from vicinal.index.query.searching import Limits, Searching
+from vicinal.index.query.plan import open_shortcut
+from vicinal.index.query.request import Request, as_queries, check_request
 from vicinal.index.segments.segment import Segment
 from vicinal.index.segments.snapshot import Snapshot
 from vicinal.index.storage import (
@@ -44,6 +47,8 @@ from vicinal.index.storage import (
     save_snapshot,
     to_record,
 )
+
+Answer = TypeVar("Answer")
 
 
 class Index:
@@ -111,14 +116,15 @@ class Index:
             raise TypeError(
                 "Index is a base class; use build_index, KDTree, EliasGrid or BruteForce"
             )
-        points, names = as_labelled_table(X, "X")
-        checked = make_metric(
-            points.shape[1], metric, p, metric_params, feature_weights, boxsize, names
-        )
-        self._build(points, checked, check_workers(workers))
+        with DefaultRounding():
+            points, names = as_labelled_table(X, "X")
+            checked = make_metric(
+                points.shape[1], metric, p, metric_params, feature_weights, boxsize, names
+            )
+            self._build(points, checked, check_workers(workers), adapts=False)
 
-    def _build(self, points: Floats, metric: Metric, workers: int | None) -> None:
-        self._hold(Snapshot(self._kind, metric).added(points, workers), workers)
+    def _build(self, points: Floats, metric: Metric, workers: int | None, adapts: bool) -> None:
+        self._hold(Snapshot(self._kind, metric, adapts).added(points, workers), workers)
 
     def _hold(self, snapshot: Snapshot, workers: int | None) -> None:
         self._snapshot, self._workers, self._locks = snapshot, workers, {}
@@ -213,13 +219,49 @@ class Index:
         """The ids in use, ascending."""
         return self._snapshot.live_ids()
 
-    def points(self) -> Floats:
-        """A copy of the stored points, in order of id.
+    def points(self, ids: ArrayLike | None = None) -> Floats:
+        """A copy of the stored points in order of id, or of those with these ids.
 
         They are wrapped into a periodic box, and for cosine, Mahalanobis and haversine they are
-        the transformed coordinates.
+        the transformed coordinates. Ids of shape ``s`` give points of shape ``(*s, d)``.
+
+        Examples
+        --------
+        >>> import vicinal
+        >>> index = vicinal.KDTree([[0, 0], [3, 4], [6, 8]])
+        >>> index.points(index.query([5, 7], k=2)[1])
+        array([[6., 8.],
+               [3., 4.]])
         """
-        return self._snapshot.in_id_order()[1]
+        snapshot = self._snapshot
+        if ids is None:
+            return snapshot.in_id_order()[1]
+        checked = as_ids(ids)
+        shape = checked.shape if isinstance(ids, Set) else np.shape(ids)
+        return snapshot.points_of(checked).reshape(*shape, snapshot.metric.dims)
+
+    def subset(self, selection: ArrayLike) -> Self:
+        """An index of some of the points under the same ids, for many queries under one filter.
+
+        Parameters
+        ----------
+        selection : array-like of bool or int
+            A mask with one value per id, as for `query`; or ids, all of which must be in use.
+
+        Examples
+        --------
+        >>> import vicinal
+        >>> vicinal.KDTree([[0], [5], [9]]).subset([0, 2]).query([6])
+        (array([3.]), array([2]))
+        """
+        snapshot, chosen = self._snapshot, as_selection(selection)
+        with DefaultRounding():
+            if chosen.dtype == np.bool_:
+                mask = as_mask(chosen, snapshot.next_id)
+                subset = snapshot.rebuilt(snapshot.kind, mask, self._workers)
+            else:
+                subset = snapshot.with_only(as_ids(chosen), self._workers)
+        return self._copy_holding(subset)
 
     def with_p(self, p: float) -> Self:
         """An index of the same points under another Minkowski power, made without copying."""
@@ -240,7 +282,7 @@ class Index:
 
     def _with_metric(self, **changes: Any) -> Self:
         snapshot = self._snapshot
-        changed = replace(snapshot, metric=snapshot.metric.replace(**changes))
+        changed = snapshot.under(snapshot.metric.replace(**changes))
         return self._copy_holding(changed)
 
     def query(
@@ -280,12 +322,13 @@ class Index:
         """
         if unknown:
             refuse_keywords("query", unknown)
-        shortcut = self._shortcut()
+        shortcut = self._snapshot.shortcut or open_shortcut(self._snapshot)
         if shortcut and (found := shortcut.query(Q, k, max_distance, mask, eps, workers, progress)):
             return found
         if Q is None:
             raise TypeError("Q must be an array; to query the stored points, use query_self")
-        return self._nearest(Q, k, max_distance, mask, eps, workers, progress)
+        answer = partial(answers.nearest, k=check_k(k))
+        return self._ask(answer, Q, max_distance, "max_distance", mask, eps, workers, progress)
 
     def query_self(
         self,
@@ -305,7 +348,8 @@ class Index:
         >>> vicinal.KDTree([[0], [0], [5]]).query_self()[1].ravel()
         array([1, 0, 0])
         """
-        return self._nearest(None, k, max_distance, mask, eps, workers, progress)
+        answer = partial(answers.nearest, k=check_k(k))
+        return self._ask(answer, None, max_distance, "max_distance", mask, eps, workers, progress)
 
     def query_radius(
         self,
@@ -347,11 +391,11 @@ class Index:
             refuse_keywords("query_radius", unknown)
         if order not in ("distance", "id"):
             raise ValueError(f"order must be 'distance' or 'id'; got {order!r}")
-        by_id, shortcut = order == "id", self._shortcut()
+        by_id, shortcut = order == "id", self._snapshot.shortcut or open_shortcut(self._snapshot)
         if shortcut and (found := shortcut.hits(Q, r, by_id, mask, eps, workers, progress)):
             return Hits(*found)
-        asked, shape = self._prepare(Q, mask, eps, workers, progress)
-        return queries.hits(asked, self._limits(r, "r", shape), by_id)
+        answer = partial(answers.hits, in_id_order=by_id)
+        return self._ask(answer, Q, r, "r", mask, eps, workers, progress)
 
     def count_radius(
         self,
@@ -367,11 +411,10 @@ class Index:
         """Count the points that `query_radius` would find, with shape ``Q.shape[:-1]``."""
         if unknown:
             refuse_keywords("count_radius", unknown)
-        shortcut = self._shortcut()
+        shortcut = self._snapshot.shortcut or open_shortcut(self._snapshot)
         if shortcut and (counts := shortcut.count(Q, r, mask, eps, workers, progress)) is not None:
             return counts
-        asked, shape = self._prepare(Q, mask, eps, workers, progress)
-        return queries.count(asked, self._limits(r, "r", shape), r).reshape(shape)
+        return self._ask(answers.count, Q, r, "r", mask, eps, workers, progress)
 
     def query_pairs(
         self,
@@ -398,7 +441,8 @@ class Index:
         snapshot, r, _ = self._snapshot, as_size(r, "r"), as_size(eps, "eps")
         allowed = as_mask(mask, snapshot.next_id)
         pairs = Pairs(snapshot, self._workers_for(workers), progress)
-        return pairs.within(self._limit(r, "r"), r, allowed)
+        with DefaultRounding():
+            return pairs.within(r, allowed)
 
     def count_pairs(
         self,
@@ -437,16 +481,16 @@ class Index:
         array([1, 0, 2])
         """
         snapshot, radii, workers = self._snapshot, as_edges(edges), self._workers_for(workers)
-        points, shape = (None, ()) if Q is None else self._as_queries(snapshot, Q, workers)
+        with DefaultRounding():
+            points, shape = (None, ()) if Q is None else as_queries(Q, snapshot.metric, workers)
         if weights is not None:
             weights = as_weights(weights, "weights", (snapshot.next_id,))
         if query_weights is not None:
             if Q is None:
                 raise ValueError("query_weights needs Q; weights serves both ends of a stored pair")
             query_weights = as_weights(query_weights, "query_weights", shape).ravel()
-        self.metric.check_radii(radii, "edges")
-        pairs = Pairs(snapshot, workers, progress)
-        return pairs.binned(points, self.metric.limits(radii), radii, weights, query_weights)
+        with DefaultRounding():
+            return Pairs(snapshot, workers, progress).binned(points, radii, weights, query_weights)
 
     def add(self, X: ArrayLike) -> Integers:
         """Add points of shape (n, d), and return their ids. Ids never change and are never reused.
@@ -461,19 +505,21 @@ class Index:
         >>> index.query([0])
         (array([2.]), array([3]))
         """
-        with self._updating:
+        with self._updating, DefaultRounding():
             snapshot = self._snapshot
-            points = as_table(as_features(X, "X", self.n_features, self.feature_names), "X")
-            if self.feature_names is None and (names := column_names(X)):
-                snapshot = replace(snapshot, metric=snapshot.metric.replace(feature_names=names))
-            ids = np.arange(snapshot.next_id, snapshot.next_id + len(points), dtype=np.int64)
-            self._snapshot = snapshot.added(points, self._workers)
-        return ids
+            metric = snapshot.metric
+            points = as_features(X, "X", metric.n_features, metric.feature_names)
+            if points is not X and metric.feature_names is None and (names := column_names(X)):
+                snapshot = replace(snapshot, metric=metric.replace(feature_names=names))
+            self._snapshot = snapshot.added(
+                points if points.ndim == 2 else as_table(points, "X"), self._workers
+            )
+        return np.arange(snapshot.next_id, snapshot.next_id + len(points))
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove points by id. If any id is not in the index, nothing is removed."""
         checked = as_ids(ids)
-        with self._updating:
+        with self._updating, DefaultRounding():
             self._snapshot = self._snapshot.without(checked, self._workers)
 
     def save(self, path: FilePath) -> None:
@@ -486,74 +532,37 @@ class Index:
     def _workers_for(self, workers: int | None) -> int | None:
         return self._workers if workers is None else check_workers(workers)
 
-    def _shortcut(self) -> Shortcut | None:
-        return self._snapshot.shortcut or self._snapshot.open_shortcut()
-
-    def _as_queries(
-        self, snapshot: Snapshot, Q: ArrayLike, workers: int | None
-    ) -> tuple[Floats, tuple[int, ...]]:
-        """Checked rows in the coordinates that are compared, and the shape of Q without d."""
-        points = as_features(Q, "Q", snapshot.metric.n_features, snapshot.metric.feature_names)
-        rows = points if points.ndim == 2 else points.reshape(-1, points.shape[-1])
-        return snapshot.metric.transform(rows, "Q", workers), points.shape[:-1]
-
-    def _prepare(
+    def _ask(
         self,
+        answer: Callable[[Request], Answer],
         Q: ArrayLike | None,
+        radii: ArrayLike,
+        radii_name: str,
         mask: ArrayLike | None,
         eps: float,
         workers: int | None,
         progress: bool,
-    ) -> tuple[Searching, tuple[int, ...]]:
-        """Check what all queries share; also return the shape of the queries, without d."""
+    ) -> Answer:
+        """Check a query, answer it, and keep any faster route that was built on the way."""
         snapshot, workers = self._snapshot, self._workers_for(workers)
-        points, shape = (
-            (None, (snapshot.count,)) if Q is None else self._as_queries(snapshot, Q, workers)
-        )
-        if not snapshot.is_compact:
-            snapshot = self._swap(snapshot, snapshot.tidied(math.prod(shape), workers))
-        eps, allowed = as_size(eps, "eps"), as_mask(mask, snapshot.next_id)
-        return queries.asking(snapshot, points, allowed, eps, workers, progress), shape
+        with DefaultRounding():
+            request = check_request(snapshot, Q, radii, radii_name, mask, eps, workers)
+            with progress_bar(len(request.queries), progress) as request.bar:
+                found = answer(request)
+        self._swap(snapshot, request.snapshot)
+        return found
 
     def _compacted(self) -> Snapshot:
+        """One segment, of the kind that the class names."""
         snapshot = self._snapshot
-        return self._swap(snapshot, snapshot.compacted(self._workers))
+        with DefaultRounding():
+            compact = snapshot.rebuilt(self._kind, None, self._workers)
+        return self._swap(snapshot, compact) if snapshot.kind is self._kind else compact
 
     def _swap(self, old: Snapshot, equivalent: Snapshot) -> Snapshot:
-        """Keep a tidier form of a snapshot, unless an update has come or is under way."""
+        """Keep a faster form of a snapshot, unless an update has come or is under way."""
         if equivalent is not old and not (lock := self._updating).locked():
             with lock:
                 if self._snapshot is old:
                     self._snapshot = equivalent
         return equivalent
-
-    def _nearest(
-        self,
-        Q: ArrayLike | None,
-        k: int,
-        max_distance: ArrayLike,
-        mask: ArrayLike | None,
-        eps: float,
-        workers: int | None,
-        progress: bool,
-    ) -> tuple[Vector, Integers]:
-        k = check_k(k)
-        asked, shape = self._prepare(Q, mask, eps, workers, progress)
-        return queries.nearest(asked, k, self._limits(max_distance, "max_distance", shape), shape)
-
-    def _limit(self, radius: float, name: str) -> float:
-        self.metric.check_radii(radius, name)
-        return self.metric.compiled.limit(radius)
-
-    def _limits(self, radii: ArrayLike, name: str, shape: tuple[int, ...]) -> Limits:
-        if radii is math.inf:
-            return math.inf
-        if type(radii) is float:
-            return self._limit(as_size(radii, name), name)
-        sizes = as_sizes(radii, name)
-        if not sizes.ndim:
-            return self._limit(float(sizes), name)
-        if sizes.shape != shape:
-            raise ValueError(f"{name} must be one number, or have shape {shape}; got {sizes.shape}")
-        self.metric.check_radii(sizes, name)
-        return self.metric.limits(sizes).ravel()

@@ -1,10 +1,9 @@
-"""Choosing the structure that will search a data set fastest.
+"""The first choice of a structure, from a small sample of the points.
 
-The constants are fitted to bench/test_chooser.py. They need only be right to about a factor of 2.
+It sees no queries, and need not be right: index/query/plan.py corrects it once that pays.
 """
 
 import math
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Never
 
@@ -13,14 +12,15 @@ from numpy.typing import ArrayLike
 
 from vicinal._common.sampling import sample_rows
 from vicinal._common.validation import Floats, Vector, as_labelled_table, check_workers
+from vicinal._core.base.job import DefaultRounding
 from vicinal.index import costs
 from vicinal.index.base import Index
 from vicinal.index.indexes import BruteForce, EliasGrid, KDTree
 from vicinal.index.metrics import Metric, make_metric
 from vicinal.index.other_libraries import refuse_keywords
-from vicinal.index.query.bare import nearest_rows
 from vicinal.index.segments import grid
-from vicinal.index.segments.brute import can_screen
+from vicinal.index.segments.bare import nearest_rows
+from vicinal.index.segments.screens import screens_for
 
 # A tree's build is charged to its queries, as if there were this many points for each.
 POINTS_PER_QUERY = 10
@@ -28,25 +28,18 @@ POINTS_PER_QUERY = 10
 FEWEST_GRID_POINTS, MOST_CROWDING = 5000, 2.5
 # Fewer points than this are not worth probing. They get a tree, up to this many axes.
 FEWEST_PROBED_POINTS, MOST_UNPROBED_TREE_DIMS = 256, 8
-# From this many points, a larger sample is still a small share of the build.
-LARGE_COUNT = 1 << 18
-PROBE_NEIGHBOURS = 12
-# For p=0, a tree prunes only if this share of the pairs of rows are equal.
-LEAST_EQUAL_SHARE = 0.1
-EQUALITY_SAMPLE = 64
-# Clusters are tight if they are this small beside the gaps between them. A screen of bytes cannot
-# tell their points apart, so up to this many axes a tree wins.
-TIGHTNESS = 0.05
-MOST_TIGHT_TREE_DIMS = 16
-# With enough axes and points, though, brute force repays making a screen for each cluster.
-FEWEST_GROUPED_DIMS, GROUPED_COUNTS = 12, range(1 << 16, 1 << 19)
+# The sample holds one point in this many, within these sizes.
+THINNING, SMALLEST_SAMPLE, LARGEST_SAMPLE = 256, 256, 2048
+PROBES, PROBE_NEIGHBOURS = 16, 12
+LIKELY_K = 5
+# Each dimension that the data fills multiplies the points that a tree scans by this.
+GROWTH_PER_DIMENSION = 1.8
 
 
 def choose(points: Floats, metric: Metric) -> type[Index]:
     count, dims = len(points), metric.dims
     if metric.p == 0 and dims > 1:
-        repeats = count >= FEWEST_PROBED_POINTS and _equal_share(points) > LEAST_EQUAL_SHARE
-        return KDTree if repeats else BruteForce
+        return BruteForce  # Few boxes can be ruled out by counting the axes that differ.
     if dims <= grid.MOST_AXES:
         if count < FEWEST_GRID_POINTS or metric.family.on_sphere:
             return KDTree
@@ -54,18 +47,13 @@ def choose(points: Floats, metric: Metric) -> type[Index]:
         return EliasGrid if crowding < MOST_CROWDING else KDTree
     if count < FEWEST_PROBED_POINTS:
         return KDTree if dims <= MOST_UNPROBED_TREE_DIMS else BruteForce
-    brute = _brute_cost(points, metric)
+    brute = _brute_cost(count, metric)
     if _tree_cost(count, dims, filled=dims) < brute:
         return KDTree
-    # Even at its best a tree of many axes may gain too little to be worth a look.
-    if dims > MOST_TIGHT_TREE_DIMS and 4 * _tree_cost(count, dims, filled=2) > brute:
+    if _tree_cost(count, dims, filled=1) > brute:
         return BruteForce
-    sample_size, probe_count = (256, 16) if count < LARGE_COUNT else (2048, 32)
-    sample = _sample(points, metric, sample_size)
-    probes = sample_rows(sample, probe_count)
-    distances, _ = nearest_rows(sample, metric, probes, PROBE_NEIGHBOURS)
-    if dims <= MOST_TIGHT_TREE_DIMS and _is_tight(sample, probes, distances, metric):
-        return BruteForce if dims >= FEWEST_GROUPED_DIMS and count in GROUPED_COUNTS else KDTree
+    sample = _sample(points, metric, min(max(count // THINNING, SMALLEST_SAMPLE), LARGEST_SAMPLE))
+    distances, _ = nearest_rows(sample, metric, sample_rows(sample, PROBES), PROBE_NEIGHBOURS)
     filled = min(_filled_dimensions(distances, metric), dims)
     return KDTree if _tree_cost(count, dims, filled) < brute else BruteForce
 
@@ -80,39 +68,30 @@ def _sample(points: Floats, metric: Metric, count: int) -> Floats:
         raise
 
 
-def _equal_share(points: Floats) -> float:
-    """The share of pairs of rows that are equal."""
-    repeats = Counter(row.tobytes() for row in sample_rows(points, EQUALITY_SAMPLE)).values()
-    return sum(n * (n - 1) for n in repeats) / (EQUALITY_SAMPLE * (EQUALITY_SAMPLE - 1))
-
-
-def _brute_cost(points: Floats, metric: Metric) -> float:
-    """A query's time, with its share of making the screen."""
-    count, dims = len(points), metric.dims
-    cost = costs.scanned_query(count, dims)
-    if can_screen(count, metric):
-        # The screen's cost is shared among as many queries as there are points.
-        screened = costs.screened_query(count, dims) + costs.making_screen(count, dims) / count
-        cost = min(cost, screened)
-    # A screen cannot rule out a point that ties with the k-th, whereas a tree does so by id.
-    return cost + count * _equal_share(points) * costs.survivor(dims)
+def _brute_cost(count: int, metric: Metric) -> float:
+    """A query's cost, with its share of making a screen."""
+    dims, batch = metric.dims, costs.LARGEST_BATCH
+    screened = (
+        screen.query(count, dims, LIKELY_K, batch)
+        + screen.setup(count, dims) * POINTS_PER_QUERY / count
+        for screen in screens_for(count, metric)
+        if metric.p == 2  # The others serve only zeros and ones.
+    )
+    return min([costs.scanned_query(count, dims, LIKELY_K, batch), *screened])
 
 
 def _tree_cost(count: int, dims: int, filled: float) -> float:
-    """A query's time, with its share of the build."""
-    making = POINTS_PER_QUERY * costs.a_point_in_a_tree(dims)
-    return costs.tree_query(count, dims, filled) + making
+    """A query's cost, with its share of the build, if the data fills so many dimensions."""
+    leaves = GROWTH_PER_DIMENSION ** (min(filled, 40) - 0.5)
+    scanned = 1 / (1 / count + 1 / (max(60, 8 * dims) * leaves))
+    building = costs.building_tree(POINTS_PER_QUERY, dims) - costs.building_tree(0, dims)
+    # Opening the boxes takes about half as long as scanning their points.
+    return 1.5 * scanned * costs.prices(dims).point_scanned + building
 
 
 def _median(values: Vector) -> float:
     """On a few values, this is ten times quicker than NumPy's median."""
     return float(np.sort(values)[len(values) // 2])
-
-
-def _is_tight(sample: Floats, probes: Floats, distances: Vector, metric: Metric) -> bool:
-    """Whether most points lie in clusters too small, beside the gaps, for a screen of bytes."""
-    gaps, _ = nearest_rows(sample[-1:], metric, probes, 1)
-    return _median(distances[:, 1]) < TIGHTNESS * _median(gaps.ravel())
 
 
 def _filled_dimensions(distances: Vector, metric: Metric) -> float:
@@ -142,7 +121,8 @@ def build_index(
 ) -> Index:
     """Build the index that a sample of X shows to be fastest. See `Index` for the parameters.
 
-    The choice affects speed alone.
+    The choice affects speed alone. Unlike an index of a named class, this one goes over to another
+    structure if its queries turn out to be faster there.
 
     Examples
     --------
@@ -153,16 +133,17 @@ def build_index(
     """
     if unknown:
         refuse_keywords("build_index", unknown)
-    points, names = as_labelled_table(X, "X")
-    checked = make_metric(
-        points.shape[1], metric, p, metric_params, feature_weights, boxsize, names
-    )
-    return build_fastest(points, checked, check_workers(workers))
+    with DefaultRounding():
+        points, names = as_labelled_table(X, "X")
+        checked = make_metric(
+            points.shape[1], metric, p, metric_params, feature_weights, boxsize, names
+        )
+        return build_fastest(points, checked, check_workers(workers))
 
 
 def build_fastest(points: Floats, metric: Metric, workers: int | None) -> Index:
     """`build_index`, for arguments that have been converted already."""
     chosen = choose(points, metric)
     index = chosen.__new__(chosen)
-    index._build(points, metric, workers)
+    index._build(points, metric, workers, adapts=True)
     return index

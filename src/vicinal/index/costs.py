@@ -1,14 +1,13 @@
-"""Rough times, in seconds on one core, by which a structure is chosen.
+"""What work costs, in nanoseconds on one core. Routes are chosen by these and by no clock.
 
-They are fitted to bench/test_chooser.py, and need only be right to about a factor of 2.
+`python bench/calibrate.py` measures them. They need only be right to about a factor of 2.
 """
 
-import numpy as np
+from typing import NamedTuple
 
 from vicinal._core import simd_level
 
-NANOSECOND = 1e-9
-# How much slower the screen is, against the tree, than at the best SIMD level.
+# How many times slower the screen's dot products are than at the best SIMD level.
 SCREEN_SLOWNESS = {
     "avx512vnni": 1,
     "avx2vnni": 1.5,
@@ -17,61 +16,57 @@ SCREEN_SLOWNESS = {
     "avx2": 2.5,
     "baseline": 3.5,
 }[simd_level()]
-# Each dimension that the data fills multiplies the points that a tree scans by this.
-GROWTH_PER_DIMENSION = 1.8
-# A tree this small stays in the second cache, and takes this share of the time a point.
-CACHED_VALUES, CACHED_SHARE = 1 << 18, 0.75
-# A pass through the Python layer.
-CALL = 10e-6
-# What a grid loses to a tree on a query that lies among its outliers.
-OUTSIDER = 300 * NANOSECOND
-# Brute force, for each coordinate of each pair: in a small batch, with no screen, and what each
-# finer screen adds.
-BATCHED_VALUE = NANOSECOND / 100
-UNSCREENED_VALUE = NANOSECOND / 8
-PACKED_VALUE = NANOSECOND / 500
-SHORTS_OVER_BYTES = NANOSECOND / 256
-GROUPS_OVER_SHORTS = NANOSECOND / 128
+# A pass through the Python layer that builds something, however small.
+CALL = 50_000
+# Brute force reads each point from memory once for this many queries.
+LARGEST_BATCH = 64
 
 
-def screened_query(count: int, dims: int) -> float:
-    return (600 + count * (0.02 + 0.002 * dims) * SCREEN_SLOWNESS) * NANOSECOND
+class Prices(NamedTuple):
+    """Of each kind of `Work` that a search counts; see _core/metric/compiled.pxd."""
+
+    point_scanned: float
+    branch_opened: float
+    row_measured: float
+    byte_compared: float
+    byte_fetched: float
 
 
-def scanned_query(count: int, dims: int) -> float:
-    return (300 + count * (0.2 + 0.05 * dims)) * NANOSECOND
+def prices(dims: int) -> Prices:
+    return Prices(0.2 + 0.06 * dims, 6 + 1.5 * dims, 20 + dims / 6, 0.002 * SCREEN_SLOWNESS, 0.02)
 
 
-def survivor(dims: int) -> float:
-    """The exact sum to a point that passed the screen."""
-    return (20 + dims / 6) * NANOSECOND
+def copying(count: int, dims: int) -> float:
+    """Moving points from one segment to another, which is all that brute force needs."""
+    return CALL + count * (2 + 0.6 * dims)
+
+
+def testing_mask(count: int, allowed: int) -> float:
+    """Finding where the points that a mask allows are stored."""
+    return count / 16 + min(3 * count, 50 * allowed)
+
+
+def building_tree(count: int, dims: int) -> float:
+    return 2 * CALL + count * 3 * max(dims, 6)
 
 
 def making_screen(count: int, dims: int) -> float:
-    return 200e-6 + count * dims * 0.4 * NANOSECOND
+    return 4 * CALL + count * 0.4 * dims
 
 
-def tree_query(count: int, dims: int, filled: float) -> float:
-    """``filled`` is the data's own dimension."""
-    leaves = GROWTH_PER_DIMENSION ** (min(filled, 40) - 0.5)
-    scanned = 1 / (1 / count + 1 / (max(60, 8 * dims) * leaves))
-    cached = CACHED_SHARE if count * dims < CACHED_VALUES else 1
-    return cached * scanned * (0.3 + 0.1 * dims) * NANOSECOND
+def tree_query(dims: int, k: int) -> float:
+    """At its best, when it scans little more than its answer."""
+    return (64 + 4 * k) * prices(dims).point_scanned
 
 
-def a_point_in_a_tree(dims: int) -> float:
-    return 3 * max(dims, 6) * NANOSECOND
+def scanned_query(count: int, dims: int, k: int, batch: int) -> float:
+    """One of a batch, in brute force without a screen."""
+    price = prices(dims)
+    return 300 + 20 * k + count * (price.point_scanned + 8 * dims * price.byte_fetched / batch)
 
 
-def making_tree(count: int, dims: int) -> float:
-    return 10 * CALL + count * a_point_in_a_tree(dims)
-
-
-def picking_rows(count: int, picked: int, dims: int) -> float:
-    """Copying those of an index's points that a mask allows."""
-    return 2 * CALL + (2 * count + picked * (4 + 0.3 * dims)) * NANOSECOND
-
-
-def prices(dims: int) -> np.ndarray:
-    """In nanoseconds, for each kind of `Work` in _core/metric/compiled.pxd."""
-    return np.array([0.2 + 0.05 * dims, 4 + dims, 20 + dims / 6, 0.002, 0.02])
+def screened_query(count: int, dims: int, k: int, batch: int, code_bytes: float) -> float:
+    """One of a batch, when the screen lets little more than its answer through."""
+    price = prices(dims)
+    per_byte = price.byte_compared + price.byte_fetched / batch
+    return 600 + 2 * k * price.row_measured + count * (code_bytes + 8) * per_byte

@@ -56,7 +56,7 @@ class BruteForce(Index):
         segments = [
             segment for segment in self._snapshot.segments if isinstance(segment, BruteSegment)
         ]
-        used = [segment.screening for segment in segments if segment.screening]
+        used = [part for segment in segments if segment.cached for part in segment.cached[1].parts]
         pairs = sum(screening.pairs for screening in used)
         return sum(screening.survivors for screening in used) / pairs if pairs else math.nan
 

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -108,6 +107,7 @@ class Metric:
     gives_sums: bool = False  # Whether distances are sums, before the root.
     weights_depend_on_p: bool = False
     feature_names: Names | None = None  # The columns' labels, if the points came as a frame.
+    rescales: bool = False  # Whether it is the slow twin that serves sums out of range.
     compiled: CompiledMetric = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -117,9 +117,10 @@ class Metric:
         weights, periods = (v if v is None else padded(v) for v in (self.weights, self.periods))
         if self.p == 0 and weights is not None:
             weights = np.sign(weights)  # A tiny weight could round a difference to 0.
-        compiled = CompiledMetric(
-            self.dims, self.p, weights, periods, self.root, costs.prices(self.dims)
-        )
+        prices = np.array(costs.prices(self.dims))
+        compiled = CompiledMetric(self.dims, self.p, weights, periods, self.root, prices)
+        if self.rescales:
+            compiled = compiled.rescaled()
         kernels.specialise(compiled)
         object.__setattr__(self, "compiled", compiled)
 
@@ -202,23 +203,16 @@ class Metric:
         self.compiled.radii_to_limits(values)
         return values
 
-    def check_radii(self, radii: float | Vector, name: str) -> None:
-        """Refuse a radius whose power is subnormal, where rounding would decide the answer."""
-        if self.p in (0, 1, math.inf) or self.root not in ("usual", "arc"):
-            return
-        least, normal = math.ulp(0) ** (1 / self.p), sys.float_info.min ** (1 / self.p)
-        faults = (radii > least * 0.5 ** (1 / self.p)) & (radii < normal)
-        if faults is not False and np.any(faults):
-            raise ValueError(
-                f"{name} underflows: with p={self.p:g}, its power is below the range of float64, "
-                "2e-308 to 2e308. Scale the data up, or use a smaller p"
-            )
+    @property
+    def can_leave_range(self) -> bool:
+        """Whether a sum can overflow or underflow though float64 holds its distance."""
+        return 1 < self.p < math.inf and self.root in ("usual", "arc") and not self.rescales
 
     def shrinkage(self, eps: float) -> float:
         """The factor on a sum that divides its distance by at most 1 + eps."""
         exponent = self.p if self.root == "usual" and 0 < self.p < math.inf else 1
         # Near the antipode an arc grows far faster than its chord, so it stays exact.
-        return 1.0 if self.root == "arc" else (1 + eps) ** -exponent
+        return 1.0 if self.root == "arc" or self.rescales else (1 + eps) ** -exponent
 
 
 def make_metric(

@@ -3,7 +3,7 @@
 from vicinal._core.base.arrays cimport Points, value, view_stored
 from vicinal._core.base.lanes cimport MOST_LANES, SLACK, round_up
 from vicinal._core.base.scratch cimport Scratch, take, take_doubles
-from vicinal._core.metric.compiled cimport BYTE_FETCHED, ROW_MEASURED
+from vicinal._core.metric.compiled cimport BYTE_FETCHED, POINT_SCANNED
 from vicinal._core.search.batch cimport Batch, measure_row, scan, spend
 from vicinal._core.search.collector cimport Collector, limit_of, offer, points_needed, refresh_limit
 from vicinal._core.search.seeding cimport SAMPLE_UNIT, lay_out_seeding, seed_limits
@@ -64,7 +64,8 @@ cdef class Slabs(Structure):
         cdef Py_ssize_t slot, row
         cdef Collector* collector
         cdef double sum
-        spend(batch, ROW_MEASURED, batch.count * (stop - start))
+        # A row costs about twice what a point of a strip does.
+        spend(batch, POINT_SCANNED, 2 * batch.count * (stop - start))
         for slot in range(batch.count):
             collector = batch.collectors + slot
             for row in range(start, stop):

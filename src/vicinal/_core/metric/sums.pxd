@@ -380,6 +380,8 @@ cdef inline lanes made_exact(
 
 cdef inline lanes sum_above(Kind* kind, const Metric* metric, lanes sums) noexcept nogil:
     """A vector of `column_sums`, raised so that none is below the true sum."""
-    if has_rough_terms(kind, metric):
-        return (sums + splat(metric.dims * exp2(least_exponent()))) * splat(metric.slack)
-    return sums
+    if not has_rough_terms(kind, metric):
+        return sums
+    if metric.norm == REAL_POWER:
+        sums = sums + splat(metric.dims * exp2(least_exponent()))
+    return sums * splat(metric.slack)

@@ -1,9 +1,10 @@
 """Queries about pairs of points. They run leaf against leaf, on a tree that is built if need be."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from vicinal._common.memory import Integers, allocate_pairs, offsets_of
 from vicinal._common.progress import progress_bar
@@ -14,8 +15,9 @@ from vicinal._core.base.job import Job
 from vicinal._core.pairs import counting, listing
 from vicinal._core.search.structure import SLACK
 from vicinal.index.metrics import Vector
-from vicinal.index.query import queries
-from vicinal.index.query.searching import Searching
+from vicinal.index.query import answers, float_range
+from vicinal.index.query.request import Request, of_stored_points
+from vicinal.index.segments.brute import BruteSegment
 from vicinal.index.segments.snapshot import Snapshot
 from vicinal.index.segments.tree import TreeSegment
 
@@ -35,22 +37,21 @@ class Pairs(NamedTuple):
     workers: int | None
     progress: bool
 
-    def within(self, limit: float, radius: float, allowed: NDArray[np.bool_] | None) -> Integers:
+    def within(self, radius: float, allowed: NDArray[np.bool_] | None) -> Integers:
         """Sorted rows (i, j) with i < j."""
         kind, dims = self.snapshot.kind, self.snapshot.metric.dims
-        joins = dims <= MOST_JOINED_DIMS or not kind.is_exhaustive
+        joins = dims <= MOST_JOINED_DIMS or kind is not BruteSegment
         own, ids = self.snapshot.renumbered(TreeSegment if joins else kind, allowed, self.workers)
         if own.count < 2:
             return allocate_pairs(0)
-        likely = self._estimate(own, limit, radius)
-        pairs = self._joined(own, limit, radius, likely) if joins else self._searched(own, limit)
+        likely = self._estimate(own, radius)
+        pairs = self._joined(own, radius, likely) if joins else self._searched(own, radius)
         return pairs if ids is None else ids[pairs]
 
     def binned(
         self,
         points: Floats | None,
-        limits: Vector,
-        radii: ArrayLike,
+        radii: Vector,
         weights: Vector | None,
         point_weights: Vector | None,
     ) -> NDArray[Any]:
@@ -60,71 +61,71 @@ class Pairs(NamedTuple):
         asking = (
             own if points is None else Snapshot.of(TreeSegment, points, 0, own.metric, self.workers)
         )
-        if not (own.count and asking.count and len(limits)):
-            return np.zeros(len(limits), dtype)
+        if not (own.count and asking.count and len(radii)):
+            return np.zeros(len(radii), dtype)
         others = _weighted(own, weights if weights is None or ids is None else weights[ids])
         askers = others if points is None else _weighted(asking, point_weights)
         branches = len(asking.segments[0].arrays["children"])
-        steps = min(branches, MOST_STEPS, 1 + MOST_TOTALS // len(limits))
-        totals = np.zeros((steps, len(limits)))
-        job = counting.CountPairs(askers, others, own.metric.compiled, limits, totals)
-        self._run(job)
-        if job.range_error:
-            self._recheck(own, points, limits, radii)
+        steps = min(branches, MOST_STEPS, 1 + MOST_TOTALS // len(radii))
+        metric = own.metric
+        while True:
+            totals = np.zeros((steps, len(radii)))
+            job = counting.CountPairs(askers, others, metric.compiled, metric.limits(radii), totals)
+            self._run(job)
+            if not np.any(float_range.needs_rescaling(metric, radii, job.range_error)):
+                break
+            metric = metric.replace(rescales=True)
         with np.errstate(all="ignore"):
             binned = totals.sum(axis=0, dtype=dtype)
         if not np.isfinite(binned).all():
             raise ValueError("weights overflow float64 once multiplied and added; scale them down")
         return binned
 
-    def _joined(self, own: Snapshot, limit: float, radius: float, likely_pairs: int) -> Integers:
+    def _joined(self, own: Snapshot, radius: float, likely_pairs: int) -> Integers:
         tree, runs = own.segments[0], np.empty((own.count, 2), np.int64)
         boxes, children = tree.arrays["boxes"], tree.arrays["children"]
         # Unused pages cost nothing, and too little room costs a second run.
         room = 2 * likely_pairs + 16 * own.count + 4096
+        metric = own.metric
         while True:
-            partners = np.empty(room, np.int32)
+            partners, limit = np.empty(room, np.int32), metric.compiled.limit(radius)
             job = listing.ListPairs(
-                tree.points, tree.ids, boxes, children, own.metric.compiled, limit, runs, partners
+                tree.points, tree.ids, boxes, children, metric.compiled, limit, runs, partners
             )
             self._run(job)
+            if float_range.needs_rescaling(metric, radius, job.range_error):
+                metric = metric.replace(rescales=True)
+                continue
             offsets = offsets_of(runs[:, 1])
             pairs = allocate_pairs(int(offsets[-1]))
             if job.used <= room:
                 break
             room = job.used
-        if job.range_error:
-            self._recheck(own, None, np.array([limit]), radius)
         run(listing.WritePairs(runs, partners, offsets, pairs), self.workers)
         return pairs
 
-    def _searched(self, own: Snapshot, limit: float) -> Integers:
-        hits = queries.hits(self._asking(own), limit, in_id_order=True)
+    def _searched(self, own: Snapshot, radius: float) -> Integers:
+        request = self._of_all(own, radius)
+        with progress_bar(own.count, self.progress) as request.bar:
+            hits = answers.hits(request, in_id_order=True)
         rows = np.repeat(np.arange(own.count), np.diff(hits.offsets))
         higher = np.flatnonzero(hits.ids > rows)
         return np.stack([rows[higher], hits.ids[higher]], axis=1)
 
-    def _estimate(self, own: Snapshot, limit: float, radius: float) -> int:
+    def _estimate(self, own: Snapshot, radius: float) -> int:
         """Roughly how many pairs there are, or more. If they cannot fit, raise MemoryError."""
         if own.count < MANY_POINTS:
             return own.count**2 // 2
-        sample = queries.asking(own, sample_rows(own.segments[0].points, SAMPLE_SIZE))
-        pairs = int(queries.count(sample, limit, radius).mean() * own.count / 2)
+        sample = Request(own, sample_rows(own.segments[0].points, SAMPLE_SIZE), radius, shape=(-1,))
+        pairs = int(answers.count(sample).mean() * own.count / 2)
         if pairs > MANY_PAIRS:
             # Pairs are found one by one, but neighbours are counted a box at a time.
-            pairs = int(queries.count(self._asking(own), limit, radius).sum()) // 2
+            pairs = int(answers.count(self._of_all(own, radius)).sum()) // 2
             allocate_pairs(pairs)
         return pairs
 
-    def _recheck(
-        self, own: Snapshot, points: Floats | None, limits: Vector, radii: ArrayLike
-    ) -> None:
-        asked = self._asking(own, points)
-        for limit, radius in zip(limits.tolist(), np.ravel(radii), strict=True):
-            queries.recheck_counts(asked, limit, radius)
-
-    def _asking(self, own: Snapshot, points: Floats | None = None) -> Searching:
-        return queries.asking(own, points, None, 0, self.workers, self.progress)
+    def _of_all(self, own: Snapshot, radius: float) -> Request:
+        return replace(of_stored_points(own), radii=radius, workers=self.workers)
 
     def _run(self, job: Job) -> None:
         with progress_bar(job.total, self.progress) as bar:

@@ -1,8 +1,7 @@
 """A segment: some points and their ids, ordered for one kind of search and never changed again."""
 
-import sys
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +10,12 @@ from vicinal._common.memory import CACHE_LINE, aligned_empty
 from vicinal._common.threads import run
 from vicinal._common.validation import Floats, check_range
 from vicinal._core.base import gathering
-from vicinal._core.search import ordering, search
+from vicinal._core.search.search import Search
 from vicinal._core.search.structure import SLACK, Structure
 from vicinal.index.metrics import Metric
+
+if TYPE_CHECKING:
+    from vicinal.index.segments.screens import Screen
 
 Arrays = dict[str, NDArray[Any]]
 # The ids of some rows: one for each, or the first of a run.
@@ -22,8 +24,8 @@ Ids = NDArray[np.float64] | int
 # Sorting queries pays once the points outgrow the L2 cache and the queries can share lines.
 SORTED_BYTES = 1 << 20
 SORTED_QUERIES = 2048
-# A call with this many queries is over before a thread could start, up to this many axes or beyond.
-FEW_QUERIES, FEW_DIMS, FEW_SLOW_QUERIES = 256, 4, 16
+# Ids that fill under one part in this many of their range are found by bisection, not by a table.
+SPARSE_IDS = 2
 
 
 class Segment(ABC):
@@ -34,7 +36,6 @@ class Segment(ABC):
 
     structure: Structure
     by_axes: ClassVar[bool]  # whether the store holds each axis in one run, or each point
-    is_exhaustive: ClassVar[bool] = False  # whether every query meets every point
 
     def __init__(self, arrays: Arrays, dims: int) -> None:
         self.arrays = arrays
@@ -43,7 +44,8 @@ class Segment(ABC):
         self.points = self.view(arrays["store"], self.count, dims)
         # Not cached_property: on Python 3.11 its lock could be held across a fork.
         self._id_range: range | None = None
-        self._id_order: NDArray[np.intp] | None = None
+        self._id_table: NDArray[np.integer[Any]] | None = None
+        self._is_in_id_order = False
 
     @classmethod
     @abstractmethod
@@ -57,40 +59,19 @@ class Segment(ABC):
             given = metric.transform(given, "X", workers)
         return cls.build(given, first_id, metric, workers)
 
-    def structure_for(
-        self, metric: Metric, queries: Floats, k: int, workers: int | None
+    def structure_with(
+        self, screen: "Screen | None", metric: Metric, workers: int | None
     ) -> Structure:
-        """The compiled structure with which to search these queries."""
+        """The structure to search, behind this screen if it is one that the segment can have."""
         return self.structure
 
-    def prepare(
-        self,
-        job: search.Search,
-        metric: Metric,
-        queries: Floats | None,
-        k: int,
-        workers: int | None,
-    ) -> float:
-        """Fit a job to this segment, and return its likely seconds if a trial cannot tell them."""
-        if (
-            queries is not None
-            and job.total >= SORTED_QUERIES
-            and self.points.nbytes > SORTED_BYTES
-        ):
-            nearby, order = np.empty(job.total, np.int32), np.empty(job.total, np.int64)
-            locate = ordering.Locate(self.structure, metric.compiled, queries, None, k, nearby)
-            run(locate, workers)
-            locate.sort(order)
-            job.follow(order, True)
-        return 0
+    def wants_sorted(self, count: int) -> bool:
+        """Whether so many queries repay being ordered by where they lie."""
+        return count >= SORTED_QUERIES and self.points.nbytes > SORTED_BYTES
 
-    def for_small_queries(self, metric: Metric) -> tuple[Structure, int, int]:
-        """A structure, and how many queries need no preparation and no threads: a call, in all."""
-        return (
-            self.structure,
-            FEW_QUERIES if metric.dims <= FEW_DIMS else FEW_SLOW_QUERIES,
-            sys.maxsize,
-        )
+    def fit_steps(self, job: Search, workers: int | None) -> float:
+        """Size a job's steps, and return its likely seconds if a trial cannot tell them."""
+        return 0
 
     @classmethod
     def view(cls, store: Floats, count: int, dims: int) -> Floats:
@@ -138,15 +119,31 @@ class Segment(ABC):
             self._id_range = range(int(self.ids.min()), int(self.ids.max()) + 1)
         return self._id_range
 
+    def numbered_from(self, first_id: int) -> Self:
+        """Note that the segment was built from one run of ids, which spares looking at them."""
+        self._id_range = range(first_id, first_id + self.count)
+        self._is_in_id_order = not self.by_axes
+        return self
+
     def holds(self, ids: NDArray[np.int64]) -> NDArray[np.bool_]:
         span = self.id_range
         if len(span) == self.count:
             return (ids >= span.start) & (ids < span.stop)
         return self.ids[self.positions(ids)] == ids
 
-    def positions(self, ids: NDArray[np.int64]) -> NDArray[np.intp]:
+    def positions(self, ids: NDArray[np.int64]) -> NDArray[np.integer[Any]]:
         """Where the points with these ids are stored. For an id that is not held, anywhere."""
-        if self._id_order is None:
-            self._id_order = np.argsort(self.ids)
-        places = np.searchsorted(self.ids, ids.astype(np.float64), sorter=self._id_order)
-        return self._id_order.take(places, mode="clip")
+        span = self.id_range
+        if self._is_in_id_order:
+            return ids - span.start
+        if len(span) > SPARSE_IDS * self.count:
+            if self._id_table is None:
+                self._id_table = np.argsort(self.ids)
+            return self._id_table.take(
+                self.ids.searchsorted(ids * 1.0, sorter=self._id_table), mode="clip"
+            )
+        if self._id_table is None:
+            table = np.zeros(len(span), np.int32)
+            table[self.ids.astype(np.intp) - span.start] = np.arange(self.count, dtype=np.int32)
+            self._id_table = table
+        return self._id_table.take(ids - span.start, mode="clip")

@@ -1,9 +1,10 @@
 """An index's contents at one moment. Updates make a new snapshot, so no query sees half of one.
 
-New points form a small segment, and segments of like size merge. Removed points are masked until a
-merge drops them. Segments stay in order of id.
+A few new points go to the tail. More form a segment, and segments of like size merge. Removed
+points are filtered out until a merge drops them. Segments stay in order of id, before the tail.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,10 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._common.blocks import blocks_of
-from vicinal._common.validation import Floats
-from vicinal._core.search.shortcut import Meter, Shortcut
+from vicinal._common.sampling import sample_places
+from vicinal._common.validation import Floats, Vector
+from vicinal._core.brute.tail import Tail
+from vicinal._core.search.shortcut import Shortcut
+from vicinal._core.search.structure import SLACK, Structure
 from vicinal.index.metrics import Metric
+from vicinal.index.segments.history import History
+from vicinal.index.segments.removals import Removals
+from vicinal.index.segments.screens import Screen
 from vicinal.index.segments.segment import Ids, Segment
+
+Mask = NDArray[np.bool_]
 
 # The core numbers a segment's points with 32 bits.
 MOST_POINTS = 2**31 - 2**16
@@ -22,27 +31,31 @@ MOST_POINTS = 2**31 - 2**16
 SIZE_RATIO = 3
 # A segment is rebuilt once this share of it is removed.
 MOST_REMOVED = 0.25
-# In the time that building takes a point: one query on one more segment, and starting a merge.
-POINTS_PER_SEARCH_COSTS = 2
-POINTS_PER_MERGE_COSTS = 3000
+# Scanning a tail of this many coordinates costs about as much as searching one more segment.
+TAIL_VALUES, SHORTEST_TAIL = 4096, 72
+# When a mask allows under one point in this many, looking its ids up beats testing every point.
+SELECTIVE = 16
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Snapshot:
-    """Never changed once made, but for its caches."""
+    """Never changed once made, but for its history and its caches."""
 
     kind: type[Segment]
     metric: Metric
+    adapts: bool = False  # whether searches may replace the segments by another kind
     segments: tuple[Segment, ...] = ()
+    tail: Tail | None = None
     count: int = 0
     next_id: int = 0
-    # How many points of each segment are removed, and which, by id - first_removed.
-    removed_counts: tuple[int, ...] = ()
-    removed: NDArray[np.bool_] | None = None
-    first_removed: int = 0
+    removed_counts: tuple[int, ...] = ()  # in each segment
+    removals: Removals | None = None
+    screen: Screen | None = None
+    history: History = field(default_factory=History)
     # Caches, which `replace` does not carry over.
     shortcut: Shortcut | None = field(default=None, init=False)
-    queries_served: int = field(default=0, init=False)
+    last_mask: Any = field(default=None, init=False)
+    _structures: tuple[Structure, ...] | None = field(default=None, init=False)
 
     @staticmethod
     def of(
@@ -51,23 +64,32 @@ class Snapshot:
         """One segment of rows that are already transformed."""
         if not len(rows):
             return Snapshot(kind, metric)
-        segment = kind.build(rows, ids, metric, workers)
-        return Snapshot(kind, metric, (segment,), len(rows), len(rows), (0,))
+        return Snapshot.holding(kind.build(rows, ids, metric, workers), metric, len(rows))
 
-    def open_shortcut(self) -> Shortcut | None:
-        """Let small queries skip the general path, if they need nothing of it."""
-        if len(self.segments) == 1 and self.removed is None and not self.metric.changes_space:
-            structure, most_at_once, most_in_all = self.segments[0].for_small_queries(self.metric)
-            meter = Meter()
-            meter.most_queries, meter.allowance = most_at_once, most_in_all * 1e5
-            self.shortcut = Shortcut(
-                (structure,), self.metric.compiled, self.count, self.next_id, None, meter
-            )
-        return self.shortcut
+    @staticmethod
+    def holding(segment: Segment, metric: Metric, next_id: int) -> "Snapshot":
+        return Snapshot(
+            type(segment), metric, False, (segment,), None, segment.count, next_id, (0,)
+        )
 
     @property
     def is_compact(self) -> bool:
-        return len(self.segments) <= 1 and self.removed is None
+        return len(self.segments) <= 1 and self.tail is None and self.removals is None
+
+    def structures(self, workers: int | None) -> tuple[Structure, ...]:
+        """What a search goes through, in turn. This makes any screen that is not cached."""
+        if not self.segments:
+            return (self.tail or self._new_tail(np.dtype(float)),)
+        if self._structures is None:
+            self._structures = tuple(
+                segment.structure_with(self.screen, self.metric, workers)
+                for segment in self.segments
+            )
+        return self._structures if self.tail is None else (*self._structures, self.tail)
+
+    def under(self, metric: Metric) -> "Snapshot":
+        """The same points under another power or root, whose searches cost something else."""
+        return replace(self, metric=metric, history=History())
 
     def added(self, points: Floats, workers: int | None) -> "Snapshot":
         """Add C-contiguous rows, whose values are not yet checked."""
@@ -75,93 +97,90 @@ class Snapshot:
             return self
         if self.count + len(points) > MOST_POINTS:
             raise ValueError(f"X has too many rows: an index holds at most {MOST_POINTS:,} points")
-        metric = self.metric.centred_near(points)
+        metric, tail = self.metric, self.tail
+        if self.next_id and 4 * len(points) <= self._tail_capacity():
+            rows = metric.transform(points, "X") if metric.transforms else points
+            if tail := (tail or self._new_tail(rows.dtype)).extended(rows):
+                # This is the path of a single point, on which `replace` would be the main cost.
+                grown = Snapshot(
+                    self.kind, metric, self.adapts, self.segments, tail, self.count + len(rows),
+                    self.next_id + len(rows), self.removed_counts, self.removals, self.screen,
+                    self.history,
+                )  # fmt: skip
+                grown._structures = self._structures
+                return grown
+        metric = metric.centred_near(points)
         first = self._first_to_merge(len(self.segments), len(points))
-        next_id = self.next_id + len(points)
-        if first == len(self.segments):
+        if first == len(self.segments) and self.tail is None:
             segment = self.kind.build_new(points, self.next_id, metric, workers)
+            segment.numbered_from(self.next_id)
         else:
-            new = metric.transform(points, "X", workers)
-            segment = self.kind.build(
-                *self._live(range(first, len(self.segments)), new), metric, workers
-            )
-        grown = Snapshot(
-            self.kind,
-            metric,
-            (*self.segments[:first], segment),
-            self.count + len(points),
-            next_id,
-            (*self.removed_counts[:first], 0),
-            self.removed,
-            self.first_removed,
-        )
-        return grown if self.removed is None else grown._trimmed()
+            rows, ids = self._live(first, new=metric.transform(points, "X", workers))
+            segment = self.kind.build(rows, ids, metric, workers)
+        return replace(
+            self,
+            metric=metric,
+            segments=(*self.segments[:first], segment),
+            tail=None,
+            count=self.count + len(points),
+            next_id=self.next_id + len(points),
+            removed_counts=(*self.removed_counts[:first], 0),
+        )._trimmed()
 
     def without(self, given: NDArray[np.integer[Any]], workers: int | None) -> "Snapshot":
         if not len(given):
             return self
-        # np.unique hashes, which is many times slower.
-        given = np.sort(given)
-        given = given[np.append(True, given[1:] != given[:-1])]
+        given = _distinct(given)
+        if self.tail is not None and given[-1] >= self.next_id - self.tail.count:
+            return self.merged(len(self.segments), workers).without(given, workers)
         ids = given.astype(np.int64)
-        held = [segment.holds(ids) for segment in self.segments]
-        known = np.logical_or.reduce([np.zeros(len(ids), bool), *held]) & ~self._is_removed(ids)
-        if not known.all():
-            unknown = given[known.argmin()]
-            cause = "was removed before" if 0 <= unknown < self.next_id else "was never given"
-            raise ValueError(f"ids has {unknown}, which is not in the index: it {cause}")
-        first, stop = int(ids[0]), int(ids[-1]) + 1
-        if self.removed is not None:
-            first = min(first, self.first_removed)
-            stop = max(stop, self.first_removed + len(self.removed))
-        removed = np.zeros(stop - first, bool)
-        if self.removed is not None:
-            removed[self.first_removed - first :][: len(self.removed)] = self.removed
-        removed[ids - first] = True
-        counts = [old + int(new.sum()) for old, new in zip(self.removed_counts, held, strict=True)]
+        counts = [int(held.sum()) for held in self._holders(given)]
         shrunk = replace(
             self,
             count=self.count - len(ids),
-            removed_counts=tuple(counts),
-            removed=removed,
-            first_removed=first,
+            removed_counts=tuple(map(sum, zip(self.removed_counts, counts, strict=True))),
+            removals=(self.removals or Removals.none(int(ids[0]))).plus(ids),
         )
         for place in reversed(range(len(counts))):
-            if counts[place] > MOST_REMOVED * self.segments[place].count:
-                shrunk = shrunk._merged(range(place, place + 1), workers)
+            if shrunk.removed_counts[place] > MOST_REMOVED * self.segments[place].count:
+                shrunk = shrunk._rebuilt_between(place, place + 1, workers)
         return shrunk
 
-    def compacted(self, workers: int | None) -> "Snapshot":
-        return self if self.is_compact else self._merged(range(len(self.segments)), workers)
+    def merged(self, first: int, workers: int | None) -> "Snapshot":
+        """Make one segment of the tail and the segments from `first` on."""
+        return self._rebuilt_between(self._first_to_merge(first), None, workers)
 
-    def tidied(self, queries: int, workers: int | None) -> "Snapshot":
-        """Merge the last segments, if the queries since the last update would have repaid it."""
-        self.queries_served += queries
-        best_gain, best_place, extra_searches, points = POINTS_PER_MERGE_COSTS, None, -1, 0
-        for place in reversed(range(len(self.segments))):
-            extra_searches += 1 + 2 * bool(self.removed_counts[place])
-            points += self.segments[place].count
-            gain = POINTS_PER_SEARCH_COSTS * extra_searches * self.queries_served - points
-            if gain > best_gain and self._first_to_merge(place) == place:
-                best_gain, best_place = gain, place
-        if best_place is None:
+    def rebuilt(self, kind: type[Segment], mask: Mask | None, workers: int | None) -> "Snapshot":
+        """The points that a mask allows, as one segment of any kind. They keep their ids."""
+        if mask is None and kind is self.kind and self.is_compact:
             return self
-        tidy = self._merged(range(best_place, len(self.segments)), workers)
-        tidy.queries_served = self.queries_served
-        return tidy
+        snapshot = self._of(kind, *self._live(0, mask=mask), workers)
+        if mask is None:
+            snapshot.history = self.history
+        return snapshot
+
+    def with_only(self, given: NDArray[np.integer[Any]], workers: int | None) -> "Snapshot":
+        """Like `rebuilt`, for the points with these ids."""
+        ids = _distinct(given)
+        return self._of(self.kind, self.points_of(ids), ids.astype(np.float64), workers)
+
+    def renumbered(
+        self, kind: type[Segment], mask: Mask | None, workers: int | None
+    ) -> tuple["Snapshot", NDArray[np.int64] | None]:
+        """Like `rebuilt`, but with ids from 0 in the same order; and the old ids, if changed."""
+        if mask is None and self.count == self.next_id > 0:
+            return self.rebuilt(kind, None, workers), None
+        ids, rows = self.in_id_order(mask)
+        return Snapshot.of(kind, rows, 0, self.metric, workers), ids.astype(np.int64)
 
     def live_ids(self) -> NDArray[np.int64]:
         """The ids in use, ascending."""
-        ids = np.concatenate([np.empty(0), *(segment.ids for segment in self.segments)])
-        return np.sort(ids[~self._is_removed(ids)]).astype(np.int64)
+        ids = np.concatenate([np.empty(0), *(ids for _, ids in self._parts(0))])
+        return np.sort(ids[self._are_wanted(ids, None)]).astype(np.int64)
 
-    def in_id_order(
-        self, mask: NDArray[np.bool_] | None = None
-    ) -> tuple[NDArray[np.float64], Floats]:
+    def in_id_order(self, mask: Mask | None = None) -> tuple[Vector, Floats]:
         """The ids in use, and their points as stored: transformed, if the metric transforms."""
-        if not self.count:
-            return np.empty(0), np.empty((0, self.metric.dims))
-        rows, ids = self._live(range(len(self.segments)), mask=mask)
+        rows, ids = self._live(0, mask=mask)
         if len(ids) == self.next_id:
             order = np.empty(self.count, np.int64)
             order[ids.astype(np.int64)] = np.arange(self.count)
@@ -172,57 +191,90 @@ class Snapshot:
             ordered[block] = rows.take(order[block], axis=0)
         return ids[order], ordered
 
-    def rebuilt(
-        self, kind: type[Segment], mask: NDArray[np.bool_] | None, workers: int | None
-    ) -> "Snapshot":
-        """The points that a mask allows, as one segment of any kind. They keep their ids."""
-        rows, ids = self._live(range(len(self.segments)), mask=mask)
-        return replace(Snapshot.of(kind, rows, ids, self.metric, workers), next_id=self.next_id)
-
-    def renumbered(
-        self, kind: type[Segment], mask: NDArray[np.bool_] | None, workers: int | None
-    ) -> tuple["Snapshot", NDArray[np.int64] | None]:
-        """Like `rebuilt`, but with ids from 0 in the same order; and the old ids, if changed."""
-        if mask is None and self.count == self.next_id > 0:
-            is_ready = self.is_compact and kind is self.kind
-            return self if is_ready else self.rebuilt(kind, None, workers), None
-        ids, rows = self.in_id_order(mask)
-        return Snapshot.of(kind, rows, 0, self.metric, workers), ids.astype(np.int64)
-
-    def points_of(self, ids: NDArray[np.int64]) -> Floats:
-        points = np.empty((len(ids), self.metric.dims))
-        for segment in self.segments:
-            held = segment.holds(ids)
+    def points_of(self, given: NDArray[np.integer[Any]]) -> Floats:
+        """The points with these ids, all of which must be in use."""
+        ids, holders = given.astype(np.int64), self._holders(given)
+        points = np.empty((len(ids), self.metric.dims), _widest(self._parts(0)))
+        for segment, held in zip(self.segments, holders, strict=True):
             points[held] = segment.points[segment.positions(ids[held])]
+        if self.tail is not None:
+            places = ids - (self.next_id - self.tail.count)
+            points[places >= 0] = self.tail.contents()[0][places[places >= 0]]
         return points
 
+    def sample(self, share: float, mask: Mask | None) -> Floats:
+        """About this share of the points that are in use and allowed."""
+        found = []
+        for points, ids in self._parts(0):
+            places = sample_places(len(ids), int(share * len(ids)) + 1)
+            found.append(points[places[self._are_wanted(ids[places], mask)]])
+        return np.concatenate(found)
+
+    def _of(
+        self, kind: type[Segment], rows: Floats, ids: Vector, workers: int | None
+    ) -> "Snapshot":
+        snapshot = Snapshot.of(kind, rows, ids, self.metric, workers)
+        snapshot.adapts, snapshot.next_id = self.adapts, self.next_id
+        return snapshot
+
+    def _tail_capacity(self) -> int:
+        return max(TAIL_VALUES // self.metric.dims, SHORTEST_TAIL)
+
+    def _new_tail(self, dtype: np.dtype[Any]) -> Tail:
+        capacity, dims = self._tail_capacity(), self.metric.dims
+        points = np.zeros(capacity * dims + SLACK, dtype)[:-SLACK].reshape(dims, capacity).T
+        return Tail(points, self.next_id + np.arange(capacity + SLACK, dtype=np.float64))
+
+    def _holders(self, given: NDArray[np.integer[Any]]) -> list[Mask]:
+        """Which of these ids each segment holds. Refuse any that is not in use."""
+        ids = given.astype(np.int64)
+        held = [segment.holds(ids) for segment in self.segments]
+        in_tail = (ids >= self.next_id - (self.tail.count if self.tail else 0)) & (
+            ids < self.next_id
+        )
+        known = np.logical_or.reduce([in_tail, *held]) & self._are_wanted(ids, None)
+        if not known.all():
+            unknown = given[known.argmin()]
+            cause = "was removed before" if 0 <= unknown < self.next_id else "was never given"
+            raise ValueError(f"ids has {unknown}, which is not in the index: it {cause}")
+        return held
+
     def _first_to_merge(self, first: int, added: int = 0) -> int:
-        """Where a merge of the segments from ``first`` on must start, for sizes to keep falling."""
-        merged = added + sum(segment.count for segment in self.segments[first:])
+        """Where a merge from `first` on must start, for the segments' sizes to keep falling."""
+        merged = added + sum(len(ids) for _, ids in self._parts(first))
         while first and self.segments[first - 1].count < SIZE_RATIO * merged:
             first -= 1
             merged += self.segments[first].count
         return first
 
-    def _is_removed(self, ids: NDArray[Any]) -> NDArray[np.bool_]:
-        if self.removed is None:
-            return np.zeros(len(ids), bool)
-        places = ids.astype(np.int64) - self.first_removed
-        return self.removed.take(places, mode="clip") & (places >= 0) & (places < len(self.removed))
+    def _parts(self, first: int, stop: int | None = None) -> Iterator[tuple[Floats, Vector]]:
+        """The points and ids of some segments, and without a `stop` those of the tail."""
+        yield from ((segment.points, segment.ids) for segment in self.segments[first:stop])
+        if stop is None and self.tail is not None:
+            yield self.tail.contents()
+
+    def _are_wanted(self, ids: NDArray[Any], mask: Mask | None) -> Mask:
+        wanted = np.ones(len(ids), bool) if mask is None else mask.take(ids.astype(np.intp))
+        return wanted if self.removals is None else wanted & ~self.removals.has(ids)
 
     def _live(
-        self, places: range, new: Floats | None = None, mask: NDArray[np.bool_] | None = None
-    ) -> tuple[Floats, NDArray[np.float64]]:
-        """The rows and ids that some segments still hold, then any new rows, in the widest type."""
-        parts = [
-            (self.segments[at].points, self.segments[at].ids, self._kept(at, mask)) for at in places
-        ]
+        self,
+        first: int,
+        stop: int | None = None,
+        new: Floats | None = None,
+        mask: Mask | None = None,
+    ) -> tuple[Floats, Vector]:
+        """The rows and ids that `_parts` still hold, then any new rows, in the widest type."""
+        if mask is not None and SELECTIVE * np.count_nonzero(mask) < self.count and self.is_compact:
+            segment, allowed = self.segments[0], np.flatnonzero(mask)
+            allowed = allowed[segment.holds(allowed)]
+            return np.ascontiguousarray(segment.points[segment.positions(allowed)]), allowed * 1.0
+        parts = [(points, ids, self._kept(ids, mask)) for points, ids in self._parts(first, stop)]
         if new is not None:
-            new_ids = np.arange(self.next_id, self.next_id + len(new), dtype=np.float64)
-            parts.append((new, new_ids, None))
+            parts.append((new, self.next_id + np.arange(len(new), dtype=np.float64), None))
         count = sum(len(points if kept is None else kept) for points, _, kept in parts)
-        rows = np.empty((count, self.metric.dims), np.result_type(*(part[0] for part in parts)))
-        ids, filled = np.empty(count), 0
+        dtype = _widest(parts)
+        rows, ids, filled = np.empty((count, self.metric.dims), dtype), np.empty(count), 0
         for points, own_ids, kept in parts:
             for block in blocks_of(len(points if kept is None else kept), self.metric.dims):
                 picked = block if kept is None else kept[block]
@@ -232,34 +284,39 @@ class Snapshot:
                 filled += len(some_ids)
         return rows, ids
 
-    def _kept(self, place: int, mask: NDArray[np.bool_] | None) -> NDArray[np.intp] | None:
-        """Where a segment holds points that are allowed and not removed; None if all are."""
-        ids = self.segments[place].ids
-        if mask is None and not self.removed_counts[place]:
+    def _kept(self, ids: Vector, mask: Mask | None) -> NDArray[np.intp] | None:
+        """Where these ids are allowed and not removed; None if nothing filters them."""
+        if mask is None and self.removals is None:
             return None
-        kept = np.empty(len(ids), bool)
-        for block in blocks_of(len(ids)):
-            kept[block] = True if mask is None else mask.take(ids[block].astype(np.intp))
-            if self.removed_counts[place]:
-                kept[block] &= ~self._is_removed(ids[block])
-        return np.flatnonzero(kept)
+        wanted = [self._are_wanted(ids[block], mask) for block in blocks_of(len(ids))]
+        return np.flatnonzero(np.concatenate(wanted))
 
-    def _merged(self, places: range, workers: int | None) -> "Snapshot":
-        rows, ids = self._live(places)
+    def _rebuilt_between(self, first: int, stop: int | None, workers: int | None) -> "Snapshot":
+        rows, ids = self._live(first, stop)
         segments, counts = list(self.segments), list(self.removed_counts)
         built = [self.kind.build(rows, ids, self.metric, workers)] if len(ids) else []
-        segments[places.start : places.stop] = built
-        counts[places.start : places.stop] = [0] * len(built)
-        return replace(self, segments=tuple(segments), removed_counts=tuple(counts))._trimmed()
+        segments[first:stop], counts[first:stop] = built, [0] * len(built)
+        tail = None if stop is None else self.tail
+        return replace(
+            self, segments=tuple(segments), removed_counts=tuple(counts), tail=tail
+        )._trimmed()
 
     def _trimmed(self) -> "Snapshot":
-        """Forget removed ids below the first segment that holds any, to bound the memory."""
-        holders = [
-            segment for segment, n in zip(self.segments, self.removed_counts, strict=True) if n
-        ]
-        if self.removed is None or not holders:
-            return replace(self, removed=None, first_removed=0)
-        first = max(self.first_removed, holders[0].id_range.start)
-        return replace(
-            self, removed=self.removed[first - self.first_removed :], first_removed=first
-        )
+        """Forget the removals that no segment needs any longer."""
+        if self.removals is None:
+            return self
+        for segment, removed in zip(self.segments, self.removed_counts, strict=True):
+            if removed:
+                return replace(self, removals=self.removals.since(segment.id_range.start))
+        return replace(self, removals=None)
+
+
+def _widest(parts: Iterable[tuple[Any, ...]]) -> np.dtype[Any]:
+    """The type that holds the points with which each part starts."""
+    return np.result_type(*[part[0] for part in parts] or [float])
+
+
+def _distinct(ids: NDArray[np.integer[Any]]) -> NDArray[np.integer[Any]]:
+    """Ascending. np.unique hashes, which is many times slower."""
+    ids = np.sort(ids)
+    return ids[np.append(True, ids[1:] != ids[:-1])[: len(ids)]]

@@ -1,5 +1,6 @@
 """The record of an index: its points, ids and metric, in a form that no tuning changes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ def to_record(snapshot: Snapshot) -> tuple[dict[str, Any], Arrays]:
         "format": FORMAT,
         "version": VERSION,
         "structure": next(name for name, kind in STRUCTURES.items() if kind is snapshot.kind),
+        "adapts": snapshot.adapts,
         "count": snapshot.count,
         "next_id": snapshot.next_id,
         "n_features": metric.n_features,
@@ -78,8 +80,9 @@ def from_record(archive: Record, workers: int | None) -> Snapshot:
     kind, metric = STRUCTURES[header["structure"]], _read_metric(archive)
     count = _whole(header["count"], "count", most=MOST_POINTS)
     next_id = _whole(header["next_id"], "next_id", least=count)
+    adapts = header.get("adapts") is True
     if not count:
-        return Snapshot(kind, metric, next_id=next_id)
+        return Snapshot(kind, metric, adapts, next_id=next_id)
 
     store, ids = archive.array("points", np.float32, np.float64), archive.array("ids", float)
     points = _checked_points(store, count, header["steps"], metric)
@@ -89,7 +92,7 @@ def from_record(archive: Record, workers: int | None) -> Snapshot:
         segment = cache.restore(kind, archive, {"store": store, "ids": ids}, points, workers)
     if segment is None:
         segment = kind.build(np.ascontiguousarray(points), ids[:count], metric, workers)
-    return Snapshot(kind, metric, (segment,), count, next_id, (0,))
+    return replace(Snapshot.holding(segment, metric, next_id), adapts=adapts)
 
 
 def _require(holds: Any, fault: str) -> None:

@@ -1,0 +1,13 @@
+from typing import Any, final
+
+from numpy.typing import NDArray
+
+from vicinal._core.search.structure import Structure
+
+@final
+class Tail(Structure):
+    def __init__(self, points: NDArray[Any], ids: NDArray[Any]) -> None: ...
+    @property
+    def count(self) -> int: ...
+    def contents(self) -> tuple[NDArray[Any], NDArray[Any]]: ...
+    def extended(self, rows: NDArray[Any]) -> Tail | None: ...
