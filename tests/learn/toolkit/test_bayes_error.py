@@ -68,6 +68,12 @@ def test_a_zero_row_under_cosine_is_the_only_error():
     assert bayes_error_bounds(X, y, metric="cosine")[1] == 1 / 5
 
 
+@pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
+def test_tiny_and_huge_units(scale):
+    X, y = R(0).integers(30, size=(300, 2)), R(1).random(300) < 0.2
+    assert bayes_error_bounds(X * scale, y) == pytest.approx(bayes_error_bounds(X, y), abs=0.02)
+
+
 def test_feature_weights():
     X, y = [[0, 0], [0, 9], [1, 0], [1, 9]], [0, 0, 1, 1]
     assert bayes_error_bounds(X, y) == (0.5, 0.5)

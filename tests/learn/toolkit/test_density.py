@@ -39,6 +39,13 @@ def test_500_dimensions():
     assert_allclose(estimate, math.log(5 / 500) - log_volume)
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_tiny_and_huge_units(scale):
+    X = R(0).normal(size=(100, 3))
+    expected = KNeighborsDensity().fit(X).score_samples(X) - 3 * math.log(scale)
+    assert_allclose(KNeighborsDensity().fit(X * scale).score_samples(X * scale), expected)
+
+
 def test_zero_weight_gives_the_density_of_the_other_features():
     X = R(0).normal(size=(100, 3))
     marginal = KNeighborsDensity().fit(X[:, :2]).score_samples(X[:, :2])

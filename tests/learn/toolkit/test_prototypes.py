@@ -41,6 +41,12 @@ def test_predict_refuses_what_it_cannot_measure(value, message, y):
         NearestPrototypeClassifier().fit([[0, 0], [1, 3]], y).predict(Q)
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_predicts_in_tiny_and_huge_units(scale):
+    model = NearestPrototypeClassifier().fit([[0, 0], [scale, scale]], ["a", "b"])
+    assert model.predict(scale * np.array([[0.4, 0.5], [0.6, 0.5]])).tolist() == ["a", "b"]
+
+
 def test_k_means_finds_the_modes():
     modes = np.array([[0, 0], [9, 9], [0, 9], [9, 0]])
     X = np.repeat(modes, 50, axis=0) + R(0).normal(0, 0.5, (200, 2))

@@ -211,6 +211,22 @@ def test_condensers_without_the_compiled_shortlist(condenser, rule, case, monkey
     assert_array_equal(condenser().fit(X, y).sample_indices_, rule(cdist(X, X), y))
 
 
+@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
+def test_tiny_and_huge_units_keep_the_same_rows(sampler, scale):
+    X, y = overlapping(400)
+    expected = sampler().fit(X, y).sample_indices_
+    assert_array_equal(sampler().fit(X * scale, y).sample_indices_, expected)
+
+
+@pytest.mark.parametrize(("condenser", "rule"), [(HartCondenser, hart), (RitterCondenser, ritter)])
+def test_condensers_with_gaps_of_every_size_at_once(condenser, rule):
+    X, y = overlapping(400)
+    X *= R(1).choice([1e-250, 1, 1e250], (400, 1))
+    distances = np.hypot(*(X[:, None] - X).T)
+    assert_array_equal(condenser().fit(X, y).sample_indices_, rule(distances, y))
+
+
 @pytest.mark.parametrize("condenser", CONDENSERS)
 def test_rows_at_distance_zero_are_copies(condenser):
     X, y = [[0.0, 1], [-0.0, 2], [0.0, 3], [5, 4]], [0, 1, 1, 0]
