@@ -313,7 +313,6 @@ def with_fault(fault):
         ("index.query(with_fault(np.ma.masked))[0].compute()", ValueError, "masked"),
         ("index.query(with_fault(np.ma.masked).compute())", ValueError, "masked.*row 57"),
         ("index.query([[0, np.nan]])", ValueError, "Q has NaN in row 0"),
-        ("index.query([[1e200, 0]])", ValueError, "overflows"),
         ("index.query(da.ones((5, 3)))", ValueError, "Q must have 2 columns"),
         ("index.query([0, 0], k=0)", ValueError, "k must"),
         ("index.query([0, 0], k=10**13)", MemoryError, "GiB"),
@@ -357,3 +356,11 @@ def test_keys_sort_tiny_distances_then_sums_then_huge_distances(p):
     keys = Keys(metric).encode(sums, distances)
     assert (keys[:-1] < keys[1:]).all()
     assert_array_equal(Keys(metric).distances(keys, is_safe=False), distances)
+
+
+@pytest.mark.parametrize("options", [{}, {"p": 3, "feature_weights": [1, 7]}, {"p": 400}], ids=str)
+@pytest.mark.parametrize("scale", [1e-170, 1e-154, 1, 1e154, 1e200, "mixed"])
+def test_tiny_and_huge_distances_are_those_of_one_index(scale, options):
+    scale = 10.0 ** R(1).integers(-300, 300, (140, 1)) if scale == "mixed" else scale
+    X, Q = np.split(R(0).integers(0, 9, (140, 2)) / 3 * scale, [120])
+    assert_answers_as_one_index(X, (25, 2), Q, k=60, **options)

@@ -359,14 +359,9 @@ def test_points_beyond_a_periodic_box_wrap():
 
 
 @pytest.mark.parametrize(("scale", "p"), [(100, 400), (1e200, 2), (1e-200, 2)])
-def test_extreme_scales_are_right_or_refused(scale, p):
-    try:
-        distance, found = KDTree(LINE * scale).query([1.9 * scale], p=p)
-    except ValueError as error:
-        refusal = str(error)
-        assert "range of float64" in refusal
-    else:
-        assert (distance, found) == (pytest.approx(0.1 * scale, abs=0), 2)
+def test_extreme_scales(scale, p):
+    found = KDTree(LINE * scale).query([1.9 * scale], p=p)
+    assert found == (pytest.approx(0.1 * scale, rel=1e-12, abs=0), 2)
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ class Keys:
     def is_safe(self, points: Floats) -> bool:
         """Whether sums stay in range between any of these transformed points and others as safe."""
         metric = self.metric
-        if not (1 < metric.p < np.inf and metric.root in ("usual", "arc")):
+        if not metric.can_leave_range:
             return True
         weights = [1.0] if metric.weights is None else metric.weights[metric.weights > 0].tolist()
         # Distinct floats differ by at least 2**-53 of the smaller one.
