@@ -7,6 +7,7 @@ rest at 0 therefore gives the amount of that kind of work, and a fit to the time
 """
 
 import math
+from functools import partial
 from time import process_time
 from unittest import mock
 
@@ -68,10 +69,10 @@ def searches(X, Q):
 
 def measure(dims):
     X, Q = np.split(gaussian(COUNT + 768, dims).astype(float), [COUNT])
-    # Each search counts alike, however long it takes.
+    # Dividing by the time makes each search count alike, however long it takes.
     shares = [
-        np.divide(amounts(*each), nanoseconds(lambda: search(*each))) for each in searches(X, Q)
-    ]  # noqa: B023
+        np.divide(amounts(*each), nanoseconds(partial(search, *each))) for each in searches(X, Q)
+    ]
     fitted, _ = nnls(np.array(shares), np.ones(len(shares)))
     yield from zip(costs.Prices._fields, fitted, costs.prices(dims), strict=True)
 

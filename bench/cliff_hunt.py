@@ -117,8 +117,8 @@ def main():
         is_behind = our_time > max(MOST_BEHIND_BEST * best, SHORTEST_JUDGED)
         behind += is_behind
         if is_behind or ratios[-1] < options.below:
-            times = f"{ratios[-1]:5.2f}x {peer}, {best / our_time:.2f}x our best, {our_time * 1e3:.1f} ms"
-            print(f"{seed:5} {times}: {job.label}", flush=True)
+            found = f"{ratios[-1]:5.2f}x {peer}, {best / our_time:.2f}x our best"
+            print(f"{seed:5} {found}, {our_time * 1e3:.1f} ms: {job.label}", flush=True)
     losses = sum(ratio < 1 for ratio in ratios)
     print(
         f"{len(ratios)} jobs: geometric mean {statistics.geometric_mean(ratios):.1f}x, worst "

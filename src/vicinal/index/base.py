@@ -132,7 +132,7 @@ class Index:
     @property
     def _updating(self) -> threading.Lock:
         """A lock for each process, since a fork may come while another thread holds it."""
-        return self._locks.setdefault(os.getpid(), threading.Lock())
+        return self._locks.get(pid := os.getpid()) or self._locks.setdefault(pid, threading.Lock())
 
     @classmethod
     def _holding(cls, snapshot: Snapshot, workers: int | None) -> Self:
@@ -505,16 +505,15 @@ class Index:
         >>> index.query([0])
         (array([2.]), array([3]))
         """
-        with self._updating, DefaultRounding():
+        with self._updating:
             snapshot = self._snapshot
-            metric = snapshot.metric
-            points = as_features(X, "X", metric.n_features, metric.feature_names)
-            if points is not X and metric.feature_names is None and (names := column_names(X)):
-                snapshot = replace(snapshot, metric=metric.replace(feature_names=names))
-            self._snapshot = snapshot.added(
-                points if points.ndim == 2 else as_table(points, "X"), self._workers
-            )
-        return np.arange(snapshot.next_id, snapshot.next_id + len(points))
+            shortcut = snapshot.tail and (snapshot.shortcut or open_shortcut(snapshot))
+            if shortcut and (after := shortcut.after_adding(X)):
+                grown = snapshot.with_tail(*after, len(X))  # type: ignore[arg-type]
+            else:
+                grown = self._added(snapshot, X)
+            self._snapshot = grown
+        return np.arange(snapshot.next_id, grown.next_id)
 
     def remove(self, ids: ArrayLike) -> None:
         """Remove points by id. If any id is not in the index, nothing is removed."""
@@ -531,6 +530,14 @@ class Index:
 
     def _workers_for(self, workers: int | None) -> int | None:
         return self._workers if workers is None else check_workers(workers)
+
+    def _added(self, snapshot: Snapshot, X: ArrayLike) -> Snapshot:
+        metric = snapshot.metric
+        with DefaultRounding():
+            points = as_table(as_features(X, "X", metric.n_features, metric.feature_names), "X")
+            if metric.feature_names is None and (names := column_names(X)):
+                snapshot = replace(snapshot, metric=metric.replace(feature_names=names))
+            return snapshot.added(points, self._workers)
 
     def _ask(
         self,

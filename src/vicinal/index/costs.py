@@ -33,7 +33,8 @@ class Prices(NamedTuple):
 
 
 def prices(dims: int) -> Prices:
-    return Prices(0.2 + 0.06 * dims, 6 + 1.5 * dims, 20 + dims / 6, 0.002 * SCREEN_SLOWNESS, 0.02)
+    branch = 20 + 6 * dims
+    return Prices(0.15 + 0.05 * dims, branch, 25 + dims / 4, 0.0025 * SCREEN_SLOWNESS, 0.012)
 
 
 def copying(count: int, dims: int) -> float:
@@ -47,11 +48,11 @@ def testing_mask(count: int, allowed: int) -> float:
 
 
 def building_tree(count: int, dims: int) -> float:
-    return 2 * CALL + count * 3 * max(dims, 6)
+    return 2 * CALL + count * 4 * max(dims, 4)
 
 
 def making_screen(count: int, dims: int) -> float:
-    return 4 * CALL + count * 0.4 * dims
+    return 4 * CALL + count * (6 + 0.5 * dims)
 
 
 def tree_query(dims: int, k: int) -> float:

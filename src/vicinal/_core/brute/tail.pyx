@@ -2,7 +2,7 @@
 
 cimport cython
 
-from vicinal._core.base.arrays cimport Points, are_finite, element, value, view_points, view_stored
+from vicinal._core.base.arrays cimport Points, element, value, view_points, view_stored
 from vicinal._core.search.batch cimport Batch, scan
 from vicinal._core.search.collector cimport refresh_limit
 from vicinal._core.search.spans cimport make_span, span
@@ -18,10 +18,6 @@ cdef enum:
 cdef class Tail(Structure):
     """The first `count` points of a store by axes. Longer tails share the store with it."""
 
-    cdef Py_ssize_t capacity
-    cdef readonly Py_ssize_t count
-    cdef bint is_longest
-
     def __init__(self, points, ids):
         """Start empty. `ids` already holds the ids that the points will have."""
         self.arrays = points, ids
@@ -34,18 +30,17 @@ cdef class Tail(Structure):
         return self.arrays[0][: self.count], self.arrays[1][: self.count]
 
     def extended(self, rows):
-        """A tail that also has these C-contiguous rows, or None if this one cannot take them."""
+        """A tail that also has these checked rows, or None if this one cannot take them."""
         cdef Points new
+        view_points(&new, rows, None)
+        return self.with_points(&new)
+
+    cdef Tail with_points(self, const Points* new):
         cdef Py_ssize_t row, axis
         cdef void* place
-        view_points(&new, rows, None)
         if not (
             self.is_longest and self.count + new.count <= self.capacity
             and new.dims == self.points.dims and new.is_float32 >= self.points.is_float32
-            and (
-                are_finite(<float*>new.data, new.count * new.dims) if new.is_float32
-                else are_finite(<double*>new.data, new.count * new.dims)
-            )
         ):
             return None
         # A copy of the index must not write over these rows.
@@ -54,9 +49,9 @@ cdef class Tail(Structure):
             for axis in range(new.dims):
                 place = element(&self.points, self.count + row, axis)
                 if self.points.is_float32:
-                    (<float*>place)[0] = <float>value(&new, row, axis)
+                    (<float*>place)[0] = <float>value(new, row, axis)
                 else:
-                    (<double*>place)[0] = value(&new, row, axis)
+                    (<double*>place)[0] = value(new, row, axis)
         cdef Tail longer = Tail.__new__(Tail)
         longer.arrays, longer.points, longer.capacity = self.arrays, self.points, self.capacity
         longer.count = longer.points.count = self.count + new.count

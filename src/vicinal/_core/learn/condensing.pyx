@@ -160,16 +160,6 @@ cdef class Shortlist:
                 visited += 1
         return visited
 
-    def reach_enemies(self):
-        """Set the reach of each row held to the distance of the nearest enemy held."""
-        cdef double to_any, to_enemy
-        cdef Py_ssize_t i
-        with nogil:
-            for i in range(self.count):
-                self.measure(self.rows[i], &to_any, &to_enemy)
-                if to_enemy < INFINITY:
-                    self.reach[self.rows[i]] = distance_of(self.metric, to_enemy)
-
     cdef inline void measure(self, Py_ssize_t i, double* to_any, double* to_enemy) noexcept nogil:
         """Give a row's least sums to any row held, and to any enemy held."""
         cdef const Metric* metric = self.metric

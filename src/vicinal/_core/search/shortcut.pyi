@@ -2,6 +2,7 @@ from typing import Any, final
 
 from numpy.typing import NDArray
 
+from vicinal._core.brute.tail import Tail
 from vicinal._core.metric.compiled import CompiledMetric
 from vicinal._core.search.structure import Structure
 
@@ -22,6 +23,7 @@ class Shortcut:
         removals: tuple[NDArray[Any], int, int] | None,
         meter: Meter,
     ) -> None: ...
+    def after_adding(self, X: object) -> tuple[Tail, Shortcut] | None: ...
     def query(
         self,
         Q: object,

@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t
 
 from vicinal._core.base.arrays cimport Points, int64s
 from vicinal._core.base.job cimport has_default_rounding
+from vicinal._core.brute.tail cimport Tail
 from vicinal._core.metric.compiled cimport CompiledMetric
 from vicinal._core.search.collector cimport Filter, view_filter
 from vicinal._core.search.search cimport Search
@@ -24,6 +25,7 @@ from vicinal._core.search.shortcut_arguments cimport (
 cdef enum:
     MOST_NEIGHBOURS = 128
     MOST_HITS = 1 << 16
+    MOST_ADDED = 256
 
 cdef object empty = numpy.empty, ndarray = numpy.ndarray
 cdef tuple FLOATS = (numpy.dtype("f8"), numpy.dtype("f4"))
@@ -61,6 +63,27 @@ cdef class Shortcut:
         self.structures, self.compiled, self.meter = structures, compiled, meter
         self.size, self.missing_id = size, missing_id
         self.removals, self.filter = removals, view_filter(None, 0, removals)
+
+    def after_adding(self, X):
+        """The tail and the shortcut once X is added, or None unless the tail takes X as it is."""
+        cdef Points new
+        last = self.structures[len(self.structures) - 1]
+        if not (
+            type(last) is Tail and type(X) is ndarray and X.dtype in FLOATS
+            and view_rows(&new, X) == 2 and 0 < new.count <= MOST_ADDED
+            and new.dims == self.compiled.metric.dims
+            and are_ready(&new, &self.compiled.metric) and has_default_rounding()
+        ):
+            return None
+        cdef Tail tail = (<Tail>last).with_points(&new)
+        if tail is None:
+            return None
+        cdef Shortcut after = Shortcut.__new__(Shortcut)
+        after.structures = self.structures[:-1] + (tail,)
+        after.compiled, after.meter = self.compiled, self.meter
+        after.removals, after.filter = self.removals, self.filter
+        after.size, after.missing_id = self.size + new.count, self.missing_id + new.count
+        return tail, after
 
     cdef Search start(self, Q, radius, double* room, int* ndim):
         """A job on the queries, which may be copied to `room`. `ndim` is set to that of Q."""

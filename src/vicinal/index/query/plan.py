@@ -80,6 +80,7 @@ class Plan:
         self._overrun, self._stalled = 0.0, False
         self._former: Snapshot | None = None  # It is free to go back to until the call ends.
         self._tried: set[Route] = set()
+        self._size = len(request.queries)
         known = self._snapshot.last_mask
         if self._mask is not None and known is not None and known.subset is not None:
             self._recall_mask()
@@ -135,6 +136,7 @@ class Plan:
             self._recall_mask()
         present, rivals = self._offers(count)
         self._settle(present, rivals)
+        self._history.forget_small_calls(self._size)
         while rivals:
             best = min(rivals, key=lambda offer: self._total(offer, count))
             if self._total(best, count) >= self._rate(present) * count:
@@ -157,7 +159,7 @@ class Plan:
 
     def _offers(self, count: int) -> tuple[Offer, list[Offer]]:
         allowed = self._masked.allowed if self._masked and self._mask is not None else None
-        work = Workload(self._k, len(self._request.queries), allowed)
+        work = Workload(self._k, self._size, allowed)
         present, rivals = (
             present_offer(self._snapshot, work),
             list(rival_offers(self._snapshot, work)),
@@ -178,7 +180,8 @@ class Plan:
         # A stalled search shows only that its queries cost more than it spent on them.
         rate = cost / queries * (2 if self._stalled else 1)
         price = cost + costs.making_screen(self._snapshot.count, self._snapshot.metric.dims)
-        history.learn(present.route, rate - present.best_rate, price)
+        size = self._size if self._overrun else queries
+        history.learn(present.route, rate - present.best_rate, price, size)
         for offer in rivals:
             account = history.accounts[offer.route]
             account.regret = max(account.regret + cost - MARGIN * self._rate(offer) * queries, 0)
@@ -210,7 +213,9 @@ class Plan:
         source = snapshot, self._mask, max(count, 1)
         rate = try_structure(offer.route.kind, self._request, places, self._k, source)
         account = history.accounts[offer.route]
-        history.learn(offer.route, rate - offer.best_rate, trial_cost(count, snapshot.metric.dims))
+        history.learn(
+            offer.route, rate - offer.best_rate, trial_cost(count, snapshot.metric.dims), self._size
+        )
         account.attempts += 1
         account.regret *= max(self._rate(present) - MARGIN * self._rate(offer), 0) / hoped
 
@@ -220,14 +225,14 @@ class Plan:
             new = self._build(route)
             new.structures(self._request.workers)
         except MemoryError:
-            history.learn(route, math.inf, offer.setup)
+            history.learn(route, math.inf, offer.setup, self._size)
             return
         history.accounts[route].attempts += 1
         for account in list(history.accounts.values()):
             account.regret = 0
         if self._mask is not None and route.merged_from == 0:
             new.adapts, self._mask = True, None
-            new.history.learn(route, history.excess(route), offer.setup)
+            new.history.learn(route, history.excess(route), offer.setup, self._size)
             self._former = None
         elif new.kind is not old.kind:
             self._former = old

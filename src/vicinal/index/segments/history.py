@@ -21,6 +21,7 @@ class Account:
     regret: float = 0  # the work that it would have saved lately
     excess: float = 0  # what a query was seen to cost there, beyond the route's best
     expires: float = 0  # the total work at which `excess` is forgotten
+    call_size: int = 0  # of the call in which it was seen
     attempts: int = 0
 
 
@@ -48,8 +49,14 @@ class History(Meter):
         account = self.accounts[route]
         return account.excess if self.total < account.expires else 0
 
-    def learn(self, route: Hashable, excess: float, price: float) -> None:
+    def learn(self, route: Hashable, excess: float, price: float, call_size: int) -> None:
         """Each attempt doubles how long it is remembered, so retries are a vanishing share."""
         account = self.accounts[route]
-        account.excess = max(excess, 0)
+        account.excess, account.call_size = max(excess, 0), call_size
         account.expires = self.total + MEMORY_SPAN * price * 2 ** min(account.attempts, 6)
+
+    def forget_small_calls(self, call_size: int) -> None:
+        """A few odd queries say little about many, which can well afford to try a route again."""
+        for account in list(self.accounts.values()):
+            if MEMORY_SPAN * account.call_size < call_size:
+                account.expires = 0

@@ -99,16 +99,9 @@ class Snapshot:
             raise ValueError(f"X has too many rows: an index holds at most {MOST_POINTS:,} points")
         metric, tail = self.metric, self.tail
         if self.next_id and 4 * len(points) <= self._tail_capacity():
-            rows = metric.transform(points, "X") if metric.transforms else points
+            rows = metric.transform(points, "X")
             if tail := (tail or self._new_tail(rows.dtype)).extended(rows):
-                # This is the path of a single point, on which `replace` would be the main cost.
-                grown = Snapshot(
-                    self.kind, metric, self.adapts, self.segments, tail, self.count + len(rows),
-                    self.next_id + len(rows), self.removed_counts, self.removals, self.screen,
-                    self.history,
-                )  # fmt: skip
-                grown._structures = self._structures
-                return grown
+                return self.with_tail(tail, None, len(rows))
         metric = metric.centred_near(points)
         first = self._first_to_merge(len(self.segments), len(points))
         if first == len(self.segments) and self.tail is None:
@@ -126,6 +119,15 @@ class Snapshot:
             next_id=self.next_id + len(points),
             removed_counts=(*self.removed_counts[:first], 0),
         )._trimmed()
+
+    def with_tail(self, tail: Tail, shortcut: Shortcut | None, added: int) -> "Snapshot":
+        """`replace` would take longer than all the rest of adding one point."""
+        grown = Snapshot(
+            self.kind, self.metric, self.adapts, self.segments, tail, self.count + added,
+            self.next_id + added, self.removed_counts, self.removals, self.screen, self.history,
+        )  # fmt: skip
+        grown.shortcut = shortcut
+        return grown
 
     def without(self, given: NDArray[np.integer[Any]], workers: int | None) -> "Snapshot":
         if not len(given):
