@@ -364,3 +364,9 @@ def test_tiny_and_huge_distances_are_those_of_one_index(scale, options):
     scale = 10.0 ** R(1).integers(-300, 300, (140, 1)) if scale == "mixed" else scale
     X, Q = np.split(R(0).integers(0, 9, (140, 2)) / 3 * scale, [120])
     assert_answers_as_one_index(X, (25, 2), Q, k=60, **options)
+
+
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+def test_a_neighbour_beyond_the_range_of_floats_keeps_its_id(p):
+    X = np.array([[1.7e308], [1.6e308], [0], [1.5e308], [-1e308]])
+    assert_answers_as_one_index(X, (2, 1), -X, k=6, p=p)

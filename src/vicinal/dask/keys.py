@@ -44,12 +44,13 @@ class Keys:
     def is_safe(self, points: Floats) -> bool:
         """Whether sums stay in range between any of these transformed points and others as safe."""
         metric = self.metric
-        if not metric.can_leave_range:
+        if not (metric.p and metric.root in ("usual", "arc")):
             return True
+        root = 1 / metric.p or 1
         weights = [1.0] if metric.weights is None else metric.weights[metric.weights > 0].tolist()
         # Distinct floats differ by at least 2**-53 of the smaller one.
-        least = sys.float_info.min ** (1 / metric.p) * 2.0**54 / min(weights, default=1)
-        most = sys.float_info.max ** (1 / metric.p) / (4 * metric.dims * max(weights, default=1))
+        least = sys.float_info.min**root * 2.0**54 / min(weights, default=1)
+        most = sys.float_info.max**root / (4 * metric.dims * max(weights, default=1))
         sides = [] if metric.periods is None else [metric.periods[metric.periods < np.inf]]
         for values in *sides, *(points[rows] for rows in blocks_of(*points.shape)):
             sizes = np.abs(values, dtype=np.float64)
@@ -58,13 +59,12 @@ class Keys:
         return True
 
     def encode(self, sums: Vector, distances: Vector) -> Vector:
-        """The keys of neighbours among points that are not all safe."""
+        """The keys of neighbours among points that are not all safe. Even inf gets a finite one."""
         codes = sums.view(np.int64) + self.sum_shift
         is_tiny, is_huge = sums <= self.largest_tiny_sum, sums == np.inf
         bits = distances.view(np.int64)
         codes[is_tiny] = bits[is_tiny] + self.tiny_shift
         codes[is_huge] = bits[is_huge] + self.huge_shift
-        codes[distances == np.inf] = _INF_BITS
         return _reflect(codes).view(np.float64)
 
     def distances(self, keys: Vector, is_safe: bool) -> Vector:

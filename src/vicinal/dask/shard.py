@@ -38,7 +38,7 @@ class Shard:
         )
         if not request.is_safe:
             distances, ids = self.index.query(request.queries, k, max_distance=request.radii)
-            keys = self.keys.encode(keys, distances)
+            keys = np.where(ids < len(self.index), self.keys.encode(keys, distances), np.inf)
         found = np.flatnonzero(keys[:, 0] < np.inf)
         neighbors = np.empty(keys.shape, complex)
         neighbors.real, neighbors.imag = keys, ids + self.first_id

@@ -15,7 +15,7 @@ PAIRS_PER_COUNT = 8
 PAIRS_PER_SORTED_VOTE = 128
 # Up to this many classes per vote, a table of every class is quicker than sorting the votes.
 CLASSES_PER_VOTE = 4
-# Inverse distances above this are scaled down, so that sums and products of them stay finite.
+# Inverse distances beyond this or its inverse are rescaled, so that their products stay in range.
 LARGEST_WEIGHT = 1e100
 
 
@@ -43,10 +43,11 @@ def weigh(rule: Weights, distances: NDArray, offsets: NDArray | None = None) -> 
 def _inverses(distances: NDArray, offsets: NDArray | None) -> NDArray:
     with np.errstate(all="ignore"):
         weights = 1 / distances
-        if (weights > LARGEST_WEIGHT).any():
+        if (weights > LARGEST_WEIGHT).any() or (distances > LARGEST_WEIGHT).any():
             least = _over_query(np.fmin, abs(distances), offsets)
             scaled = np.where(distances == least, 1, least / distances)
-            weights = np.where(least * LARGEST_WEIGHT < 1, scaled, weights)
+            is_extreme = (least * LARGEST_WEIGHT < 1) | (least > LARGEST_WEIGHT)
+            weights = np.where(is_extreme, scaled, weights)
     return weights
 
 

@@ -21,6 +21,8 @@ from vicinal.learn.sklearn_private import Interval, StrOptions
 # Both are scikit-learn's values, so that scores and labels agree with it.
 AUTO_OFFSET = -1.5
 REACH_FLOOR = 1e-10  # This keeps the density of a row with k duplicates finite.
+# If every k-distance is below this, the floor shrinks with them, or it would hide every outlier.
+SMALL_DISTANCE = 1e-6
 
 
 def _only_with(novelty: bool) -> Callable:
@@ -72,6 +74,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
         "novelty": ["boolean"],
     }
+    _unit = 1.0  # Densities are per this distance.
 
     def __init__(
         self,
@@ -112,6 +115,8 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         self._k_distances = distances[:, -1].copy()
         if np.isnan(self._k_distances).any():
             self._k_distances = np.fmax.reduce(distances, axis=1)
+        largest = float(self._k_distances.max(initial=0, where=self._k_distances > 0))
+        self._unit = largest / SMALL_DISTANCE if 0 < largest < SMALL_DISTANCE else 1.0
         self._densities = self._reachability_densities(distances, ids)
         scores = self._scores(self._densities, distances, ids)
         scores = scores.astype(score_type, copy=False)
@@ -169,7 +174,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         reach = self._means(
             lambda rows: np.maximum(distances[rows], self._k_distances.take(ids[rows])), distances
         )
-        return 1 / (reach + REACH_FLOOR)
+        return 1 / (reach / self._unit + REACH_FLOOR)
 
     def _scores(self, densities: NDArray, distances: NDArray, ids: NDArray) -> NDArray:
         return -self._means(lambda rows: self._densities.take(ids[rows]), distances) / densities
