@@ -44,6 +44,7 @@ vectorised = [
   'search/ordering',
   'search/search',
   'search/shortcut',
+  'search/zorder',
   'tree/bounding',
   'tree/kdtree',
   'tree/splitting',

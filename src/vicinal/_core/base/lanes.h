@@ -172,6 +172,19 @@ PRIMITIVE lanes maximum(lanes a, lanes b) { return where(less(b, a), a, b); }
 PRIMITIVE lanes square_root(lanes v) { EACH_LANE v[lane] = __builtin_sqrt(v[lane]); return v; }
 #endif
 
+#if LANES == 8
+/* As integers, which leaves the floating-point adders free. */
+PRIMITIVE lanes lesser_where(test t, lanes a, lanes b, lanes rest) {
+    return (lanes)_mm512_mask_min_epi64((__m512i)rest, t, (__m512i)a, (__m512i)b);
+}
+PRIMITIVE lanes greater_where(test t, lanes a, lanes b, lanes rest) {
+    return (lanes)_mm512_mask_max_epi64((__m512i)rest, t, (__m512i)a, (__m512i)b);
+}
+#else
+PRIMITIVE lanes lesser_where(test t, lanes a, lanes b, lanes rest) { return where(t, minimum(a, b), rest); }
+PRIMITIVE lanes greater_where(test t, lanes a, lanes b, lanes rest) { return where(t, maximum(a, b), rest); }
+#endif
+
 /* For the screen alone, whose bounds hold with or without fused rounding. */
 PRIMITIVE words splat_word(int32_t x) { return x + (words){0}; }
 PRIMITIVE floats splat_float(float x) { return x - (floats){0}; }

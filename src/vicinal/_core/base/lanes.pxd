@@ -63,6 +63,9 @@ cdef extern from "lanes.h" nogil:
     test both(test a, test b)
     test first_lanes(Py_ssize_t count)
     lanes where(test condition, lanes a, lanes b)
+    # where(condition, minimum(a, b), rest) and its like, if neither a nor b is negative.
+    lanes lesser_where(test condition, lanes a, lanes b, lanes rest)
+    lanes greater_where(test condition, lanes a, lanes b, lanes rest)
     counters no_counts()
     counters count_where(counters counts, test condition)
     void store_counts(int64_t* target, counters counts)

@@ -14,6 +14,8 @@ from vicinal._core.search.spans cimport span
 cdef enum:
     # A batch reports its work after this many nanoseconds of it.
     REPORTED_WORK = 20_000
+    # A packet's time grows with the square of k.
+    MOST_PACKED_NEIGHBOURS = 33
 
 
 cdef struct Batch:
@@ -23,7 +25,7 @@ cdef struct Batch:
     double* queries
     Collector* collectors
     int32_t* nearby         # for each query, the position of some stored points near it
-    bint located            # whether `nearby` is filled in
+    bint is_sorted          # whether each query is likely to lie near the one before
     Scratch scratch
     Watch watch
 
@@ -56,6 +58,9 @@ ctypedef void (*Bound)(void*, const Metric*, const double*, const double*, doubl
 ctypedef void (*Expand)(
     void*, Batch*, const Branches*, const span*, Py_ssize_t, Frontier*
 ) noexcept nogil
+ctypedef void (*Packets)(
+    void*, Batch*, const Points*, const Branches*, const int32_t*, Py_ssize_t, bint
+) noexcept nogil
 
 
 cdef struct Kernels:
@@ -67,6 +72,7 @@ cdef struct Kernels:
     Bound bound_below
     Bound bound_above
     Expand expand
+    Packets packets
 
 
 cdef inline const Kernels* kernels_of(const Metric* metric) noexcept nogil:

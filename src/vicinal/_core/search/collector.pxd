@@ -63,6 +63,7 @@ cdef struct Collector:
     Py_ssize_t k
     Py_ssize_t tighten_at   # the count at which it pays to lower the limit
     Py_ssize_t filtered     # how many candidates have passed the filter
+    Py_ssize_t ordered      # how many of the first are known to be in order
     Py_ssize_t counted      # points that were counted and not kept
     double own_id           # of a query that is a stored point; otherwise -1
     Rules* rules
@@ -98,6 +99,22 @@ cdef inline bint offer(Collector* collector, double sum, double id) noexcept nog
     return refresh_limit(collector)
 
 
+cdef inline void offer_best(
+    Collector* collector, const double* sums, const double* ids, Py_ssize_t step, Py_ssize_t count
+) noexcept nogil:
+    """Offer up to `points_needed` points, `step` apart, which are in order and pass the filter."""
+    cdef Py_ssize_t i, held = 0
+    cdef double own_id = collector.own_id
+    if collector.count:
+        for i in range(count):
+            offer(collector, sums[i * step], ids[i * step])
+        return
+    for i in range(count):
+        collector.sums[held], collector.ids[held] = sums[i * step], ids[i * step]
+        held += ids[i * step] != own_id
+    collector.count = collector.filtered = collector.ordered = held
+
+
 cdef inline bint refresh_limit(Collector* collector) noexcept nogil:
     """Lower the limit if enough has been collected to repay that, and return whether it was."""
     if collector.count < collector.tighten_at:
@@ -117,6 +134,10 @@ cdef inline Py_ssize_t points_needed(const Collector* collector) noexcept nogil:
 
 cdef inline bint is_filtered(const Collector* collector) noexcept nogil:
     return collector.rules.filters
+
+
+cdef inline bint passes(const Collector* collector, double id) noexcept nogil:
+    return lets_through(&collector.rules.filter, <Py_ssize_t>id)
 
 
 cdef inline bint is_masked(const Collector* collector) noexcept nogil:
@@ -197,7 +218,7 @@ cdef inline Py_ssize_t capacity_for(Py_ssize_t k) noexcept nogil:
 
 
 cdef inline void start_collecting(Collector* collector, Py_ssize_t k, double limit) noexcept nogil:
-    collector.count = collector.filtered = collector.counted = 0
+    collector.count = collector.filtered = collector.ordered = collector.counted = 0
     collector.k = k
     collector.capacity = capacity_for(k)
     collector.limit = collector.box_limit = limit
@@ -206,7 +227,7 @@ cdef inline void start_collecting(Collector* collector, Py_ssize_t k, double lim
 
 
 cdef inline void discard(Collector* collector) noexcept nogil:
-    collector.count = collector.filtered = 0
+    collector.count = collector.filtered = collector.ordered = 0
 
 
 cdef inline Py_ssize_t append(
@@ -217,6 +238,14 @@ cdef inline Py_ssize_t append(
     return count + count_bits(keep)
 
 
+cdef inline bint lets_through(const Filter* filter, Py_ssize_t id) noexcept nogil:
+    cdef bint wanted = filter.allowed == NULL or filter.allowed[id] != 0
+    cdef Py_ssize_t place = id - filter.first_removed
+    if <size_t>place < <size_t>filter.removed_count:
+        wanted &= <uint32_t>(filter.removed_in[place] - 1) >= <uint32_t>filter.version
+    return wanted
+
+
 cdef inline void drop_excluded(Collector* collector) noexcept nogil:
     """Apply the mask and removals here, so that the scan needs to know of neither."""
     if not collector.rules.filters:
@@ -224,23 +253,21 @@ cdef inline void drop_excluded(Collector* collector) noexcept nogil:
     cdef Filter filter = collector.rules.filter
     cdef double* sums = collector.sums
     cdef double* ids = collector.ids
-    cdef Py_ssize_t i, id, place, kept = collector.filtered
-    cdef bint wanted
+    cdef Py_ssize_t i, kept = collector.filtered
     for i in range(collector.filtered, collector.count):
-        id = <Py_ssize_t>ids[i]
-        wanted = filter.allowed == NULL or filter.allowed[id] != 0
-        place = id - filter.first_removed
-        if <size_t>place < <size_t>filter.removed_count:
-            wanted &= <uint32_t>(filter.removed_in[place] - 1) >= <uint32_t>filter.version
         sums[kept] = sums[i]
         ids[kept] = ids[i]
-        kept += wanted
+        kept += lets_through(&filter, <Py_ssize_t>ids[i])
     collector.count = collector.filtered = kept
 
 
 cdef inline void keep_ranks(Collector* collector, Py_ssize_t first) noexcept nogil:
     """Keep the k best, with those from rank `first` on in order."""
     cdef Py_ssize_t k = min(collector.k, collector.count)
+    if collector.ordered == collector.count:
+        collector.count = collector.filtered = collector.ordered = k
+        return
+    collector.ordered = 0
     if k == 1:
         keep_best(collector.sums, collector.ids, collector.count)
     elif k > 1:

@@ -54,12 +54,12 @@ cdef inline bint find_extent(const Batch* batch, Extent* extent) noexcept nogil:
     """Bound the queries, unless they are too few to share work or have too many axes."""
     cdef Py_ssize_t part, slot
     cdef lanes lower, upper, query
-    if batch.width > MOST_LANES or batch.count < 8:
+    if batch.metric.dims > MOST_LANES or batch.count < 8:
         return False
     for part in range(vectors_in(batch.metric.dims)):
         lower = upper = load(batch.queries + part * LANES)
         for slot in range(batch.count):
-            query = load(batch.queries + slot * MOST_LANES + part * LANES)
+            query = load(batch.queries + slot * batch.width + part * LANES)
             lower = minimum(lower, query)
             upper = maximum(upper, query)
         store(extent.lower + part * LANES, lower)

@@ -72,6 +72,7 @@ from vicinal._core.search.batch cimport (
     Expand,
     Frontier,
     Kernels,
+    Packets,
     Row,
     Sample,
     Scan,
@@ -87,6 +88,7 @@ from vicinal._core.search.collector cimport (
     only_counts,
     tighten,
 )
+from vicinal._core.search.packets cimport search_in_packets
 from vicinal._core.search.spans cimport STRIP, make_span, span, span_count, span_slot, span_start
 
 cdef enum:
@@ -405,7 +407,7 @@ cdef Kernels kernels_for(Kind* kind) noexcept:
     return Kernels(
         <Scan>scan_spans[Kind], <Sums>block_sums[Kind], <Sample>sample_nearby[Kind],
         <Row>pair_sum[Kind], <Bound>bound_below[Kind], <Bound>bound_above[Kind],
-        <Expand>expand_branches[Kind],
+        <Expand>expand_branches[Kind], <Packets>search_in_packets[Kind],
     )
 
 

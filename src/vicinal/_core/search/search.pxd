@@ -31,7 +31,7 @@ cdef class Search(Job):
     cdef Py_ssize_t room, k
     cdef double limit
     cdef const double* limits
-    cdef bint rows_are_ids, is_located
+    cdef bint rows_are_ids, is_sorted
     cdef const uint64_t* order
     cdef double allowance, allowance_per_query
     cdef uint8_t* finished_steps

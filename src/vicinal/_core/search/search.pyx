@@ -75,10 +75,10 @@ cdef class Search(Job):
     def approximate(self, double shrink):
         self.rules.shrink = shrink
 
-    def follow(self, order, bint is_located):
+    def follow(self, order, bint is_sorted):
         """Take only these queries, in this order. ordering.pyx describes the entries."""
         self.owners += (order,)
-        self.total, self.is_located = len(order), is_located
+        self.total, self.is_sorted = len(order), is_sorted
         self.order = <uint64_t*>int64s(order, self.total)
 
     def nearest(self, Py_ssize_t k, distances, ids, int64_t missing_id):
@@ -194,8 +194,8 @@ cdef class Search(Job):
         batch.watch = watch_for(self)
         while done < stop:
             self.load_batch(&space, done, stop)
+            batch.is_sorted = self.is_sorted or self.queries.ids != NULL
             for i in range(self.structure_count):
-                batch.located = i == 0 and self.is_located
                 for slot in range(batch.count if i else 0):
                     settle(batch.collectors + slot)
                 (<Structure>self.structures[i]).search(batch)

@@ -1,21 +1,30 @@
 """Searching a k-d tree: take a first limit in each query's own cell, and open what it reaches."""
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 from vicinal._core.base.arrays cimport structs, view_stored
-from vicinal._core.base.lanes cimport MOST_LANES
 from vicinal._core.base.scratch cimport Scratch, take
+from vicinal._core.metric.sums cimport MOST_LANE_AXES
 from vicinal._core.search.batch cimport Batch
 from vicinal._core.search.boxes cimport Branches, Node, view_branches
 from vicinal._core.search.collector cimport is_empty, points_needed
 from vicinal._core.search.extent cimport Extent, find_extent
 from vicinal._core.search.seeding cimport SAMPLE_UNIT, lay_out_seeding, seed_limits
 from vicinal._core.search.structure cimport Structure
-from vicinal._core.tree.traversal cimport lay_out_sweep, sweep
+from vicinal._core.tree.traversal cimport (
+    BATCH_SIZE,
+    PROBE_STEP,
+    count_repeats,
+    descend_all,
+    lay_out_sweep,
+    suits_packets,
+    sweep,
+)
 
 cdef enum:
-    # Enough independent queries to hide latency, and few enough that their candidates stay in L1.
-    BATCH_SIZE = 32
+    # With more axes a query reaches so many leaves that packets beat a sweep even if they are
+    # sparse, and a seed is cheap beside its search.
+    MOST_SWEPT_AXES = 3
 
 
 cdef inline int32_t* lay_out_slots(Scratch* scratch, Py_ssize_t queries) noexcept nogil:
@@ -34,7 +43,7 @@ cdef class Tree(Structure):
         self.branches = view_branches(boxes, children, self.points.dims)
         self.leaf_size = leaf_size
         # Slow queries gain less from a batch, and small batches share out better among threads.
-        self.batch_size = BATCH_SIZE if self.points.dims <= MOST_LANES else BATCH_SIZE // 2
+        self.batch_size = BATCH_SIZE if self.points.dims <= MOST_LANE_AXES else BATCH_SIZE // 2
 
     cdef void reserve(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
         lay_out_slots(scratch, queries)
@@ -94,13 +103,30 @@ cdef class Tree(Structure):
                 node.start + (~nearby[slot] & 1) * (node.count - sample), last_start
             ))
 
-    cdef void search(self, Batch* batch) noexcept nogil:
+    cdef inline bint has_dense_queries(self, const Batch* batch) noexcept nogil:
+        cdef Batch probes = batch[0]
+        probes.count, probes.width = batch.count // PROBE_STEP, PROBE_STEP * batch.width
+        self.locate(&probes, 1)
+        return 3 * count_repeats(probes.nearby, probes.count) >= probes.count
+
+    cdef inline void seed(self, Batch* batch) noexcept nogil:
         cdef Py_ssize_t slot, unseeded = 0
         cdef Py_ssize_t k = points_needed(batch.collectors)
         for slot in range(batch.count if k else 0):
             unseeded += is_empty(batch.collectors + slot)
         if unseeded and self.sample_size(k) >= k:
-            if not batch.located:
-                self.locate(batch, k)
+            self.locate(batch, k)
             seed_limits(batch, &self.points, self.sample_size(k), k)
-        sweep(batch, &self.points, &self.branches)
+
+    cdef void search(self, Batch* batch) noexcept nogil:
+        cdef uint64_t everyone = (<uint64_t>1 << batch.count) - 1
+        cdef bint packs = suits_packets(batch), sweeps = self.points.dims <= MOST_SWEPT_AXES
+        if packs and sweeps and self.has_dense_queries(batch):
+            batch.is_sorted = True
+            descend_all(batch, &self.points, &self.branches, everyone, False)
+            return
+        self.seed(batch)
+        if packs and batch.is_sorted and not sweeps:
+            descend_all(batch, &self.points, &self.branches, everyone, True)
+        else:
+            sweep(batch, &self.points, &self.branches)

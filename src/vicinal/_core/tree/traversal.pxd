@@ -1,7 +1,11 @@
-"""Two ways through a hierarchy of boxes. A box is opened only if it overlaps the query's ball."""
+"""The ways through a hierarchy of boxes. A box is opened only if it overlaps the query's ball.
+
+A sweep is the fastest under tight limits. Depth first, limits fall on the way: for a packet of
+neighbouring queries at a time (search/packets.pxd), or else for one.
+"""
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 from vicinal._core.base.arrays cimport Points
 from vicinal._core.base.lanes cimport (
@@ -28,7 +32,16 @@ from vicinal._core.base.lanes cimport (
 )
 from vicinal._core.base.scratch cimport Scratch, take
 from vicinal._core.metric.compiled cimport BRANCH_OPENED
-from vicinal._core.search.batch cimport Batch, Frontier, kernels_of, query_of, scan, spend
+from vicinal._core.metric.sums cimport MOST_LANE_AXES, General, has_rough_terms
+from vicinal._core.search.batch cimport (
+    MOST_PACKED_NEIGHBOURS,
+    Batch,
+    Frontier,
+    kernels_of,
+    query_of,
+    scan,
+    spend,
+)
 from vicinal._core.search.boxes cimport FANOUT, Branches, box_values, sizes_at
 from vicinal._core.search.collector cimport (
     Collector,
@@ -36,15 +49,23 @@ from vicinal._core.search.collector cimport (
     limit_of,
     may_hold,
     only_counts,
+    points_needed,
     refresh_limit,
 )
 from vicinal._core.search.extent cimport Extent, bound_balls
 from vicinal._core.search.spans cimport make_span, span, span_slot, span_start
 
 cdef enum:
+    # Enough independent queries to hide latency, and few enough that their candidates stay in L1.
+    BATCH_SIZE = 32
     # Spans that a query may have waiting in a sweep, on average over its batch. A query that needs
     # more has a loose limit, and gains from lowering it on the way.
     SPAN_BUDGET = 24
+    # Packets go depth first much faster, so they take over sooner.
+    SPAN_BUDGET_BESIDE_PACKETS = 8
+    FEWEST_PACKED = 4
+    # One query in this many shows whether a batch is dense.
+    PROBE_STEP = 4
     MOST_SHARED = 2
     ORDERED_LEAVES = 3
     MOST_WAITING = 12
@@ -159,6 +180,40 @@ cdef inline void descend(
         scan_waiting(&descent)
 
 
+cdef inline bint suits_packets(const Batch* batch) noexcept nogil:
+    return (
+        batch.count >= 2 * PROBE_STEP
+        and 0 < points_needed(batch.collectors) <= MOST_PACKED_NEIGHBOURS
+        and batch.metric.dims <= MOST_LANE_AXES
+        and not has_rough_terms(<General*>NULL, batch.metric)
+    )
+
+
+cdef inline Py_ssize_t count_repeats(const int32_t* cells, Py_ssize_t count) noexcept nogil:
+    """How many probes, which lie in these cells, share one with the probe before."""
+    cdef Py_ssize_t i, shared = 0
+    for i in range(1, count):
+        shared += cells[i] == cells[i - 1]
+    return shared
+
+
+cdef inline void descend_all(
+    Batch* batch, const Points* points, const Branches* tree, uint64_t queries, bint are_seeded
+) noexcept nogil:
+    """Search depth first the queries whose bits are set, in packets if they suit that."""
+    cdef int32_t slots[BATCH_SIZE]
+    cdef Py_ssize_t i, count = 0
+    while queries:
+        slots[count] = lowest_bit(queries)
+        queries &= queries - 1
+        count += 1
+    if count >= FEWEST_PACKED and batch.is_sorted and suits_packets(batch):
+        kernels_of(batch.metric).packets(NULL, batch, points, tree, slots, count, are_seeded)
+    else:
+        for i in range(count):
+            descend(batch, points, tree, slots[i])
+
+
 cdef inline Sweep lay_out_sweep(Scratch* scratch, Py_ssize_t queries) noexcept nogil:
     cdef Py_ssize_t length = queries * SPAN_BUDGET * (FANOUT + 1) + SLACK
     cdef Sweep lists
@@ -171,30 +226,32 @@ cdef inline Sweep lay_out_sweep(Scratch* scratch, Py_ssize_t queries) noexcept n
 
 
 cdef inline void descend_costly(
-    Batch* batch, const Points* points, const Branches* tree, Frontier* frontier, int32_t* loads
+    Batch* batch, const Points* points, const Branches* tree, Frontier* frontier, int32_t* loads,
+    Py_ssize_t budget,
 ) noexcept nogil:
     """Take the queries that are over budget out of a sweep, and search them depth first."""
     cdef Py_ssize_t i
+    cdef uint64_t costly = 0
     for i in range(batch.count):
         loads[i] = 0
     for i in range(frontier.branch_count):
         loads[span_slot(frontier.branches[i])] += 1
     for i in range(frontier.leaf_count):
         loads[span_slot(frontier.leaves[i])] += 1
-    frontier.branch_count = keep_cheap(frontier.branches, frontier.branch_count, loads)
-    frontier.leaf_count = keep_cheap(frontier.leaves, frontier.leaf_count, loads)
+    frontier.branch_count = keep_cheap(frontier.branches, frontier.branch_count, loads, budget)
+    frontier.leaf_count = keep_cheap(frontier.leaves, frontier.leaf_count, loads, budget)
     for i in range(batch.count):
-        if loads[i] > SPAN_BUDGET:
-            descend(batch, points, tree, i)
+        costly |= <uint64_t>(loads[i] > budget) << i
+    descend_all(batch, points, tree, costly, False)
 
 
 cdef inline Py_ssize_t keep_cheap(
-    span* spans, Py_ssize_t count, const int32_t* loads
+    span* spans, Py_ssize_t count, const int32_t* loads, Py_ssize_t budget
 ) noexcept nogil:
     cdef Py_ssize_t i, kept = 0
     for i in range(count):
         spans[kept] = spans[i]
-        kept += loads[span_slot(spans[i])] <= SPAN_BUDGET
+        kept += loads[span_slot(spans[i])] <= budget
     return kept
 
 
@@ -246,7 +303,10 @@ cdef inline void sweep(Batch* batch, const Points* points, const Branches* tree)
     cdef Frontier frontier = lists.frontier
     cdef span* opening = lists.opening
     cdef span shared[MOST_SHARED]
-    cdef Py_ssize_t i, slot, count = 0
+    cdef Py_ssize_t i, slot, count = 0, budget = SPAN_BUDGET, cheap = SPAN_BUDGET
+    if batch.is_sorted and suits_packets(batch):
+        # More than the costly ones go, to fill the packets.
+        budget, cheap = SPAN_BUDGET_BESIDE_PACKETS, SPAN_BUDGET_BESIDE_PACKETS // 2
     for i in range(shared_branches(batch, tree, shared)):
         for slot in range(batch.count):
             opening[count + slot] = shared[i] + slot
@@ -254,8 +314,8 @@ cdef inline void sweep(Batch* batch, const Points* points, const Branches* tree)
     while count:
         frontier.branch_count = 0
         kernels_of(batch.metric).expand(NULL, batch, tree, opening, count, &frontier)
-        if frontier.branch_count + frontier.leaf_count > SPAN_BUDGET * batch.count:
-            descend_costly(batch, points, tree, &frontier, lists.loads)
+        if frontier.branch_count + frontier.leaf_count > budget * batch.count:
+            descend_costly(batch, points, tree, &frontier, lists.loads, cheap)
         count = frontier.branch_count
         opening, frontier.branches = frontier.branches, opening
     scan(batch, points, frontier.leaves, frontier.leaf_count)

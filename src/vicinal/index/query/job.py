@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from vicinal._common.threads import run
 from vicinal._core.search.ordering import Locate
 from vicinal._core.search.search import Search
+from vicinal._core.search.zorder import ZOrder
 from vicinal.index.query.request import Request
 from vicinal.index.segments.snapshot import Mask, Snapshot
 
@@ -31,9 +32,22 @@ def sorted_order(
     first = snapshot.segments[0] if snapshot.segments else None
     if first is None or request.queries is first.points or not first.wants_sorted(count):
         return None
+    if first.by_axes:
+        return _z_order(request, snapshot, places)
     structure, order = snapshot.structures(request.workers)[0], np.empty(count, np.int64)
     k, nearby = max(k, 1) + (request.own_ids is not None), np.empty(count, np.int32)
     job = Locate(structure, snapshot.metric.compiled, request.queries, places, k, nearby)
     run(job, request.workers)
     job.sort(order)
+    return order
+
+
+def _z_order(
+    request: Request, snapshot: Snapshot, places: NDArray[np.int64] | None
+) -> NDArray[np.int64]:
+    order = np.arange(0, len(request.queries) << 32, 1 << 32) if places is None else places << 32
+    job = ZOrder(request.queries, snapshot.metric.weights, order)
+    run(job, 1)
+    job.next_pass()
+    run(job, request.workers)
     return order

@@ -23,17 +23,17 @@ def run(request: Request, k: int, goal: Goal, places: NDArray[np.int64] | None =
     """
     left = len(request.queries if places is None else places)
     plan, range_error = Plan(request, k), False
-    order, ordered_for, is_located = None, None, False
+    order, ordered_for, is_sorted = None, None, False
     while left:
         snapshot, mask, budget = plan.next_route(left, places)
         if snapshot is not ordered_for:
             order, ordered_for = sorted_order(request, snapshot, places, k), snapshot
-            is_located = order is not None
+            is_sorted = order is not None
             if order is None and places is not None:
                 order = places << 32
         job = make_job(request, snapshot, mask)
         if order is not None:
-            job.follow(order, is_located)
+            job.follow(order, is_sorted)
         goal(job, snapshot)
         seconds = snapshot.segments[0].fit_steps(job, request.workers) if snapshot.segments else 0
         finished = np.zeros(-(-left // job.grain), bool)

@@ -105,14 +105,6 @@ class GridSegment(Segment):
         arrays |= {"axes": axes, "starts": starts[:-1], "spacing": np.array([spacing])}
         return cls(arrays | bound_nodes(points, arrays["ids"], nodes, workers), dims)
 
-    def share_among_outliers(self, rows: Floats) -> float:
-        """The share of rows that, once moved into the points' box, lie well beyond the cells."""
-        axes = self.arrays["axes"]
-        places = rows.clip(*self.corners)[:, axes["axis"]]
-        with np.errstate(all="ignore"):
-            cells = (places - axes["origin"]) * axes["density"]
-        return float(((cells < -2) | (cells > axes["cells"] + 2)).any(axis=1).mean())
-
     def cells(self) -> tuple[Vector, Vector]:
         lower, upper = np.atleast_2d(*self.corners)
         for axis, cells, origin, density in self.arrays["axes"].tolist():

@@ -21,9 +21,8 @@ Arrays = dict[str, NDArray[Any]]
 # The ids of some rows: one for each, or the first of a run.
 Ids = NDArray[np.float64] | int
 
-# Sorting queries pays once the points outgrow the L2 cache and the queries can share lines.
-SORTED_BYTES = 1 << 20
-SORTED_QUERIES = 2048
+# Sorting pays once the queries hold this many values: wide ones are slower, so fewer repay it.
+SORTED_VALUES = 2048
 # Ids that fill under one part in this many of their range are found by bisection, not by a table.
 SPARSE_IDS = 2
 
@@ -67,7 +66,7 @@ class Segment(ABC):
 
     def wants_sorted(self, count: int) -> bool:
         """Whether so many queries repay being ordered by where they lie."""
-        return count >= SORTED_QUERIES and self.points.nbytes > SORTED_BYTES
+        return count * self.points.shape[1] >= SORTED_VALUES
 
     def fit_steps(self, job: Search, workers: int | None) -> float:
         """Size a job's steps, and return its likely seconds if a trial cannot tell them."""
