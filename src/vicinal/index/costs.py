@@ -3,6 +3,7 @@
 `python bench/calibrate.py` measures them. They need only be right to about a factor of 2.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from vicinal._core import simd_level
@@ -32,6 +33,7 @@ class Prices(NamedTuple):
     byte_fetched: float
 
 
+@lru_cache(maxsize=64)
 def prices(dims: int) -> Prices:
     branch = 20 + 6 * dims
     return Prices(0.15 + 0.05 * dims, branch, 25 + dims / 4, 0.0025 * SCREEN_SLOWNESS, 0.012)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._common.memory import Integers, allocate, offsets_of
+from vicinal._common.memory import Integers, allocate, offsets_of, ranges
 from vicinal._common.validation import Vector
 from vicinal._core.search.search import Search
 from vicinal.index.hits import Hits, join_hits
@@ -117,7 +117,6 @@ class _KeptHits:
         starts, _, kept_distances, kept_ids = self._arrays
         rows = np.flatnonzero(unlisted & (starts >= 0))
         lengths = offsets[rows + 1] - offsets[rows]
-        steps = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
-        source, target = (np.repeat(firsts[rows], lengths) + steps for firsts in (starts, offsets))
+        source, target = ranges(starts[rows], lengths), ranges(offsets[rows], lengths)
         distances[target], ids[target] = kept_distances[source], kept_ids[source]
         unlisted[rows] = False

@@ -18,7 +18,7 @@ def make_job(request: Request, snapshot: Snapshot, mask: Mask | None) -> Search:
     if request.own_ids is not None:
         job.skip_own(request.own_ids, request.by_id)
     if mask is not None or removals is not None:
-        job.filter(mask, snapshot.next_id, removals and removals.for_core())
+        job.filter(mask, snapshot.next_id, removals.for_core() if removals else None)
     if request.eps:
         job.approximate(metric.shrinkage(request.eps))
     return job

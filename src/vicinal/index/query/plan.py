@@ -20,7 +20,6 @@ from vicinal.index.query.routes import (
     Offer,
     Route,
     Workload,
-    merge_offer,
     present_offer,
     rival_offers,
 )
@@ -57,7 +56,7 @@ def open_shortcut(snapshot: Snapshot) -> Shortcut | None:
             snapshot.metric.compiled,
             snapshot.count,
             snapshot.next_id,
-            removals and removals.for_core(),
+            removals.for_core() if removals else None,
             _history_of(snapshot),
         )
     return snapshot.shortcut
@@ -73,99 +72,104 @@ class Plan:
     """The route of one call, which may change as it runs."""
 
     def __init__(self, request: Request, k: int) -> None:
-        self._request, self._k = request, k
+        self._request, self._k, self._size = request, k, len(request.queries)
+        # What is searched, and the mask that it still needs. Work under a mask says nothing of work
+        # without it, so once a mask is looked into, it has a history of its own.
         self._snapshot, self._mask = request.snapshot, request.mask
+        self._history = _history_of(request.snapshot)
         self._masked: Masked | None = None
-        # The cost of the last attempt, if it ran over its budget.
-        self._overrun, self._stalled = 0.0, False
-        self._former: Snapshot | None = None  # It is free to go back to until the call ends.
+        self._overrun = 0.0  # the most that an attempt has cost before it was stopped
+        self._is_stalled = False  # whether the last was stopped before it had answered anything
+        self._former: Snapshot | None = None  # Going back to this is free until the call ends.
         self._tried: set[Route] = set()
-        self._size = len(request.queries)
-        known = self._snapshot.last_mask
-        if self._mask is not None and known is not None and known.subset is not None:
-            self._recall_mask()
+        last = self._snapshot.last_mask
+        if self._mask is not None and last is not None and last.subset is not None:
+            self._look_into_mask()
 
     def next_route(
         self, count: int, places: NDArray[np.int64] | None
     ) -> tuple[Snapshot, Mask | None, Budget]:
         """What the `count` queries at these places should search, and at what cost to stop."""
-        history, budget = _history_of(self._snapshot), None
-        if not self._overrun and count * history.rate < SHORTEST_STINT / 4:
-            # The call should take less time than a review would.
-            if self._mask is not None:
-                budget = 4 * count * history.rate + costs.CALL + len(self._mask) / 16, 0.0
-            elif history.cost < history.allowance:
-                budget = history.allowance, 0.0
-        if budget is None:
-            budget = self._review(count + self._request.later_queries, places)
+        count += self._request.later_queries
+        budget = self._without_review(count) or self._review(count, places)
         # A count takes each stored point off its own total, unless a mask says which are there.
         keeps_mask = self._request.own_ids is not None
         return self._snapshot, self._request.mask if keeps_mask else self._mask, budget
 
     def record(self, cost: float, queries: int, is_overrun: bool, is_stalled: bool) -> None:
-        """Note a search's work. A stalled one ran over before it had answered any query."""
-        self._overrun, self._stalled = is_overrun * max(cost, self._overrun), is_stalled
+        """Note the work of a search along the last route given."""
+        self._overrun, self._is_stalled = is_overrun * max(cost, self._overrun), is_stalled
         if self._mask is not None and self._masked is None:
             if not is_overrun:
                 return
-            self._recall_mask()
-            if self._mask is None:
-                return
-        history = self._history
-        history.cost += cost
-        history.queries += queries
+            self._look_into_mask()
+        self._history.cost += cost
+        self._history.queries += queries
 
-    @property
-    def _history(self) -> History:
-        """Work under a mask says nothing of work without it, so it is kept apart."""
-        is_masked = self._mask is not None and self._masked is not None
-        return self._masked.history if is_masked and self._masked else self._snapshot.history
+    def _without_review(self, count: int) -> Budget | None:
+        """A budget for a call that should take less time than a review would."""
+        history, mask = self._history, self._mask
+        likely = count * history.rate
+        if not self._overrun and 0 < likely < costs.CALL:
+            if mask is not None:
+                return 4 * likely + costs.CALL + costs.testing_mask(len(mask), 0), 0
+            if history.cost < history.allowance:
+                return history.allowance, 0
+        if mask is None:
+            return None
+        if self._masked is None:
+            self._look_into_mask()
+        scan = count * costs.scanned_query(self._count, self._snapshot.metric.dims, self._k, count)
+        if self._mask is None or scan > costs.CALL:
+            return None
+        self._switch_to(self._snapshot.rebuilt(BruteSegment, mask, 1), is_subset=True)
+        return math.inf, 0
 
-    def _recall_mask(self) -> None:
+    def _look_into_mask(self) -> None:
         assert self._mask is not None
         masked, content = self._snapshot.last_mask, self._mask.tobytes()
         if masked is None or masked.content != content:
             allowed = min(int(np.count_nonzero(self._mask)), self._snapshot.count)
             masked = self._snapshot.last_mask = Masked(content, allowed)
-        self._masked = masked
+        self._masked, self._history = masked, masked.history
         if masked.subset is not None:
             self._snapshot, self._mask = masked.subset, None
+            self._history = _history_of(masked.subset)
+
+    @property
+    def _count(self) -> int:
+        """How many points can be found."""
+        if self._mask is not None and self._masked is not None:
+            return self._masked.allowed
+        return self._snapshot.count
 
     def _review(self, count: int, places: NDArray[np.int64] | None) -> Budget:
-        if self._mask is not None and self._masked is None:
-            self._recall_mask()
-        present, rivals = self._offers(count)
+        present, rivals = self._offers()
         self._settle(present, rivals)
-        self._history.forget_small_calls(self._size)
-        while rivals:
-            best = min(rivals, key=lambda offer: self._total(offer, count))
+        if not self._overrun:
+            self._history.forget(self._size)
+        while best := min(rivals, key=lambda offer: self._total(offer, count), default=None):
             if self._total(best, count) >= self._rate(present) * count:
                 break
-            if self._needs_trial(best):
+            if self._needs_trial(best.route):
                 self._try(best, present, places)
             else:
                 self._take(best)
-                present, rivals = self._offers(count)
+                present, rivals = self._offers()
 
         rate = self._rate(present)
         hopeful = [self._unpaid(offer) for offer in rivals if MARGIN * self._rate(offer) < rate]
         self._history.start_stint(rate, min(hopeful, default=math.inf))
-        if not rivals:
+        if best is None:
             return math.inf, 0
-        best = min(rivals, key=lambda offer: self._total(offer, count))
         # Each overrun doubles the allowance, so that some attempt finishes.
         allowance = max(PATIENCE * self._unpaid(best), SHORTEST_STINT, 2 * self._overrun)
         return allowance, self._total(best, count) / count
 
-    def _offers(self, count: int) -> tuple[Offer, list[Offer]]:
-        allowed = self._masked.allowed if self._masked and self._mask is not None else None
-        work = Workload(self._k, self._size, allowed)
-        present, rivals = (
-            present_offer(self._snapshot, work),
-            list(rival_offers(self._snapshot, work)),
-        )
-        if allowed is None and (merge := merge_offer(self._snapshot, self._rate(present))):
-            rivals.append(merge)
+    def _offers(self) -> tuple[Offer, list[Offer]]:
+        work = Workload(self._k, self._size, None if self._mask is None else self._count)
+        present = present_offer(self._snapshot, work)
+        rivals = list(rival_offers(self._snapshot, work, present.route, self._rate(present)))
         if self._former is not None:
             back = present_offer(self._former, work)
             rivals = [offer for offer in rivals if offer.route != back.route] + [back]
@@ -178,7 +182,7 @@ class Plan:
         if not queries:
             return
         # A stalled search shows only that its queries cost more than it spent on them.
-        rate = cost / queries * (2 if self._stalled else 1)
+        rate = cost / queries * (2 if self._is_stalled else 1)
         price = cost + costs.making_screen(self._snapshot.count, self._snapshot.metric.dims)
         size = self._size if self._overrun else queries
         history.learn(present.route, rate - present.best_rate, price, size)
@@ -187,7 +191,7 @@ class Plan:
             account.regret = max(account.regret + cost - MARGIN * self._rate(offer) * queries, 0)
 
     def _rate(self, offer: Offer) -> float:
-        return offer.best_rate + self._history.excess(offer.route)
+        return offer.best_rate + self._history.accounts[offer.route].excess
 
     def _unpaid(self, offer: Offer) -> float:
         return max(offer.setup - self._history.accounts[offer.route].regret, 0)
@@ -199,28 +203,24 @@ class Plan:
         former = self._former
         return former is not None and route == present_offer(former, Workload(1, 1)).route
 
-    def _needs_trial(self, offer: Offer) -> bool:
-        route = offer.route
+    def _needs_trial(self, route: Route) -> bool:
         is_build = route.kind is not BruteSegment and route.merged_from == 0
         return is_build and route not in self._tried and not self._is_former(route)
 
     def _try(self, offer: Offer, present: Offer, places: NDArray[np.int64] | None) -> None:
         """Replace the hope that a structure will be fast by an estimate."""
         self._tried.add(offer.route)
-        history, snapshot = self._history, self._snapshot
-        count = self._masked.allowed if self._masked and self._mask is not None else snapshot.count
+        count, account = max(self._count, 1), self._history.accounts[offer.route]
         hoped = self._rate(present) - MARGIN * self._rate(offer)
-        source = snapshot, self._mask, max(count, 1)
+        source = self._snapshot, self._mask, count
         rate = try_structure(offer.route.kind, self._request, places, self._k, source)
-        account = history.accounts[offer.route]
-        history.learn(
-            offer.route, rate - offer.best_rate, trial_cost(count, snapshot.metric.dims), self._size
-        )
+        price = trial_cost(count, self._snapshot.metric.dims)
+        self._history.learn(offer.route, rate - offer.best_rate, price, self._size)
         account.attempts += 1
         account.regret *= max(self._rate(present) - MARGIN * self._rate(offer), 0) / hoped
 
     def _take(self, offer: Offer) -> None:
-        history, old, route = self._history, self._snapshot, offer.route
+        history, route = self._history, offer.route
         try:
             new = self._build(route)
             new.structures(self._request.workers)
@@ -230,17 +230,12 @@ class Plan:
         history.accounts[route].attempts += 1
         for account in list(history.accounts.values()):
             account.regret = 0
-        if self._mask is not None and route.merged_from == 0:
-            new.adapts, self._mask = True, None
-            new.history.learn(route, history.excess(route), offer.setup, self._size)
-            self._former = None
-        elif new.kind is not old.kind:
-            self._former = old
-        self._snapshot = new
-        if self._masked is not None and self._mask is None:
-            self._masked.subset = new
-        else:
-            self._request.snapshot, new.last_mask = new, old.last_mask
+        is_subset = self._mask is not None and route.merged_from == 0
+        if is_subset:
+            # What was learnt of routes over the allowed points alone still holds.
+            known = list(history.accounts.items())
+            new.history.accounts.update(item for item in known if item[0].merged_from == 0)
+        self._switch_to(new, is_subset)
 
     def _build(self, route: Route) -> Snapshot:
         snapshot, workers = self._snapshot, self._request.workers
@@ -250,6 +245,17 @@ class Plan:
             snapshot = snapshot.rebuilt(route.kind, self._mask, workers)
         elif route.merged_from is not None:
             snapshot = snapshot.merged(route.merged_from, workers)
-        return (
-            snapshot if snapshot.screen is route.screen else replace(snapshot, screen=route.screen)
-        )
+        is_same = snapshot.screen is route.screen
+        return snapshot if is_same else replace(snapshot, screen=route.screen)
+
+    def _switch_to(self, new: Snapshot, is_subset: bool) -> None:
+        """Search `new` from now on, and leave it where later calls will find it."""
+        old, self._snapshot = self._snapshot, new
+        if is_subset:
+            new.adapts, self._mask, self._history = True, None, new.history
+        elif new.kind is not old.kind:
+            self._former = old
+        if self._masked is not None and self._mask is None:
+            self._masked.subset = new
+        else:
+            self._request.snapshot, new.last_mask = new, old.last_mask

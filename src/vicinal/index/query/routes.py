@@ -35,13 +35,18 @@ def present_offer(snapshot: Snapshot, work: Workload) -> Offer:
     return _as_it_is(snapshot, snapshot.screen, work)
 
 
-def rival_offers(snapshot: Snapshot, work: Workload) -> Iterator[Offer]:
+def rival_offers(
+    snapshot: Snapshot, work: Workload, present: Route, present_rate: float
+) -> Iterator[Offer]:
     metric, dims, is_masked = snapshot.metric, snapshot.metric.dims, work.allowed is not None
-    present = present_offer(snapshot, work).route
     if snapshot.kind is BruteSegment and snapshot.segments:
         for screen in None, *screens_for(snapshot.segments[0].count, metric):
             if screen is not present.screen:
                 yield _as_it_is(snapshot, screen, work)
+    elif len(snapshot.segments) > 2 and not is_masked:
+        # Each segment takes about an equal share of the work, however small it is.
+        setup = _building(snapshot.kind, sum(each.count for each in snapshot.segments[1:]), dims)
+        yield Offer(Route(snapshot.kind, None, 1), setup, 2 * present_rate / len(snapshot.segments))
 
     count = snapshot.count if work.allowed is None else work.allowed
     others = (TreeSegment, BruteSegment) if snapshot.adapts or is_masked else ()
@@ -56,15 +61,6 @@ def rival_offers(snapshot: Snapshot, work: Workload) -> Iterator[Offer]:
             yield Offer(
                 Route(kind, screen, 0), setup + making, _rate(kind, screen, count, dims, work)
             )
-
-
-def merge_offer(snapshot: Snapshot, present_rate: float) -> Offer | None:
-    """Merging all but the first segment, if each takes about an equal share of the work."""
-    later = sum(segment.count for segment in snapshot.segments[1:])
-    if len(snapshot.segments) < 3 or snapshot.kind is BruteSegment:
-        return None
-    setup = _building(snapshot.kind, later, snapshot.metric.dims)
-    return Offer(Route(snapshot.kind, None, 1), setup, 2 * present_rate / len(snapshot.segments))
 
 
 def _as_it_is(snapshot: Snapshot, screen: Screen | None, work: Workload) -> Offer:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 from vicinal._core.search.shortcut import Meter
 
@@ -11,7 +12,7 @@ SHORTEST_STINT, LONGEST_STINT = 2e5, 5e6
 # A call with more queries than this is worth planning, however cheap each is.
 MOST_UNPLANNED_QUERIES = 256
 # What was learnt of a route is forgotten after this many times the work that learning it took.
-MEMORY_SPAN = 8
+MEMORY_SPAN, MOST_DOUBLINGS = 8, 6
 
 
 @dataclass(slots=True)
@@ -29,7 +30,7 @@ class History(Meter):
     """Updates hand this on. Threads share it unlocked, since a lost count costs only speed."""
 
     def __init__(self) -> None:
-        self.accounts: defaultdict[Hashable, Account] = defaultdict(Account)
+        self.accounts: defaultdict[Any, Account] = defaultdict(Account)
         self.total = 0.0  # all the work up to the last review
         self.rate = 0.0  # the likely cost of a query on the present route; 0 until it is set
 
@@ -45,18 +46,16 @@ class History(Meter):
         self.cost, self.queries, self.total = 0, 0, self.total + cost
         return cost, queries
 
-    def excess(self, route: Hashable) -> float:
-        account = self.accounts[route]
-        return account.excess if self.total < account.expires else 0
-
     def learn(self, route: Hashable, excess: float, price: float, call_size: int) -> None:
         """Each attempt doubles how long it is remembered, so retries are a vanishing share."""
         account = self.accounts[route]
         account.excess, account.call_size = max(excess, 0), call_size
-        account.expires = self.total + MEMORY_SPAN * price * 2 ** min(account.attempts, 6)
+        account.expires = self.total + MEMORY_SPAN * price * 2 ** min(
+            account.attempts, MOST_DOUBLINGS
+        )
 
-    def forget_small_calls(self, call_size: int) -> None:
-        """A few odd queries say little about many, which can well afford to try a route again."""
+    def forget(self, call_size: int) -> None:
+        """Drop what is old, and what much smaller calls taught: a large one can afford a retry."""
         for account in list(self.accounts.values()):
-            if MEMORY_SPAN * account.call_size < call_size:
-                account.expires = 0
+            if self.total >= account.expires or MEMORY_SPAN * account.call_size < call_size:
+                account.excess = 0
