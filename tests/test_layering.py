@@ -70,3 +70,10 @@ def test_importing_the_package_loads_no_large_library():
     # Cython registers modules of its own.
     packages = {name.split(".")[0] for name in modules if not name.startswith(("_", "cython"))}
     assert packages - sys.stdlib_module_names - {"numpy"} == {"threadpoolctl", "vicinal"}
+
+
+def test_only_the_search_folder_reads_a_collectors_fields():
+    field = re.compile(r"\bcollectors?(\[[^]]*\])?\.[a-z]")
+    outside = [path for path in PACKAGE.glob("_core/*/*.p[xy][dx]") if path.parent.name != "search"]
+    assert outside
+    assert [path.name for path in outside if field.search(path.read_text(encoding="utf-8"))] == []

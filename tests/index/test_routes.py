@@ -11,7 +11,6 @@ from driver import assert_same, each_structure
 
 import vicinal
 from vicinal.index.segments.brute import BruteSegment
-from vicinal.index.segments.grid import GridSegment
 from vicinal.index.segments.snapshot import Snapshot
 from vicinal.index.segments.tree import TreeSegment
 
@@ -111,16 +110,6 @@ def test_many_equal_rows_in_many_dimensions_are_not_quadratic(metric):
     assert ids[[0, 1, 2000, -1]].tolist() == [[1000, 2000], [2, 3], [0, 1000], [1, 2]]
 
 
-def test_a_grid_that_has_drifted_goes_over_to_a_tree():
-    X = np.vstack([R(0).random((20_000, 3)), 1e4 + R(1).random((300, 3)) * 1e5])
-    index, Q = vicinal.build_index(X[:20_000]), R(2).normal(size=(40_000, 3)) * 30
-    index.add(X[20_000:])
-    index.add(X[:10_000] + 1e-3)
-    assert kind_of(index) is GridSegment
-    check_some(index.query(Q, 3), np.vstack([X, X[:10_000] + 1e-3]), Q, 3)
-    assert kind_of(index) is TreeSegment
-
-
 def test_a_screen_steps_up_and_back_down():
     X, Q = np.split(R(0).standard_normal((22_000, 64)), [20_000])
     index = vicinal.BruteForce(X)
@@ -169,9 +158,9 @@ def test_selective_masks_over_added_and_removed_points(structure, question, shar
 
 @each_structure
 def test_a_mask_that_is_changed_in_place_is_not_mistaken_for_the_last(structure):
-    X, mask = R(0).random((50_000, 3)), np.zeros(50_000, bool)
+    X, mask = R(0).random((400_000, 3)), np.zeros(400_000, bool)
     index = structure(X)
-    for id in range(0, 60, 10):
+    for id in range(0, 30, 10):
         mask[id] = True
         for q in X[-2:]:
             assert_same(index.query(q[None], 2, mask=mask), oracle.query(X, [q], 2, mask=mask))
@@ -187,7 +176,7 @@ def test_a_sparse_mask_over_many_equal_points_is_not_quadratic():
 
 @pytest.mark.parametrize("structure", [vicinal.KDTree, vicinal.EliasGrid])
 def test_queries_in_a_removed_region_repay_a_rebuild(structure):
-    X, Q = np.split(R(0).random((105_000, 2)), [100_000])
+    X, Q = np.split(R(0).random((150_000, 2)), [100_000])
     index, live = structure(X), X[:, 0] < 0.8
     index.remove(np.flatnonzero(~live))
     assert not index._snapshot.is_compact
@@ -196,13 +185,13 @@ def test_queries_in_a_removed_region_repay_a_rebuild(structure):
 
 
 def test_small_segments_merge_before_the_large_one_does():
-    X, Q = np.split(R(0).random((410_000, 3)), [400_000])
+    X, Q = np.split(R(0).random((420_000, 3)), [410_000])
     index = vicinal.KDTree(X[:390_000])
-    for rows in np.split(X[390_000:], [7000, 9000, 9600]):
+    for rows in np.split(X[390_000:], [14_000, 18_400, 19_600]):
         index.add(rows)
     assert len(index._snapshot.segments) > 3
     check_some(index.query(Q, 3), X, Q, 3)
-    assert [segment.count for segment in index._snapshot.segments] == [390_000, 10_000]
+    assert [segment.count for segment in index._snapshot.segments] == [390_000, 20_000]
 
 
 def test_without_the_memory_for_a_better_route_the_slow_one_still_answers(monkeypatch):

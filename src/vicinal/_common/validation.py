@@ -27,11 +27,11 @@ def first_place(faults: NDArray[np.bool_], source: Any = None) -> str:
     return place(tuple(map(int, np.unravel_index(faults.argmax(), faults.shape))), source)
 
 
-def _holds_masked(values: Any) -> bool:
+def holds_masked(values: Any) -> bool:
     if isinstance(values, list | tuple):
         nested = (list, tuple, np.ndarray)
         return any(issubclass(kind, nested) for kind in set(map(type, values))) and any(
-            map(_holds_masked, values)
+            map(holds_masked, values)
         )
     return isinstance(values, np.ma.MaskedArray) and bool(np.ma.is_masked(values))
 
@@ -39,7 +39,7 @@ def _holds_masked(values: Any) -> bool:
 def refuse_masked(values: Any, name: str) -> None:
     """Refuse masked values, which conversion to a plain array would read as numbers."""
     # Nothing can be masked before numpy.ma is imported.
-    if type(values) is np.ndarray or "numpy.ma" not in sys.modules or not _holds_masked(values):
+    if type(values) is np.ndarray or "numpy.ma" not in sys.modules or not holds_masked(values):
         return
     where = first_place(np.ma.getmaskarray(np.ma.asanyarray(values)))
     raise ValueError(f"{name} has a masked (missing) value{where}; drop or fill it first")
@@ -216,13 +216,15 @@ def as_points(values: ArrayLike, name: str, rounds: bool = False) -> Floats:
     return points
 
 
-def as_labelled_table(values: ArrayLike, name: str) -> tuple[Floats, Names | None]:
+def as_labelled_table(
+    values: ArrayLike, name: str, allows_nan: bool = False
+) -> tuple[Floats, Names | None]:
     """`as_table`, and the names of any columns.
 
     A build checks values as it copies them. Those of a frame are checked here, to name them.
     """
     points, names = as_table(values, name), column_names(values)
-    if names or hasattr(values, "iloc"):
+    if (names or hasattr(values, "iloc")) and not allows_nan:
         check_range(points, name, values)
     if isinstance(values, list | tuple) and (names := column_names(values[0])):
         points = as_table(in_column_order(values, names, name), name)
@@ -238,7 +240,12 @@ def check_width(shape: tuple[int, ...], n_features: int, name: str) -> None:
 
 
 def as_features(
-    values: Any, name: str, n_features: int, names: Names | None, rounds: bool = False
+    values: Any,
+    name: str,
+    n_features: int,
+    names: Names | None,
+    rounds: bool = False,
+    allows_nan: bool = False,
 ) -> Floats:
     """An array of shape (..., n_features) whose columns are those that `names` lists.
 
@@ -247,7 +254,11 @@ def as_features(
     values = in_column_order(values, names, name)
     points = as_floats(values, name, rounds)
     check_width(points.shape, n_features, name)
-    if points is not values and (hasattr(values, "iloc") or column_names(values)):
+    if (
+        points is not values
+        and not allows_nan
+        and (hasattr(values, "iloc") or column_names(values))
+    ):
         check_range(points.reshape(-1, n_features), name, values)
     return points
 

@@ -14,12 +14,12 @@ from numpy.typing import ArrayLike
 
 from vicinal._common.labels import Names, column_names
 from vicinal._common.memory import Integers
+from vicinal._common.missing import check_nan_policy, with_nan_for_missing
 from vicinal._common.progress import progress_bar
 from vicinal._common.validation import (
     Floats,
     Vector,
     as_edges,
-    as_features,
     as_ids,
     as_labelled_table,
     as_mask,
@@ -37,7 +37,7 @@ from vicinal.index.other_libraries import advice_on, refuse_keywords
 from vicinal.index.query import answers
 from vicinal.index.query.pairs import Pairs
 from vicinal.index.query.plan import open_shortcut
-from vicinal.index.query.request import Request, as_queries, check_request
+from vicinal.index.query.request import Request, as_points_of, as_queries, check_request
 from vicinal.index.segments.segment import Segment
 from vicinal.index.segments.snapshot import Snapshot
 from vicinal.index.storage import (
@@ -49,6 +49,15 @@ from vicinal.index.storage import (
 )
 
 Answer = TypeVar("Answer")
+NanPolicy = Literal["raise", "omit"]
+
+
+def check_points(X: ArrayLike, nan_policy: NanPolicy, *metric: Any) -> tuple[Floats, Metric]:
+    """The table and the metric of a new index. `metric` is as for `make_metric`."""
+    omits = check_nan_policy(nan_policy)
+    points, names = as_labelled_table(with_nan_for_missing(X, "X") if omits else X, "X", omits)
+    checked = make_metric(points.shape[1], *metric, names=names)  # type: ignore[misc]
+    return points, checked.replace(omits_missing=True) if omits else checked
 
 
 class Index:
@@ -77,6 +86,9 @@ class Index:
     workers : int, optional
         Threads for the build, and the default for queries. -1 and None mean all the cores that
         this process may use; None also obeys ``OMP_NUM_THREADS`` and threadpoolctl.
+    nan_policy : {"raise", "omit"}
+        With "omit", a row that has NaN, inf or a masked entry uses up its id and is not stored, and
+        such a query finds no neighbours.
 
     Examples
     --------
@@ -108,6 +120,7 @@ class Index:
         feature_weights: ArrayLike | None = None,
         boxsize: ArrayLike | None = None,
         workers: int | None = None,
+        nan_policy: NanPolicy = "raise",
         **unknown: Never,
     ) -> None:
         if unknown:
@@ -117,9 +130,8 @@ class Index:
                 "Index is a base class; use build_index, KDTree, EliasGrid or BruteForce"
             )
         with DefaultRounding():
-            points, names = as_labelled_table(X, "X")
-            checked = make_metric(
-                points.shape[1], metric, p, metric_params, feature_weights, boxsize, names
+            points, checked = check_points(
+                X, nan_policy, metric, p, metric_params, feature_weights, boxsize
             )
             self._build(points, checked, check_workers(workers), adapts=False)
 
@@ -482,13 +494,17 @@ class Index:
         """
         snapshot, radii, workers = self._snapshot, as_edges(edges), self._workers_for(workers)
         with DefaultRounding():
-            points, shape = (None, ()) if Q is None else as_queries(Q, snapshot.metric, workers)
+            queries = (None, (), None) if Q is None else as_queries(Q, snapshot.metric, workers)
+        points, shape, is_whole = queries
         if weights is not None:
             weights = as_weights(weights, "weights", (snapshot.next_id,))
         if query_weights is not None:
             if Q is None:
                 raise ValueError("query_weights needs Q; weights serves both ends of a stored pair")
             query_weights = as_weights(query_weights, "query_weights", shape).ravel()
+        if points is not None and is_whole is not None:
+            points = points[is_whole]
+            query_weights = None if query_weights is None else np.compress(is_whole, query_weights)
         with DefaultRounding():
             return Pairs(snapshot, workers, progress).binned(points, radii, weights, query_weights)
 
@@ -534,7 +550,7 @@ class Index:
     def _added(self, snapshot: Snapshot, X: ArrayLike) -> Snapshot:
         metric = snapshot.metric
         with DefaultRounding():
-            points = as_table(as_features(X, "X", metric.n_features, metric.feature_names), "X")
+            points = as_table(as_points_of(X, "X", metric), "X")
             if metric.feature_names is None and (names := column_names(X)):
                 snapshot = replace(snapshot, metric=metric.replace(feature_names=names))
             return snapshot.added(points, self._workers)

@@ -10,17 +10,21 @@ from typing import Any, Never
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal._common.missing import with_stand_ins
 from vicinal._common.sampling import sample_rows
-from vicinal._common.validation import Floats, Vector, as_labelled_table, check_workers
+from vicinal._common.validation import Floats, Vector, check_workers
 from vicinal._core.base.job import DefaultRounding
 from vicinal.index import costs
-from vicinal.index.base import Index
+from vicinal.index.base import Index, NanPolicy, check_points
 from vicinal.index.indexes import BruteForce, EliasGrid, KDTree
-from vicinal.index.metrics import Metric, make_metric
+from vicinal.index.metrics import Metric
 from vicinal.index.other_libraries import refuse_keywords
+from vicinal.index.query.request import Request
+from vicinal.index.query.trial import search_once
 from vicinal.index.segments import grid
-from vicinal.index.segments.bare import nearest_rows
+from vicinal.index.segments.brute import BruteSegment
 from vicinal.index.segments.screens import screens_for
+from vicinal.index.segments.snapshot import Snapshot
 
 # A tree's build is charged to its queries, as if there were this many points for each.
 POINTS_PER_QUERY = 10
@@ -53,7 +57,8 @@ def choose(points: Floats, metric: Metric) -> type[Index]:
     if _tree_cost(count, dims, filled=1) > brute:
         return BruteForce
     sample = _sample(points, metric, min(max(count // THINNING, SMALLEST_SAMPLE), LARGEST_SAMPLE))
-    distances, _ = nearest_rows(sample, metric, sample_rows(sample, PROBES), PROBE_NEIGHBOURS)
+    probes = Request(Snapshot.of(BruteSegment, sample, 0, metric, 1), sample_rows(sample, PROBES))
+    distances, _, _ = search_once(probes, PROBE_NEIGHBOURS)
     filled = min(_filled_dimensions(distances, metric), dims)
     return KDTree if _tree_cost(count, dims, filled) < brute else BruteForce
 
@@ -117,6 +122,7 @@ def build_index(
     feature_weights: ArrayLike | None = None,
     boxsize: ArrayLike | None = None,
     workers: int | None = None,
+    nan_policy: NanPolicy = "raise",
     **unknown: Never,
 ) -> Index:
     """Build the index that a sample of X shows to be fastest. See `Index` for the parameters.
@@ -134,16 +140,18 @@ def build_index(
     if unknown:
         refuse_keywords("build_index", unknown)
     with DefaultRounding():
-        points, names = as_labelled_table(X, "X")
-        checked = make_metric(
-            points.shape[1], metric, p, metric_params, feature_weights, boxsize, names
+        points, checked = check_points(
+            X, nan_policy, metric, p, metric_params, feature_weights, boxsize
         )
         return build_fastest(points, checked, check_workers(workers))
 
 
 def build_fastest(points: Floats, metric: Metric, workers: int | None) -> Index:
     """`build_index`, for arguments that have been converted already."""
-    chosen = choose(points, metric)
+    whole, is_whole = with_stand_ins(points) if metric.omits_missing else (points, None)
+    if is_whole is not None:
+        metric.transform(whole, "X")  # An error names its row before any rows are left out.
+    chosen = choose(points if is_whole is None else points[is_whole], metric)
     index = chosen.__new__(chosen)
     index._build(points, metric, workers, adapts=True)
     return index

@@ -107,6 +107,7 @@ class Metric:
     gives_sums: bool = False  # Whether distances are sums, before the root.
     weights_depend_on_p: bool = False
     feature_names: Names | None = None  # The columns' labels, if the points came as a frame.
+    omits_missing: bool = False  # Whether rows with missing values are left out, not refused.
     rescales: bool = False  # Whether it is the slow twin that serves sums out of range.
     compiled: CompiledMetric = field(init=False, repr=False)
 

@@ -1,6 +1,6 @@
 """A metric's parameters, and the map between its sums and the distances that users see."""
 
-from libc.math cimport INFINITY, M_PI_2, fabs
+from libc.math cimport INFINITY, M_PI_2
 from libc.stdint cimport int64_t
 
 from vicinal._core.base.arrays cimport doubles
@@ -57,10 +57,12 @@ cdef class CompiledMetric:
 
     cpdef double limit(self, double radius) noexcept:
         """The largest sum whose distance is within the radius; inf if every finite sum is."""
+        if radius < 0:
+            return -1
         cdef int64_t top = to_bits(INFINITY), step = 1, middle
         if distance_of(&self.metric, from_bits(top - 1)) <= radius:
             return INFINITY
-        cdef int64_t inside = min(to_bits(rough_sum_of(&self.metric, fabs(radius))), top - 1)
+        cdef int64_t inside = min(to_bits(rough_sum_of(&self.metric, radius + 0.0)), top - 1)
         cdef int64_t outside = inside + 1
         while inside > 0 and distance_of(&self.metric, from_bits(inside)) > radius:
             outside = inside

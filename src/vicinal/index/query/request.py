@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._common.blocks import row_slices
+from vicinal._common.missing import with_nan_for_missing, with_stand_ins
 from vicinal._common.progress import Bar
 from vicinal._common.validation import Floats, Vector, as_features, as_mask, as_size, as_sizes
 from vicinal.index.metrics import Metric
@@ -55,11 +56,12 @@ class Request:
         count, metric = len(self.queries), self.snapshot.metric
         for rows in row_slices(count, CONVERTED_VALUES // metric.dims):
             try:
-                queries = as_queries(self.queries[rows], metric, self.workers)[0]
+                queries, _, is_whole = as_queries(self.queries[rows], metric, self.workers)
             except ValueError:
                 as_queries(self.queries, metric, self.workers)  # This names the true row.
                 raise
             radii = self.radii if isinstance(self.radii, float) else self.radii[rows]
+            radii = _nothing_unless(is_whole, radii)
             block = replace(self, queries=queries, radii=radii, later_queries=count - rows.stop)
             yield rows, block
             self.snapshot = block.snapshot
@@ -70,6 +72,14 @@ class Request:
             assert self.own_ids is not None
             chosen = chosen[self.own_ids.astype(np.intp)]
         return np.flatnonzero(chosen)
+
+    def radii_at(self, places: NDArray[np.int64]) -> Radii:
+        """Those of the queries at these places."""
+        if isinstance(self.radii, float):
+            return self.radii
+        if self.by_id and self.own_ids is not None:
+            places = self.own_ids[places].astype(np.int64)
+        return self.radii[places]
 
 
 def check_request(
@@ -82,18 +92,20 @@ def check_request(
     workers: int | None,
 ) -> Request:
     """With ``Q=None`` the queries are the stored points, each without itself."""
+    is_whole = None
     if Q is None:
         request = of_stored_points(snapshot)
     elif _is_worth_blocks(Q, snapshot.metric):
         queries: Any = Q
         request = Request(snapshot, queries, shape=queries.shape[:1], is_converted=False)
     else:
-        queries, shape = as_queries(Q, snapshot.metric, workers)
+        queries, shape, is_whole = as_queries(Q, snapshot.metric, workers)
         request = Request(snapshot, queries, shape=shape)
     if len(request.queries) > MOST_QUERIES:
         raise ValueError(f"Q has too many rows: one call takes at most {MOST_QUERIES:,}")
     request.eps, request.mask = as_size(eps, "eps"), as_mask(mask, snapshot.next_id)
-    request.radii, request.workers = _as_radii(radii, radii_name, request.shape), workers
+    request.radii = _nothing_unless(is_whole, _as_radii(radii, radii_name, request.shape))
+    request.workers = workers
     return request
 
 
@@ -106,11 +118,30 @@ def of_stored_points(snapshot: Snapshot) -> Request:
     return Request(snapshot, points, shape=(snapshot.count,), own_ids=ids, by_id=by_id)
 
 
-def as_queries(Q: ArrayLike, metric: Metric, workers: int | None) -> tuple[Floats, tuple[int, ...]]:
-    """Checked rows in the coordinates that are compared, and the shape of Q without d."""
-    points = as_features(Q, "Q", metric.n_features, metric.feature_names)
+def as_points_of(values: ArrayLike, name: str, metric: Metric) -> Floats:
+    """An array of shape (..., d) in the metric's columns, whose values are not yet checked."""
+    omits = metric.omits_missing
+    values = with_nan_for_missing(values, name) if omits else values
+    return as_features(values, name, metric.n_features, metric.feature_names, allows_nan=omits)
+
+
+def as_queries(
+    Q: ArrayLike, metric: Metric, workers: int | None
+) -> tuple[Floats, tuple[int, ...], Mask | None]:
+    """Checked rows in the coordinates that are compared, and the shape of Q without d.
+
+    If any rows stand in for ones with missing values, also say which do not.
+    """
+    points, is_whole = as_points_of(Q, "Q", metric), None
     rows = points if points.ndim == 2 else points.reshape(-1, points.shape[-1])
-    return metric.transform(rows, "Q", workers), points.shape[:-1]
+    if metric.omits_missing:
+        rows, is_whole = with_stand_ins(rows)
+    return metric.transform(rows, "Q", workers), points.shape[:-1], is_whole
+
+
+def _nothing_unless(is_whole: Mask | None, radii: Radii) -> Radii:
+    """No point is within a negative radius."""
+    return radii if is_whole is None else np.where(is_whole, radii, -1.0)
 
 
 def _is_worth_blocks(Q: Any, metric: Metric) -> bool:

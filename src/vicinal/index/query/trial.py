@@ -9,8 +9,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._common.memory import allocate
-from vicinal._common.sampling import sample_places, sample_rows
+from vicinal._common.memory import Integers, allocate
+from vicinal._common.sampling import sample_places
+from vicinal._common.validation import Vector
 from vicinal.index import costs
 from vicinal.index.query.job import make_job
 from vicinal.index.query.request import Request
@@ -40,23 +41,21 @@ def try_structure(
     sample = snapshot.sample(_sample_size(count) / count, mask)
     if not len(sample):
         return 0
-    chosen = (
-        sample_places(len(request.queries), QUERIES)
-        if places is None
-        else sample_rows(places, QUERIES)
-    )
-    radii = request.radii
-    if not isinstance(radii, float):
-        radii = radii[
-            chosen
-            if request.own_ids is None or not request.by_id
-            else request.own_ids[chosen].astype(int)
-        ]
-    some = Request(snapshot, request.queries[chosen], radii, eps=request.eps)
+    chosen = sample_places(len(request.queries if places is None else places), QUERIES)
+    chosen = chosen if places is None else places[chosen]
+    queries, radii = request.queries[chosen], request.radii_at(chosen)
     # A stored point must look past itself.
     k += k and request.own_ids is not None
-    cost, hits = _search(kind, some, sample, k)
-    smaller_cost, _ = _search(kind, some, sample[::4].copy(), k)
+    (_, counts, cost), (_, _, smaller_cost) = (
+        search_once(
+            Request(
+                Snapshot.of(kind, rows, 0, snapshot.metric, 1), queries, radii, eps=request.eps
+            ),
+            k,
+        )
+        for rows in (sample, sample[::4].copy())
+    )
+    hits = 0 if k else counts.mean()
     # The cost is a power of the number of points: 0 in few dimensions, 1 if nothing is pruned.
     power = min(max(math.log(max(cost, 1) / max(smaller_cost, 1), 4), 0), 1)
     growth, price = count / len(sample), costs.prices(snapshot.metric.dims).point_scanned
@@ -67,13 +66,13 @@ def _sample_size(count: int) -> int:
     return min(max(count // THINNING, FEWEST_POINTS), MOST_POINTS, count)
 
 
-def _search(kind: type[Segment], request: Request, rows: np.ndarray, k: int) -> tuple[float, float]:
-    """The mean cost of a query among these rows, and with k=0 its mean number of hits."""
-    job = make_job(request, Snapshot.of(kind, rows, 0, request.snapshot.metric, 1), None)
-    distances, ids = allocate((job.total, min(k, len(rows)) or 1))
+def search_once(request: Request, k: int) -> tuple[Vector, Integers, float]:
+    """Distances, ids and the mean cost of a query, with no plan. With k=0 the ids are counts."""
+    job = make_job(request, request.snapshot, None)
+    distances, ids = allocate((job.total, min(k, request.snapshot.count) or 1))
     if k:
         job.nearest(ids.shape[1], distances, ids, 0)
     else:
         job.count(ids)
     job.work(math.inf)
-    return job.cost / job.total, 0 if k else float(ids.mean())
+    return distances, ids, job.cost / job.total

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._common.blocks import blocks_of
+from vicinal._common.missing import with_stand_ins
 from vicinal._common.sampling import sample_places
 from vicinal._common.validation import Floats, Vector
 from vicinal._core.brute.tail import Tail
@@ -98,27 +99,28 @@ class Snapshot:
         if self.count + len(points) > MOST_POINTS:
             raise ValueError(f"X has too many rows: an index holds at most {MOST_POINTS:,} points")
         metric, tail = self.metric, self.tail
-        if self.next_id and 4 * len(points) <= self._tail_capacity():
+        if metric.omits_missing:
+            points, is_whole = with_stand_ins(points)
+            if is_whole is not None:
+                return self._with_whole_rows(points, is_whole, workers)
+        if self.count and 4 * len(points) <= self._tail_capacity():
             rows = metric.transform(points, "X")
             if tail := (tail or self._new_tail(rows.dtype)).extended(rows):
                 return self.with_tail(tail, None, len(rows))
         metric = metric.centred_near(points)
-        first = self._first_to_merge(len(self.segments), len(points))
-        if first == len(self.segments) and self.tail is None:
-            segment = self.kind.build_new(points, self.next_id, metric, workers)
-            segment.numbered_from(self.next_id)
-        else:
-            rows, ids = self._live(first, new=metric.transform(points, "X", workers))
-            segment = self.kind.build(rows, ids, metric, workers)
+        next_id, last = self.next_id + len(points), len(self.segments)
+        if self.tail is not None or self._first_to_merge(last, len(points)) < last:
+            rows, ids = metric.transform(points, "X", workers), np.arange(self.next_id, next_id)
+            return replace(self._with_segment(metric, rows, ids * 1.0, workers), next_id=next_id)
+        segment = self.kind.build_new(points, self.next_id, metric, workers)
         return replace(
             self,
             metric=metric,
-            segments=(*self.segments[:first], segment),
-            tail=None,
+            segments=(*self.segments, segment.numbered_from(self.next_id)),
             count=self.count + len(points),
-            next_id=self.next_id + len(points),
-            removed_counts=(*self.removed_counts[:first], 0),
-        )._trimmed()
+            next_id=next_id,
+            removed_counts=(*self.removed_counts, 0),
+        )
 
     def with_tail(self, tail: Tail, shortcut: Shortcut | None, added: int) -> "Snapshot":
         """`replace` would take longer than all the rest of adding one point."""
@@ -212,6 +214,31 @@ class Snapshot:
             found.append(points[places[self._are_wanted(ids[places], mask)]])
         return np.concatenate(found)
 
+    def _with_whole_rows(self, points: Floats, is_whole: Mask, workers: int | None) -> "Snapshot":
+        """Add these rows alone. The others use up their ids."""
+        metric = self.metric.centred_near(points[is_whole])
+        rows = metric.transform(points, "X", workers)[is_whole]
+        ids = self.next_id + np.flatnonzero(is_whole).astype(np.float64)
+        grown = self._with_segment(metric, rows, ids, workers)
+        return replace(grown, next_id=self.next_id + len(points))
+
+    def _with_segment(
+        self, metric: Metric, rows: Floats, ids: Vector, workers: int | None
+    ) -> "Snapshot":
+        """Add transformed rows, merged with the tail and any segments of like size."""
+        first, count = self._first_to_merge(len(self.segments), len(rows)), self.count + len(rows)
+        if first < len(self.segments) or self.tail is not None:
+            rows, ids = self._live(first, new=(rows, ids))
+        built = (self.kind.build(rows, ids, metric, workers),) if len(rows) else ()
+        return replace(
+            self,
+            metric=metric,
+            segments=self.segments[:first] + built,
+            tail=None,
+            count=count,
+            removed_counts=self.removed_counts[:first] + (0,) * len(built),
+        )._trimmed()
+
     def _of(
         self, kind: type[Segment], rows: Floats, ids: Vector, workers: int | None
     ) -> "Snapshot":
@@ -237,7 +264,11 @@ class Snapshot:
         known = np.logical_or.reduce([in_tail, *held]) & self._are_wanted(ids, None)
         if not known.all():
             unknown = given[known.argmin()]
-            cause = "was removed before" if 0 <= unknown < self.next_id else "was never given"
+            cause = (
+                "was removed or omitted before"
+                if 0 <= unknown < self.next_id
+                else "was never given"
+            )
             raise ValueError(f"ids has {unknown}, which is not in the index: it {cause}")
         return held
 
@@ -263,7 +294,7 @@ class Snapshot:
         self,
         first: int,
         stop: int | None = None,
-        new: Floats | None = None,
+        new: tuple[Floats, Vector] | None = None,
         mask: Mask | None = None,
     ) -> tuple[Floats, Vector]:
         """The rows and ids that `_parts` still hold, then any new rows, in the widest type."""
@@ -273,7 +304,7 @@ class Snapshot:
             return np.ascontiguousarray(segment.points[segment.positions(allowed)]), allowed * 1.0
         parts = [(points, ids, self._kept(ids, mask)) for points, ids in self._parts(first, stop)]
         if new is not None:
-            parts.append((new, self.next_id + np.arange(len(new), dtype=np.float64), None))
+            parts.append((*new, None))
         count = sum(len(points if kept is None else kept) for points, _, kept in parts)
         dtype = _widest(parts)
         rows, ids, filled = np.empty((count, self.metric.dims), dtype), np.empty(count), 0

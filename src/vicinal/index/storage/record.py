@@ -49,6 +49,7 @@ def to_record(snapshot: Snapshot) -> tuple[dict[str, Any], Arrays]:
         "metric": metric.name,
         "p": repr(metric.p),  # JSON has no inf.
         "gives_sums": metric.gives_sums,
+        "omits_missing": metric.omits_missing,
         "weights_depend_on_p": metric.weights_depend_on_p,
     }
     if metric.feature_names is not None:
@@ -130,6 +131,7 @@ def _read_metric(archive: Record) -> Metric:
     return metric.replace(
         feature_names=names,
         gives_sums=bool(header["gives_sums"]),
+        omits_missing=bool(header.get("omits_missing")),
         weights_depend_on_p=bool(header.get("weights_depend_on_p")),
     )
 
