@@ -50,6 +50,7 @@ vectorised = [
   'tree/splitting',
 ]
 
+only = get_option('level')
 fs = import('fs')
 foreach path : scalar + vectorised
   name = fs.name(path)
@@ -66,7 +67,9 @@ foreach path : scalar + vectorised
     builds = {name: []}
   else
     foreach level, flags : levels + (name == 'screen' ? screen_levels : {})
-      if level in levels or meson.get_compiler('c').has_multi_arguments(flags)
+      if not (only == '' or level in [only, only.replace('vnni', '').replace('dotprod', 'baseline')])
+        continue
+      elif level in levels or meson.get_compiler('c').has_multi_arguments(flags)
         builds += {name + '_' + level: flags}
       endif
     endforeach

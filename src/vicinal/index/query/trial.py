@@ -58,8 +58,9 @@ def try_structure(
     hits = 0 if k else counts.mean()
     # The cost is a power of the number of points: 0 in few dimensions, 1 if nothing is pruned.
     power = min(max(math.log(max(cost, 1) / max(smaller_cost, 1), 4), 0), 1)
+    # The power falls as the points grow denser, the more so the lower it is. Its square fits that.
     growth, price = count / len(sample), costs.prices(snapshot.metric.dims).point_scanned
-    return max(cost * growth**power, min(POINTS_PER_HIT * hits * growth, count) * price)
+    return max(cost * growth ** (power**2), min(POINTS_PER_HIT * hits * growth, count) * price)
 
 
 def _sample_size(count: int) -> int:
