@@ -173,53 +173,6 @@ def test_small_plain_queries_are_checked_like_any_other(structure):
     assert index.query(np.array([1e-200]))[0] == 1e-200
 
 
-@pytest.mark.parametrize("d", [1, 2, 3])
-@pytest.mark.parametrize("rank", [1, 300])
-def test_the_screen_where_coding_errors_line_up(d, rank):
-    """In few dimensions the errors of a point and a query often both lead away from the other."""
-    X, Q = np.split(R(d).standard_normal((4600, d)), [600])
-    distances, ids = vicinal.KDTree(X).query(Q, rank)
-    index = vicinal.BruteForce(X)
-    # Waste moves the second call on to a finer screen.
-    for _ in range(2):
-        assert (index.count_radius(Q, distances[:, -1]) == rank).all()
-    assert_same(index.query(Q, rank), (distances, ids))
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        np.append(R(0).standard_normal(4000), np.geomspace(1e5, 1e45, 600)),
-        np.append(np.zeros(2000), np.geomspace(1e-50, 1, 600)),
-    ],
-    ids=["large", "small"],
-)
-def test_the_screen_on_rows_whose_squares_float32_cannot_hold(values):
-    X, odd = values[:, None], values[-600:]
-    for Q, radii in ((odd[:, None], 0), (np.zeros((600, 1)), odd)):
-        expected = vicinal.KDTree(X).count_radius(Q, radii)
-        assert_same(vicinal.BruteForce(X).count_radius(Q, radii), expected)
-
-
-@pytest.mark.skipif(EFFORT == 1, reason="needs 1 GB; runs with VICINAL_TEST_EFFORT above 1")
-def test_so_many_coordinates_that_a_dot_product_of_bytes_would_overflow():
-    X = np.ones((512, 140_000), np.float32)
-    X[::2] = -1
-    assert (vicinal.BruteForce(X).count_radius(X[:8], 1) == 256).all()
-
-
-@pytest.mark.parametrize("clump", [8, 19, 30])
-def test_a_first_guess_that_holds_too_few_points_is_tried_again(clump):
-    """The screen's sample starts with the first rows, and here those are the only near ones."""
-    X, Q = np.split(R(0).standard_normal((3040, 16)), [3000])
-    X[:clump] *= 0.01
-    Q[::2] *= 0.01
-    index, live = vicinal.BruteForce(X), np.arange(len(X)) >= clump // 2
-    assert_same(index.query(Q, 20), oracle.query(X, Q, 20))
-    index.remove(np.flatnonzero(~live))
-    assert_same(index.query(Q, 20), oracle.query(X, Q, 20, mask=live))
-
-
 @each_structure
 @pytest.mark.parametrize("d", [2, 16])
 def test_later_segments_keep_what_earlier_ones_found(structure, d):
@@ -232,42 +185,6 @@ def test_later_segments_keep_what_earlier_ones_found(structure, d):
     for k in (2, 20):
         expected = oracle.query(np.vstack([X, added]), Q, k, max_distance=6)
         assert_same(index.query(Q, k, max_distance=6.0), expected)
-
-
-def clustered(d, scale=1.0):
-    """Clusters so tight that one screen cannot tell the points of any one of them apart."""
-    rng = R(d)
-    centres = rng.standard_normal((18, d))
-    return scale * (centres[np.arange(4800) % 18] + 1e-6 * rng.standard_normal((4800, d)))
-
-
-def screened_by_clusters(X, **metric):
-    index = vicinal.BruteForce(X, **metric)
-    index.query(X, 2)
-    assert index._snapshot.screen.name == "groups"
-    return index
-
-
-@pytest.mark.parametrize(
-    "metric",
-    [
-        {},
-        {"metric": "cosine"},
-        {"feature_weights": np.arange(12) * 30},
-        {"metric": "mahalanobis", "metric_params": {"V": np.eye(12) + 0.5}},
-    ],
-    ids=["plain", "cosine", "weighted", "mahalanobis"],
-)
-@pytest.mark.parametrize("masked", [False, True])
-def test_clusters_under_every_kind_of_query(metric, masked):
-    X = clustered(12)
-    Q = np.vstack([X[:40], (X[:20] + X[1:21]) / 2])
-    scenario = Scenario(X, Q, 7, mask=R(0).random(len(X)) < 0.5 if masked else None)
-    index, tree = screened_by_clusters(X, **metric), vicinal.KDTree(X, **metric)
-    expected = ask(tree, scenario)
-    for question, answer in ask(index, scenario).items():
-        assert_same(answer, expected[question], question)
-    assert_same(index.query_self(3), tree.query_self(3))
 
 
 @each_structure

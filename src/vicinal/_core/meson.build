@@ -26,7 +26,7 @@ endif
 scalar = ['base/cpu', 'base/job', 'metric/compiled', 'pairs/containers', 'search/structure']
 vectorised = [
   'base/gathering',
-  'brute/clusters',
+  'brute/arranging',
   'brute/encoding',
   'brute/packing',
   'brute/screen',

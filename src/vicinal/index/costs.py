@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from vicinal._core import simd_level
+from vicinal._core.brute.screen import HAS_BYTES
 
 # How many times slower the screen's dot products are than at the best SIMD level.
 SCREEN_SLOWNESS = {
@@ -17,6 +18,7 @@ SCREEN_SLOWNESS = {
     "avx2": 2.5,
     "baseline": 3.5,
 }[simd_level()]
+CODE_BYTES = 1 if HAS_BYTES else 2
 # A pass through the Python layer that builds something, however small.
 CALL = 50_000
 # Brute force reads each point from memory once for this many queries.
@@ -57,6 +59,15 @@ def making_screen(count: int, dims: int) -> float:
     return 4 * CALL + count * (6 + 0.5 * dims)
 
 
+def making_ordered_screen(count: int, dims: int) -> float:
+    return 30 * CALL + 5000 * dims + count * (150 + 1.5 * dims)
+
+
+def making_staged_screen(count: int, dims: int) -> float:
+    """Finding the directions, and rotating the points onto them."""
+    return making_ordered_screen(count, dims) + (count / 200 + 300) * dims * min(dims, 160)
+
+
 def tree_query(dims: int, k: int) -> float:
     """At its best, when it scans little more than its answer."""
     return (64 + 4 * k) * prices(dims).point_scanned
@@ -73,3 +84,18 @@ def screened_query(count: int, dims: int, k: int, batch: int, code_bytes: float)
     price = prices(dims)
     per_byte = price.byte_compared + price.byte_fetched / batch
     return 600 + 2 * k * price.row_measured + count * (code_bytes + 8) * per_byte
+
+
+def staged_query(count: int, dims: int, k: int, batch: int) -> float:
+    """With as much structure as real data tends to have, which spares most of the codes."""
+    code_bytes = min(dims, 64 + dims / 16) * CODE_BYTES
+    return 1000 + 10 * dims + screened_query(count // 8, dims, 2 * k, batch, code_bytes)
+
+
+def ordered_query(count: int, dims: int, k: int, batch: int) -> float:
+    """A look-up or a tiny radius needs only the boxes and one group of points.
+
+    More neighbours are assumed to need them all, so this is tried only once other screens fail.
+    """
+    searched = min(count, 1024) if k <= 1 else 1.1 * count
+    return count / 256 + screened_query(int(searched), dims, k, batch, dims * CODE_BYTES)

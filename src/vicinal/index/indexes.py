@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from vicinal._common.validation import Vector, check_workers
+from vicinal._core.brute.screen import Screen
 from vicinal.index.base import Index
 from vicinal.index.segments.brute import BruteSegment
 from vicinal.index.segments.grid import GridSegment
@@ -56,7 +57,8 @@ class BruteForce(Index):
         segments = [
             segment for segment in self._snapshot.segments if isinstance(segment, BruteSegment)
         ]
-        used = [part for segment in segments if segment.cached for part in segment.cached[1].parts]
+        cached = [segment.cached[1].structure for segment in segments if segment.cached]
+        used = [structure for structure in cached if isinstance(structure, Screen)]
         pairs = sum(screening.pairs for screening in used)
         return sum(screening.survivors for screening in used) / pairs if pairs else math.nan
 

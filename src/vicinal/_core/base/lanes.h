@@ -190,6 +190,7 @@ PRIMITIVE words splat_word(int32_t x) { return x + (words){0}; }
 PRIMITIVE floats splat_float(float x) { return x - (floats){0}; }
 PRIMITIVE words load_words(const void *from) { words v; memcpy(&v, from, sizeof v); return v; }
 PRIMITIVE floats load_floats(const float *from) { return (floats)load_words(from); }
+PRIMITIVE void store_words(void *to, words v) { memcpy(to, &v, sizeof v); }
 PRIMITIVE floats to_floats(words v) { return __builtin_convertvector(v, floats); }
 PRIMITIVE void store_floats(float *to, floats v) { memcpy(to, &v, sizeof v); }
 #ifdef X86

@@ -84,6 +84,7 @@ cdef extern from "lanes.h" nogil:
     words splat_word(int32_t x)
     floats splat_float(float x)
     words load_words(const void* source)
+    void store_words(void* target, words v)
     floats load_floats(const float* source)
     void store_floats(float* target, floats v)
     floats larger_floats(floats a, floats b)

@@ -4,19 +4,12 @@ from numpy.typing import NDArray
 
 from vicinal._core.base.job import Job
 
-PANEL_POINTS: int
+BLOCK_POINTS: int
+SET_BOXES: int
+BOXED_COLUMNS: int
+BAND_COLUMNS: int
 
-def panel_words(dims: int, in_bytes: bool) -> int: ...
+def sizes(projection: object, in_bytes: bool) -> tuple[int, int, int]: ...
 
 class Encode(Job):
-    def __init__(
-        self,
-        points: NDArray[Any],
-        rows: NDArray[Any] | None,
-        centre: NDArray[Any],
-        scales: NDArray[Any],
-        in_bytes: bool,
-        panels: NDArray[Any],
-        errors: NDArray[Any],
-    ) -> None: ...
-    def finish(self) -> float: ...
+    def __init__(self, points: NDArray[Any], blocks: object, errors: NDArray[Any]) -> None: ...

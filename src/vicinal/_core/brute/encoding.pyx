@@ -1,111 +1,256 @@
-"""Coding the stored points into the panels that a screen reads; tile.pxd has their layout."""
+"""Coding the stored points into the blocks that a screen reads; blocks.pxd has their layout."""
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
-from vicinal._core.base.arrays cimport Points, doubles, int32s, view_stored
-from vicinal._core.base.job cimport Job
-from vicinal._core.base.lanes cimport BYTE_OFFSET
+from vicinal._core.base.arrays cimport Points, doubles, view_stored
+from vicinal._core.base.job cimport Job, Watch, should_stop, watch_for
+from vicinal._core.base.lanes cimport BYTE_OFFSET, LANES, lanes, load, maximum, minimum, store
 from vicinal._core.base.scratch cimport Scratch, take, take_doubles
-from vicinal._core.brute.quantising cimport Code, Frame, choose_step, make_frame, place, quantise
-from vicinal._core.brute.tile cimport PANEL, code_words, margin
+from vicinal._core.brute.blocks cimport (
+    BLOCK,
+    MOST_STAGES,
+    SET,
+    SET_VALUES,
+    Blocks,
+    Stage,
+    centre_of,
+    factors_at,
+    is_ordered,
+    plan_stages,
+    view_blocks,
+)
+from vicinal._core.brute.projection cimport (
+    BAND,
+    LEADING,
+    Projecting,
+    Projection,
+    bytes_per_row,
+    error_of,
+    lay_out_projecting,
+    project,
+)
+from vicinal._core.brute.quantising cimport Code, choose_step, margin, quantise, slip
 
-PANEL_POINTS = PANEL
+BLOCK_POINTS, SET_BOXES, BOXED_COLUMNS, BAND_COLUMNS = BLOCK, SET, LEADING, BAND
 
 cdef enum:
-    # Points that pass through each stage together, so that their long waits overlap.
-    GROUP = 8
+    # A group's centre is the median of three medians of three.
+    CENTRE_SAMPLE = 9
+    # Points that pass through each loop together, so that their long waits overlap.
+    RUN = 8
+
+
+cdef double LEAST_FACTOR = 1.0 / 32
 
 
 cdef struct Workspace:
-    double* placed
+    Projecting projecting
+    double* images
     int32_t* packed
 
 
-def panel_words(Py_ssize_t dims, bint in_bytes):
-    return (code_words(dims, in_bytes) + 2) * PANEL
+def sizes(projection, bint in_bytes):
+    """The doubles in an image, the words in a block over all stages, and a row code's bytes."""
+    cdef Blocks blocks
+    block_words = plan_stages(&blocks, projection, in_bytes)
+    return blocks.projection.width, block_words, bytes_per_row(&blocks.projection)
+
+
+cdef inline lanes median(lanes a, lanes b, lanes c) noexcept nogil:
+    return maximum(minimum(a, b), minimum(maximum(a, b), c))
+
+
+cdef inline void widen(double* box, const double* image, double error) noexcept nogil:
+    """Make one box of a set hold the exact image. The error is many times the rounding here."""
+    cdef Py_ssize_t column
+    for column in range(LEADING):
+        box[2 * SET * column] = min(box[2 * SET * column], image[column] - error)
+        box[2 * SET * column + SET] = max(box[2 * SET * column + SET], image[column] + error)
 
 
 cdef class Encode(Job):
-    """Fill in the panels, and each panel's largest error. `finish` then completes the offsets."""
+    """Fill in the blocks, a group at a time, and each group's largest error at each stage."""
 
     cdef tuple owners
     cdef Points points
-    cdef Frame frame
-    cdef int32_t* panels
+    cdef Blocks blocks
     cdef double* errors
-    cdef const int32_t* rows
-    cdef Py_ssize_t words, count
 
-    def __init__(self, points, rows, centre, scales, bint in_bytes, panels, errors):
-        """`rows` lists the points to code; None means all."""
-        self.owners = points, rows, centre, scales, panels, errors
+    def __init__(self, points, blocks, errors):
+        """The errors start at 0, and the boxes inverted."""
+        self.owners = points, blocks, errors
         view_stored(&self.points, points, None)
-        self.count = len(points if rows is None else rows)
-        self.rows = int32s(rows, self.count)
-        self.frame = make_frame(self.points.dims, centre, scales, in_bytes)
-        self.words = code_words(self.points.dims, in_bytes)
-        self.panels = int32s(panels, len(errors) * (self.words + 2) * PANEL)
-        self.errors = doubles(errors, len(errors))
-        self.total = len(errors)
-        self.grain = max(512 // self.points.dims, 1)
+        view_blocks(&self.blocks, blocks)
+        self.total, self.grain = self.blocks.group_count, 1
+        self.errors = doubles(errors, self.total * MOST_STAGES)
 
     cdef inline Workspace lay_out(self, Scratch* scratch) noexcept nogil:
-        cdef Py_ssize_t values = GROUP * self.frame.width
-        return Workspace(take_doubles(scratch, values), <int32_t*>take(scratch, values, 2))
+        cdef const Projection* projection = &self.blocks.projection
+        return Workspace(
+            lay_out_projecting(scratch, projection, BLOCK),
+            take_doubles(scratch, BLOCK * projection.width),
+            <int32_t*>take(scratch, RUN * projection.width, 2),
+        )
 
     cdef void reserve(self, Scratch* scratch) noexcept nogil:
         self.lay_out(scratch)
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
-        cdef Py_ssize_t number, group
-        for number in range(start, stop):
-            self.errors[number] = 0
-            for group in range(PANEL // GROUP):
-                self.code_group(number, group * GROUP, scratch)
-
-    cdef inline void code_group(
-        self, Py_ssize_t number, Py_ssize_t first, Scratch scratch
-    ) noexcept nogil:
-        cdef Frame frame = self.frame
+    cdef void step(self, Py_ssize_t group, Py_ssize_t stop, Scratch scratch) noexcept nogil:
+        cdef const Blocks* blocks = &self.blocks
         cdef Workspace space = self.lay_out(&scratch)
-        cdef double* placed = space.placed
-        cdef int32_t* packed = space.packed
-        cdef int32_t* panel = self.panels + number * (self.words + 2) * PANEL + first
-        cdef float* steps = <float*>(panel + self.words * PANEL)
-        cdef Py_ssize_t i, row, word, packed_step = frame.width // 2
-        cdef double error = self.errors[number]
-        cdef Code code
-        for i in range(GROUP):
-            row = min(number * PANEL + first + i, self.count - 1)
-            if self.rows != NULL:
-                row = self.rows[row]
-            if self.points.is_float32:
-                place(&frame, <float*>self.points.data + row * frame.dims, placed + i * frame.width)
-            else:
-                place(
-                    &frame, <double*>self.points.data + row * frame.dims, placed + i * frame.width
+        cdef Watch watch = watch_for(self)
+        cdef Py_ssize_t block, count, done, together, run, point = blocks.first_points[group]
+        if is_ordered(blocks):
+            self.find_centre(group, &space)
+        for block in range(blocks.first_blocks[group], blocks.first_blocks[group + 1]):
+            count = min(blocks.first_points[group + 1] - point, <Py_ssize_t>BLOCK)
+            # A few images stay in the first cache, but a matrix is best fetched once for many.
+            together, done = BLOCK if is_ordered(blocks) else RUN, 0
+            while done < count:
+                together = min(together, count - done)
+                project(
+                    &blocks.projection, &space.projecting, &self.points, blocks.rows, point + done,
+                    together, blocks.projection.columns, space.images,
+                    blocks.row_codes + (point + done) * bytes_per_row(&blocks.projection),
                 )
-            steps[i] = choose_step(&frame, placed + i * frame.width)
-        for i in range(GROUP):
-            code = quantise(&frame, placed + i * frame.width, steps[i], packed + i * packed_step)
-            error = max(error, code.error)
-            steps[PANEL + i] = -code.square * (1 - margin()) if code.step else INFINITY
-        self.errors[number] = error
-        cdef int32_t shift = <int32_t>(0x01010101U * BYTE_OFFSET) if frame.in_bytes else 0
-        for word in range(self.words):
-            for i in range(GROUP):
-                panel[word * PANEL + i] = packed[i * packed_step + word] ^ shift
+                for run in range((together + RUN - 1) // RUN):
+                    self.code_run(
+                        group, block, done + run * RUN, min(together - run * RUN, <Py_ssize_t>RUN),
+                        space.images + run * RUN * blocks.projection.width, space.packed,
+                    )
+                if is_ordered(blocks):
+                    self.widen_boxes(group, block, space.images, together)
+                done += together
+            self.leave_empty(block, count)
+            point += count
+            if should_stop(&watch, count * self.points.dims):
+                return
 
-    def finish(self):
-        """Return e, the largest error."""
-        cdef Py_ssize_t number, i
+    cdef inline void find_centre(self, Py_ssize_t group, Workspace* space) noexcept nogil:
+        """Any centre is safe. Medians keep a few outliers from making every code coarse."""
+        cdef const Blocks* blocks = &self.blocks
+        cdef int32_t rows[CENTRE_SAMPLE]
+        cdef lanes medians[3]
+        cdef const double* three
+        cdef Py_ssize_t i, part, width = blocks.projection.width, first = blocks.first_points[group]
+        cdef Py_ssize_t count = blocks.first_points[group + 1] - first
+        for i in range(CENTRE_SAMPLE):
+            rows[i] = blocks.rows[first + (2 * i + 1) * count // (2 * CENTRE_SAMPLE)]
+        project(
+            &blocks.projection, &space.projecting, &self.points, rows, 0, CENTRE_SAMPLE,
+            blocks.projection.columns, space.images, NULL,
+        )
+        for part in range(width // LANES):
+            for i in range(3):
+                three = space.images + i * width + part * LANES
+                medians[i] = median(load(three), load(three + 3 * width), load(three + 6 * width))
+            store(centre_of(blocks, group) + part * LANES, median(medians[0], medians[1], medians[2]))
+        self.find_factors(centre_of(blocks, group), space.images)
+
+    cdef inline void find_factors(self, double* centre, const double* sample) noexcept nogil:
+        """Later columns vary less, so they get finer steps. Any factors are safe."""
+        cdef const Blocks* blocks = &self.blocks
+        cdef double* factors = centre + factors_at(blocks)
+        cdef double step, largest = 0
+        cdef Py_ssize_t i, number
+        for number in range(blocks.stage_count):
+            factors[number] = 0
+            for i in range(CENTRE_SAMPLE):
+                factors[number] += choose_step(
+                    sample + i * blocks.projection.width, centre, blocks.stages[number].start,
+                    blocks.stages[number].stop, blocks.in_bytes,
+                )
+            largest = max(largest, factors[number])
+        for number in range(blocks.stage_count):
+            factors[number] = min(2 * factors[number] / largest + LEAST_FACTOR, 1.0)
+
+    cdef inline void code_run(
+        self, Py_ssize_t group, Py_ssize_t block, Py_ssize_t lane, Py_ssize_t count,
+        const double* images, int32_t* packed,
+    ) noexcept nogil:
+        cdef const Projection* projection = &self.blocks.projection
+        cdef const double* centre = centre_of(&self.blocks, group)
+        cdef const double* factors = centre + factors_at(&self.blocks)
+        cdef const double* image
+        cdef bint in_bytes = self.blocks.in_bytes
+        cdef int32_t shift = <int32_t>(0x01010101U * BYTE_OFFSET) if in_bytes else 0
+        cdef Py_ssize_t i, word, number, stride = projection.width // 2
+        cdef float* steps = self.blocks.steps + block * BLOCK + lane
+        cdef double squares[RUN]
+        cdef double errors[RUN]
+        cdef double step, error, largest
+        cdef Stage stage
+        cdef Code code
+        cdef int32_t* codes
+        cdef float* offsets
+        for i in range(count):
+            image = images + i * projection.width
+            # A step far below the image's own error would make E large for the whole group.
+            step = 2 * error_of(projection, image)
+            for number in range(self.blocks.stage_count):
+                stage = self.blocks.stages[number]
+                step = max(
+                    step, choose_step(image, centre, stage.start, stage.stop, in_bytes) / factors[number]
+                )
+            steps[i] = step
+            squares[i] = errors[i] = 0
+        for number in range(self.blocks.stage_count):
+            stage = self.blocks.stages[number]
+            codes = stage.codes + block * stage.block_words + lane
+            offsets = <float*>codes + stage.words * BLOCK
+            largest = self.errors[group * MOST_STAGES + number]
+            for i in range(count):
+                image, step = images + i * projection.width, steps[i] * factors[number]
+                code = quantise(
+                    image, centre, stage.start, stage.stop, in_bytes, step, packed + i * stride,
+                )
+                squares[i] += code.square * step * step
+                errors[i] += code.error * step * step
+                error = sqrt(errors[i]) + slip() * steps[i] + error_of(projection, image)
+                error *= 1 + margin()
+                largest = max(largest, error / steps[i])
+                offsets[i] = error * error - squares[i] * (1 - margin())
+            self.errors[group * MOST_STAGES + number] = largest
+            for word in range(stage.words):
+                for i in range(count):
+                    codes[word * BLOCK + i] = packed[i * stride + stage.first_word + word] ^ shift
+
+    cdef inline void widen_boxes(
+        self, Py_ssize_t group, Py_ssize_t block, const double* images, Py_ssize_t count
+    ) noexcept nogil:
+        cdef const Blocks* blocks = &self.blocks
+        cdef double* block_box = (
+            blocks.block_boxes + group * SET_VALUES + block - blocks.first_blocks[group]
+        )
+        cdef double* group_box = blocks.group_boxes + group // SET * SET_VALUES + group % SET
+        cdef double corners[2][LEADING]
+        cdef lanes lower, upper
         cdef double error = 0
-        cdef float* steps
-        for number in range(self.total):
-            error = max(error, self.errors[number] * (1 + margin()))
-        for number in range(self.total):
-            steps = <float*>(self.panels + (number * (self.words + 2) + self.words) * PANEL)
-            for i in range(PANEL):
-                steps[PANEL + i] += (error * steps[i]) * (error * steps[i])
-        return error
+        cdef Py_ssize_t i, part, width = blocks.projection.width
+        for part in range(LEADING // LANES):
+            lower = upper = load(images + part * LANES)
+            for i in range(count):
+                lower = minimum(lower, load(images + i * width + part * LANES))
+                upper = maximum(upper, load(images + i * width + part * LANES))
+            store(corners[0] + part * LANES, lower)
+            store(corners[1] + part * LANES, upper)
+        for i in range(count):
+            error = max(error, error_of(&blocks.projection, images + i * width))
+        for i in range(2):
+            widen(block_box, corners[i], error)
+            widen(group_box, corners[i], error)
+
+    cdef inline void leave_empty(self, Py_ssize_t block, Py_ssize_t first) noexcept nogil:
+        """Make the lanes from `first` on fail every test."""
+        cdef Py_ssize_t number, lane, word
+        cdef Stage stage
+        cdef int32_t* codes
+        for lane in range(first, BLOCK):
+            self.blocks.steps[block * BLOCK + lane] = 0
+            for number in range(self.blocks.stage_count):
+                stage = self.blocks.stages[number]
+                codes = stage.codes + block * stage.block_words + lane
+                for word in range(stage.block_words // BLOCK):
+                    codes[word * BLOCK] = 0
+                (<float*>codes)[stage.words * BLOCK] = -INFINITY

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, final
 
 from numpy.typing import NDArray
 
@@ -6,27 +6,18 @@ from vicinal._core.search.structure import Structure
 
 HAS_BYTES: bool
 TILE_ROWS: int
+BATCH_QUERIES: int
 
+@final
 class Screen(Structure):
-    def __init__(
-        self,
-        points: NDArray[Any],
-        ids: NDArray[Any],
-        rows: NDArray[Any] | None,
-        centre: NDArray[Any],
-        scales: NDArray[Any],
-        unit: float,
-        in_bytes: bool,
-        panels: NDArray[Any],
-        error: float,
-    ) -> None: ...
+    def __init__(self, points: NDArray[Any], ids: NDArray[Any], blocks: object) -> None: ...
     @property
     def pairs(self) -> int: ...
     @property
-    def survivors(self) -> int: ...
+    def reached(self) -> list[int]: ...
     @property
-    def false_survivors(self) -> int: ...
+    def survivors(self) -> int: ...
     @property
     def nbytes(self) -> int: ...
     @property
-    def in_bytes(self) -> bool: ...
+    def is_ordered(self) -> bool: ...

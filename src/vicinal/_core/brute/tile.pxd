@@ -1,24 +1,31 @@
-"""The screen's test, for a tile of queries by points. It only ever rules points out.
+"""One stage of the screen's test, for some queries and one block. It only ever rules points out.
 
-With q', x' the coded query and point (quantising.pxd), s their steps and D the exact integer dot
-product of their codes, the triangle inequality gives |q - x| >= |q' - x'| - e_q - e s_x, where e
-is the largest error of any point in steps. So a point within r of the query satisfies
+Let u and v be the images of a query and a point, less their group's centre, cut to the columns up
+to the end of this stage. Let u' and v' be their coded forms (quantising.pxd). At each stage the
+query has a step s, the point has the step f t, and D is the exact integer dot product of their
+codes. Only t belongs to the point: the factor f is its group's.
 
-    |q'|^2 + |x'|^2 - 2 s_q s_x D <= (R + e s_x)^2,  where R = r + e_q,
+With e_q and e_x the errors of u' and v', the triangle inequality says that a point within r of the
+query has |u' - v'| <= R + e_x, where R = r + e_q. With E the largest e_x / t of any point,
+
+    |u'|^2 + |v'|^2 - 2 t sum(s f D) <= R^2 + 2 R E t + e_x^2,
 
 which the tile evaluates in float32 as
 
-    (2 s_q D + 2 R e) s_x + ((e s_x)^2 - |x'|^2) >= |q'|^2 - R^2.
-     slope    lift          offset                  floor
+    (sum(2 s f D) + 2 R E) t + (e_x^2 - |v'|^2) >= |u'|^2 - R^2.
+         slope      lift            offset             floor
 
-Its dozen roundings each lose at most 2^-24 of a term, and 2 s_q s_x |D| <= |q'|^2 + |x'|^2. So
-shrinking both squares, and growing R and e, by 2^-20 covers them, and the rounding of the float64
-sum too.
+The first bracket is carried from stage to stage, so a stage's `lift` is only what it adds.
+
+There are under 32 roundings. Each loses at most 2^-24 of a sum of these terms, and
+2 t sum(|s f D|) <= |u'|^2 + |v'|^2. So shrinking both squares, and growing R, E and e_x, by 2^-18
+covers them, and the rounding of the exact sum too.
 """
 
-from libc.stdint cimport int32_t, uint16_t
+from libc.stdint cimport int32_t
 
 from vicinal._core.base.lanes cimport (
+    HAS_BYTE_DOT,
     LANES,
     add_byte_dots,
     add_short_dots,
@@ -35,85 +42,148 @@ from vicinal._core.base.lanes cimport (
     to_floats,
     words,
 )
+from vicinal._core.brute.blocks cimport BLOCK
 
 cdef enum:
     # A tile of dot products fills the registers: 32 with AVX-512, otherwise 16.
     TILE_VECTORS = 2 + 2 * (LANES // 8)
     TILE_QUERIES = 6
     WORD_LANES = 2 * LANES
-    # A panel holds the points of one tile, as rows of PANEL 32-bit values:
-    #   first words of the codes | second words | ... | steps | offsets
-    PANEL = TILE_VECTORS * WORD_LANES
+    TILE_POINTS = TILE_VECTORS * WORD_LANES
 
 
-cdef struct Probe:
-    # One query's side of the inequality.
+cdef struct Terms:
+    # One query's side of the inequality at one stage. The words of its code follow in memory.
     float slope
     float lift
     float floor
     int32_t bias  # takes out of D the BYTE_OFFSET that each of a point's bytes has gained
-    double square
-    double error
-    double limit  # the sum that `lift` and `floor` stand for
 
 
-cdef union Passed:
-    # A bit for each point of a panel, 16 bits to a vector.
-    uint16_t parts[4]
-    unsigned long long whole
+cdef struct Entry:
+    # A query that is still alive in a block.
+    char* query   # where its `Terms` for all stages are
+    float* sums   # for each point, the first bracket; after the last stage, the left-hand side
 
 
-cdef inline double margin() noexcept nogil:
-    return 2.0 ** -20
+cdef struct Panel:
+    # One stage of one block.
+    const int32_t* codes
+    Py_ssize_t words
+    const float* steps
+    Py_ssize_t terms_at  # in bytes from an entry's `query`
 
 
-cdef inline Py_ssize_t code_words(Py_ssize_t dims, bint in_bytes) noexcept nogil:
-    return (dims + 3) // 4 if in_bytes else (dims + 1) // 2
+cdef struct Output:
+    Entry* entries
+    float* sums
 
 
 cdef inline inlined run_tile(
-    const int32_t* panel, Py_ssize_t word_count, bint in_bytes, const int32_t* codes,
-    const Probe* probes, Py_ssize_t queries, bint tests, Passed* passed, float* best,
+    Panel panel, bint in_bytes, bint is_first, bint is_last, const Entry* entries,
+    Py_ssize_t queries, Output* output,
 ) noexcept nogil:
-    """Mark the pairs that pass, or else raise `best` to each lane's left-hand side.
-
-    `codes` holds the queries word by word, TILE_QUERIES to a row.
-    """
     cdef words dots[TILE_QUERIES][TILE_VECTORS]
     cdef words points[TILE_VECTORS]
+    cdef const Terms* terms[TILE_QUERIES]
+    cdef unsigned passed[TILE_QUERIES]
     cdef words query
-    cdef floats side
-    cdef Py_ssize_t i, j
-    cdef const int32_t* end = panel + word_count * PANEL
+    cdef floats slope, lift, bracket, side, best
+    cdef Py_ssize_t i, j, word, part, lane
+    cdef const int32_t* codes
+    cdef const float* offsets = <const float*>panel.codes + panel.words * BLOCK
+    cdef float* sums = output.sums
     for i in range(queries):
-        for j in range(TILE_VECTORS):
-            dots[i][j] = splat_word(probes[i].bias)
-    while True:
-        for j in range(TILE_VECTORS):
-            points[j] = load_words(panel + j * WORD_LANES)
+        terms[i], passed[i] = <const Terms*>(entries[i].query + panel.terms_at), 0
+    for part in range(BLOCK // TILE_POINTS):
         for i in range(queries):
-            query = splat_word(codes[i])
             for j in range(TILE_VECTORS):
-                if in_bytes:
-                    dots[i][j] = add_byte_dots(dots[i][j], points[j], query)
-                else:
-                    dots[i][j] = add_short_dots(dots[i][j], points[j], query)
-        panel += PANEL
-        codes += TILE_QUERIES
-        if panel == end:
-            break
-    cdef const float* steps = <const float*>end
+                dots[i][j] = splat_word(terms[i].bias)
+        codes, word = panel.codes + part * TILE_POINTS, 0
+        while True:
+            for j in range(TILE_VECTORS):
+                points[j] = load_words(codes + j * WORD_LANES)
+            for i in range(queries):
+                query = splat_word((<const int32_t*>(terms[i] + 1))[word])
+                for j in range(TILE_VECTORS):
+                    if in_bytes:
+                        dots[i][j] = add_byte_dots(dots[i][j], points[j], query)
+                    else:
+                        dots[i][j] = add_short_dots(dots[i][j], points[j], query)
+            codes += BLOCK
+            word += 1
+            if word == panel.words:
+                break
+        for i in range(queries):
+            slope, lift = splat_float(terms[i].slope), splat_float(terms[i].lift)
+            for j in range(TILE_VECTORS):
+                lane = part * TILE_POINTS + j * WORD_LANES
+                bracket = lift
+                if not is_first:
+                    bracket = bracket + load_floats(entries[i].sums + lane)
+                bracket = multiply_add(to_floats(dots[i][j]), slope, bracket)
+                side = multiply_add(
+                    bracket, load_floats(panel.steps + lane), load_floats(offsets + lane)
+                )
+                store_floats(sums + i * BLOCK + lane, side if is_last else bracket)
+                best = larger_floats(best, side) if j else side
+            passed[i] |= at_least_bits(best, splat_float(terms[i].floor))
+    cdef Entry* kept = output.entries
     for i in range(queries):
-        for j in range(TILE_VECTORS):
-            side = multiply_add(
-                multiply_add(
-                    to_floats(dots[i][j]), splat_float(probes[i].slope), splat_float(probes[i].lift)
-                ),
-                load_floats(steps + j * WORD_LANES), load_floats(steps + PANEL + j * WORD_LANES),
-            )
-            if tests:
-                passed[i].parts[j] = at_least_bits(side, splat_float(probes[i].floor))
-            else:
-                store_floats(best + i * PANEL + j * WORD_LANES, larger_floats(
-                    side, load_floats(best + i * PANEL + j * WORD_LANES)
-                ))
+        kept[0] = Entry(<char*>terms[i] - panel.terms_at, sums + i * BLOCK)
+        kept += passed[i] != 0
+    # The room of a tile in which all failed is used again, while it is in the cache.
+    output.sums += queries * BLOCK if kept != output.entries else 0
+    output.entries = kept
+
+
+cdef inline inlined run_tiles(
+    Panel panel, bint in_bytes, bint is_first, bint is_last, const Entry* entries,
+    Py_ssize_t count, Output* output,
+) noexcept nogil:
+    cdef const Entry* end = entries + count
+    while end - entries >= TILE_QUERIES:
+        run_tile(panel, in_bytes, is_first, is_last, entries, TILE_QUERIES, output)
+        entries += TILE_QUERIES
+    while end - entries >= 2:
+        run_tile(panel, in_bytes, is_first, is_last, entries, 2, output)
+        entries += 2
+    if entries < end:
+        run_tile(panel, in_bytes, is_first, is_last, entries, 1, output)
+
+
+cdef inline inlined run_specialised(
+    Panel panel, bint in_bytes, bint is_first, bint is_last, const Entry* entries,
+    Py_ssize_t count, Output* output,
+) noexcept nogil:
+    if is_first and is_last:
+        run_tiles(panel, in_bytes, True, True, entries, count, output)
+    elif is_first:
+        run_tiles(panel, in_bytes, True, False, entries, count, output)
+    elif is_last:
+        run_tiles(panel, in_bytes, False, True, entries, count, output)
+    else:
+        run_tiles(panel, in_bytes, False, False, entries, count, output)
+
+
+cdef inline Py_ssize_t run_stage(
+    Panel panel, bint in_bytes, bint is_first, bint is_last, const Entry* entries,
+    Py_ssize_t count, Output output,
+) noexcept nogil:
+    """List in `output` the queries for which some point passes, and return how many they are."""
+    cdef Entry* start = output.entries
+    if HAS_BYTE_DOT and in_bytes:
+        run_specialised(panel, True, is_first, is_last, entries, count, &output)
+    else:
+        run_specialised(panel, False, is_first, is_last, entries, count, &output)
+    return output.entries - start
+
+
+cdef inline unsigned long long points_passed(const float* sides, float floor) noexcept nogil:
+    """A bit for each point of a block, after the last stage."""
+    cdef unsigned long long mask = 0, part_mask
+    cdef Py_ssize_t part
+    for part in range(BLOCK // WORD_LANES):
+        part_mask = at_least_bits(load_floats(sides + part * WORD_LANES), splat_float(floor))
+        mask |= part_mask << part * WORD_LANES
+    return mask

@@ -30,7 +30,10 @@ def sorted_order(
     """The queries at these places, or all, as in _core/search/ordering.pyx, if sorting pays."""
     count = len(request.queries if places is None else places)
     first = snapshot.segments[0] if snapshot.segments else None
-    if first is None or request.queries is first.points or not first.wants_sorted(count):
+    # Only brute force stores its points in an order other than the one in which it searches them.
+    if first is None or (request.queries is first.points and first.by_axes):
+        return None
+    if not first.wants_sorted(count):
         return None
     if first.by_axes:
         return _z_order(request, snapshot, places)

@@ -59,7 +59,9 @@ class BruteSegment(Segment):
         return cached[1].structure
 
     def wants_sorted(self, count: int) -> bool:
-        return False
+        structure = self.cached[1].structure if self.cached else None
+        is_ordered = isinstance(structure, screen.Screen) and structure.is_ordered
+        return is_ordered and count > screen.BATCH_QUERIES
 
     def fit_steps(self, job: Search, workers: int | None) -> float:
         """A batch reads every point once, so batches are as large as the threads allow."""

@@ -1,0 +1,88 @@
+"""A query as the screen holds it. It is coded a stage at a time, once some block needs that stage.
+
+In memory a `Probe` is followed, for each stage, by its `Terms` (tile.pxd) and the words of its code.
+"""
+
+from libc.math cimport sqrt
+from libc.stdint cimport int32_t, uint8_t
+
+from vicinal._core.base.lanes cimport BYTE_OFFSET, MOST_LANES, round_up
+from vicinal._core.brute.blocks cimport MOST_STAGES, Blocks, errors_at, factors_at
+from vicinal._core.brute.quantising cimport Code, choose_step, length_of_error, margin, quantise
+from vicinal._core.brute.row_codes cimport RowCode
+from vicinal._core.brute.tile cimport Terms
+
+
+cdef struct Coded:
+    # A query's code up to the end of one stage.
+    double square  # |u'|**2
+    double error   # e_q
+
+
+cdef struct Probe:
+    const double* image
+    uint8_t* row_code
+    RowCode row_header
+    Py_ssize_t slot
+    Py_ssize_t home          # the group with the nearest box
+    double home_bound
+    double reach             # at least the distance from the image to that of any point wanted
+    const double* centre     # about which it is coded
+    Py_ssize_t stages_coded
+    Coded coded[MOST_STAGES]
+
+
+cdef inline Py_ssize_t terms_at(const Blocks* blocks, Py_ssize_t stage) noexcept nogil:
+    return sizeof(Probe) + stage * sizeof(Terms) + blocks.stages[stage].first_word * sizeof(int32_t)
+
+
+cdef inline Py_ssize_t probe_bytes(const Blocks* blocks) noexcept nogil:
+    """An odd number of cache lines, which spreads the probes over the cache's sets."""
+    return round_up(
+        sizeof(Probe) + blocks.stage_count * sizeof(Terms)
+        + round_up(blocks.projection.columns, MOST_LANES) * (1 if blocks.in_bytes else 2), 64,
+    ) | 64
+
+
+cdef inline Terms* terms_of(Probe* probe, const Blocks* blocks, Py_ssize_t stage) noexcept nogil:
+    return <Terms*>(<char*>probe + terms_at(blocks, stage))
+
+
+cdef inline double reach_for(double limit, double unit, double error) noexcept nogil:
+    """The floor covers sums that underflow. The ceiling is beyond any two images."""
+    return min((sqrt(max(limit, 1e-300)) * unit + error) * (1 + margin()), 2.0 ** 50)
+
+
+cdef inline void aim_stage(Probe* probe, const Blocks* blocks, Py_ssize_t stage) noexcept nogil:
+    cdef Terms* terms = terms_of(probe, blocks, stage)
+    cdef const double* point_errors = probe.centre + errors_at(blocks)
+    cdef double reach = probe.reach + probe.coded[stage].error, lifted = 0
+    if stage:
+        lifted = 2 * (probe.reach + probe.coded[stage - 1].error) * point_errors[stage - 1]
+    terms.lift = 2 * reach * point_errors[stage] - lifted
+    terms.floor = probe.coded[stage].square - reach * reach
+
+
+cdef inline void aim(Probe* probe, const Blocks* blocks, double reach) noexcept nogil:
+    cdef Py_ssize_t stage
+    probe.reach = reach
+    for stage in range(probe.stages_coded):
+        aim_stage(probe, blocks, stage)
+
+
+cdef inline void code_next_stage(Probe* probe, const Blocks* blocks, Py_ssize_t stage) noexcept nogil:
+    cdef Py_ssize_t start = blocks.stages[stage].start, stop = blocks.stages[stage].stop
+    cdef Terms* terms = terms_of(probe, blocks, stage)
+    cdef double step = choose_step(probe.image, probe.centre, start, stop, blocks.in_bytes)
+    cdef Code code = quantise(
+        probe.image, probe.centre, start, stop, blocks.in_bytes, step,
+        <int32_t*>(terms + 1) - blocks.stages[stage].first_word,
+    )
+    cdef double error = length_of_error(code.error) * step * (1 + margin())
+    cdef Coded* coded = probe.coded + stage
+    coded.square = code.square * step * step * (1 - margin()) + (coded[-1].square if stage else 0)
+    coded.error = sqrt(error * error + coded[-1].error * coded[-1].error) if stage else error
+    probe.stages_coded = stage + 1
+    terms.slope = 2 * step * probe.centre[factors_at(blocks) + stage]
+    terms.bias = <int32_t>(-BYTE_OFFSET * code.sum) if blocks.in_bytes else 0
+    aim_stage(probe, blocks, stage)
