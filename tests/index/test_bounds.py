@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 import oracle
 import pytest
-from driver import EFFORT, Scenario, ask, assert_same, check, each_structure
+from driver import Scenario, assert_same, check, each_structure
 from point_sets import KINDS
 
 import vicinal
