@@ -20,10 +20,11 @@ ALLOWED = {
     "index": {"vicinal._core", "vicinal._common"},
     "spatial": BELOW,
     "dask": BELOW,
-    "learn": BELOW | {"sklearn"},
+    "jobs": BELOW,
+    "learn": BELOW | {"sklearn", "vicinal.jobs"},
     "plot": BELOW | {"sklearn"},
     "harness": BELOW | {"sklearn", "vicinal"},
-    "__init__": BELOW | {"vicinal.learn"},
+    "__init__": BELOW | {"vicinal.jobs", "vicinal.learn"},
     "__main__": {"vicinal.harness"},
 }
 

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from vicinal._core import simd_level
 from vicinal.index import BruteForce, EliasGrid, Hits, Index, KDTree, build_index, load
+from vicinal.jobs import components
 
 if TYPE_CHECKING:
+    from vicinal.learn.jobs.dbscan import DBSCAN
+    from vicinal.learn.jobs.imputer import KNNImputer
     from vicinal.learn.neighbors.classification import KNeighborsClassifier
     from vicinal.learn.neighbors.graphs import (
         KNeighborsTransformer,
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
     from vicinal.learn.toolkit.weighting import FeatureWeighter
 
 __all__ = [
+    "DBSCAN",
     "BruteForce",
     "CategoryBoxClassifier",
     "EliasGrid",
@@ -40,6 +44,7 @@ __all__ = [
     "Index",
     "InteriorPruner",
     "KDTree",
+    "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
     "KNeighborsDensity",
@@ -56,6 +61,7 @@ __all__ = [
     "WilsonEditor",
     "bayes_error_bounds",
     "build_index",
+    "components",
     "kneighbors_graph",
     "load",
     "radius_neighbors_graph",
@@ -76,6 +82,8 @@ _LEARN_MODULES = {
         "kneighbors_graph",
         "radius_neighbors_graph",
     ),
+    "jobs.dbscan": ("DBSCAN",),
+    "jobs.imputer": ("KNNImputer",),
     "neighbors.outliers": ("LocalOutlierFactor",),
     "toolkit.prototypes": ("NearestPrototypeClassifier",),
     "neighbors.radius": ("RadiusNeighborsClassifier", "RadiusNeighborsRegressor"),

@@ -34,6 +34,8 @@ vectorised = [
   'brute/tail',
   'grid/cell_sort',
   'grid/grid',
+  'jobs/clustering',
+  'jobs/donors',
   'learn/category_boxes',
   'learn/condensing',
   'learn/exhaustive',

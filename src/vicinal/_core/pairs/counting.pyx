@@ -7,7 +7,7 @@ level and for any number of threads.
 
 import numpy
 
-from libc.stdint cimport INT32_MAX, int32_t, uint8_t
+from libc.stdint cimport uint8_t
 
 from vicinal._core.base.arrays cimport Points, doubles, uint8s, value, view_stored
 from vicinal._core.base.job cimport Job, Watch, should_stop, watch_for
@@ -21,10 +21,8 @@ from vicinal._core.base.lanes cimport (
     first_bits,
     lanes,
     load,
-    load_some,
     round_up,
     splat,
-    store,
     vectors_in,
 )
 from vicinal._core.base.partition cimport partition
@@ -39,21 +37,15 @@ from vicinal._core.pairs.proximity cimport (
     lay_out_gap_sums,
     leaf_at,
 )
+from vicinal._core.pairs.subtrees cimport Subtree, add_up, weigh_subtrees
 from vicinal._core.search.batch cimport Block, kernels_of
 from vicinal._core.search.boxes cimport FANOUT, Branches, view_branches
 from vicinal._core.search.collector cimport append
-from vicinal._core.search.spans cimport STRIP, span, span_count, span_start
+from vicinal._core.search.spans cimport STRIP, span_start
 
 cdef enum:
     # Pairs that are binned together. With their spare room they fit the first cache.
     PILE_SIZE = 768
-
-
-cdef struct Subtree:
-    # The points under one child of a branch: their weight, and the stretch of the store they span.
-    double weight
-    int32_t start
-    int32_t stop
 
 
 cdef class WeightedTree:
@@ -68,7 +60,6 @@ cdef class WeightedTree:
 
     def __init__(self, points, boxes, children, weights):
         """`weights` has slack."""
-        cdef Py_ssize_t place
         subtrees = numpy.empty(children.size * sizeof(Subtree), numpy.uint8)
         self.owners = points, boxes, children, weights, subtrees
         view_stored(&self.points, points, None)
@@ -77,20 +68,7 @@ cdef class WeightedTree:
         self.weights = doubles(weights, self.points.count + SLACK)
         self.subtrees = <Subtree*>uint8s(subtrees, self.places * sizeof(Subtree))
         with nogil:
-            # A branch comes after those within it.
-            for place in range(self.places):
-                self.subtrees[place] = self.subtree_of(self.tree.children[place])
-
-    cdef inline Subtree subtree_of(self, span child) noexcept nogil:
-        cdef Subtree total = Subtree(0, INT32_MAX, 0), part
-        cdef Py_ssize_t i, start = span_start(child), count = span_count(child)
-        if count:
-            return Subtree(add_up(self.weights + start, count), start, start + count)
-        for i in range(FANOUT if child < 0 else 0):
-            part = self.subtrees[~start * FANOUT + i]
-            total.weight += part.weight
-            total.start, total.stop = min(total.start, part.start), max(total.stop, part.stop)
-        return total
+            weigh_subtrees(&self.tree, self.weights, self.subtrees)
 
 
 cdef struct Pile:
@@ -286,22 +264,3 @@ cdef class CountPairs(Job):
         )
         self.share_out(visit, start, front, first_bin, middle)
         self.share_out(visit, start + front, count - front, middle + 1, last_bin)
-
-
-cdef inline double add_up(const double* values, Py_ssize_t count) noexcept nogil:
-    """Value i goes to strand i % MOST_LANES, whatever the width of a vector."""
-    cdef lanes strands[MOST_LANES]
-    cdef double parts[MOST_LANES]
-    cdef Py_ssize_t part, at = 0
-    cdef double sum = 0
-    for part in range(MOST_LANES // LANES):
-        strands[part] = splat(0)
-    while at < count:
-        for part in range(MOST_LANES // LANES):
-            strands[part] = strands[part] + load_some(values + at, count - at)
-            at += LANES
-    for part in range(MOST_LANES // LANES):
-        store(parts + part * LANES, strands[part])
-    for part in range(MOST_LANES):
-        sum += parts[part]
-    return sum

@@ -92,7 +92,8 @@ cdef inline void sum_gaps(const GapSums* gap_sums, Py_ssize_t count, double* sum
 
 
 cdef inline void bound_children(
-    const GapSums* gap_sums, const Leaf* leaf, const Branches* tree, Py_ssize_t branch, double* bounds
+    const GapSums* gap_sums, const Leaf* leaf, const Branches* tree, Py_ssize_t branch,
+    double* bounds,
 ) noexcept nogil:
     """Write the least sum to each child of a branch, and then the greatest to each: one strip."""
     cdef Py_ssize_t axis, part, dims = gap_sums.metric.dims

@@ -1,0 +1,1 @@
+"""Reductions that run inside a search, so that neighbours are never stored."""

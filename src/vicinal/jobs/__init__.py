@@ -1,0 +1,8 @@
+"""Whole jobs on top of the indexes, which return what neighbours are wanted for."""
+
+from vicinal.jobs.clusters import components, density_clusters, index_for_clusters
+from vicinal.jobs.donors import Donors
+
+__all__ = ["Donors", "components", "density_clusters", "index_for_clusters"]
+
+components.__module__ = "vicinal"
