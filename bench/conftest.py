@@ -3,7 +3,12 @@
 import contextlib
 import dataclasses
 import functools
+import os
 from pathlib import Path
+
+# These could hold the peers in this process to slow kernels. OpenBLAS reads them as it loads.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import pytest
 import ratios
@@ -13,8 +18,8 @@ from threadpoolctl import threadpool_limits
 import vicinal
 from vicinal._common.cores import count_workers
 from vicinal.harness.arena import Arena
+from vicinal.harness.blas import blas_kernel
 from vicinal.harness.clock import best_of, seconds_of, wait_until_idle
-from vicinal.harness.contestants import FAISS_SKYLAKE
 
 # Seconds of repeats for each contestant of `race`.
 BUDGET = 0.6
@@ -115,7 +120,7 @@ def race(record):
             leader = min(times.values(), default=float("inf"))
             label = name if factor == 1 else f"{name} (sampled)"
             times[label] = factor * time_of(action, leader / factor)
-        return record(our_time, times, target=target, **fields)
+        return record(our_time, times, target=target, blas_kernel=blas_kernel(), **fields)
 
     return run
 
@@ -137,7 +142,7 @@ def contest(pytestconfig):
             if options.shrink > 1:
                 job = _shrunk(job, options.shrink)
             if avx2:
-                contestants = [each for each in contestants if each is not FAISS_SKYLAKE]
+                contestants = [each for each in contestants if not each.environment]
             racing = arena(count_workers(workers), avx2)
             return Outcome(racing.race(job, contestants, patience * options.patience))
 

@@ -2,12 +2,24 @@
 
 import pytest
 
-from vicinal.harness.contestants import BRUTE_FORCE, BUILD_INDEX, ELIAS_GRID, KD_TREE
+from vicinal.harness.contestants import (
+    BRUTE_FORCE,
+    BRUTE_PEERS,
+    BUILD_INDEX,
+    ELIAS_GRID,
+    KD_TREE,
+    peers_for,
+)
 
 STRUCTURES = (KD_TREE, ELIAS_GRID, BRUTE_FORCE)
 THREADS = {1: "one thread", -1: "all cores"}
 
 on_one_thread_and_all = pytest.mark.parametrize("workers", THREADS, ids=["one_thread", "all_cores"])
+
+
+def against_peers(job):
+    """`build_index`, and every peer that could be the fastest on the job."""
+    return BUILD_INDEX, *peers_for(job)
 
 
 class Outcome:
@@ -30,6 +42,9 @@ class Outcome:
         mine = self[ours]
         if rivals is None:
             others = [result for result in self.results.values() if not result.ours]
+            if part == "build":  # Brute force has nothing to build.
+                brutes = {peer.name for peer in BRUTE_PEERS}
+                others = [result for result in others if result.name not in brutes]
         else:
             others = [self[rival] for rival in rivals]
         if not others:
@@ -42,9 +57,12 @@ class Outcome:
             notes += [f"{each.name} sampled" for each in (mine, best) if each.sample]
             if best.agreement < 1:
                 notes.append(f"peer {best.agreement:.1%} exact")
+        if kernel := best.details.get("blas_kernel", ""):
+            notes.append(f"peer on {kernel} kernels")
         notes += [f"{name} failed" for name in self.failures]
         return {
             "ours": getattr(mine, part),
             "peers": {result.name: getattr(result, part) for result in others},
+            "blas_kernel": kernel,
             "note": "; ".join(notes),
         }

@@ -23,6 +23,7 @@ class Ratio:
     mean_target: float | None = None  # for the geometric mean of the group
     unit: str = "seconds"  # or "bytes"
     note: str = ""
+    blas_kernel: str = ""  # of the OpenBLAS in the best peer's process
     details: dict = field(default_factory=dict)  # whatever a plot needs
 
     @property

@@ -8,7 +8,7 @@ from pykdtree.kdtree import KDTree as PyKDTree
 from synthetic import gaussian, uniform
 
 import vicinal
-from vicinal.harness.contestants import BUILD_INDEX, TREE_PEERS
+from vicinal.harness.contestants import BUILD_INDEX, peers_for
 from vicinal.harness.job import Job
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -17,7 +17,7 @@ PATIENCE = 1.5
 
 
 def record_both(contest, record, job, group):
-    outcome = contest(job, (BUILD_INDEX, *TREE_PEERS), PATIENCE)
+    outcome = contest(job, (BUILD_INDEX, *peers_for(job)), PATIENCE)
     record(**outcome.ratio("query"), group=f"{group}, query", target=2)
     record(**outcome.ratio("total"), group=f"{group}, build and query", target=2)
 

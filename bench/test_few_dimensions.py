@@ -1,17 +1,16 @@
-"""Up to 12 dimensions: `build_index` against the fastest tree, build and query apart."""
+"""Up to 12 dimensions: `build_index` against the fastest peer, build and query apart."""
 
 from dataclasses import replace
 
 import cases
 import numpy as np
 import pytest
-from outcome import THREADS, on_one_thread_and_all
+from outcome import THREADS, against_peers, on_one_thread_and_all
 from synthetic import uniform
 
-from vicinal.harness.contestants import BUILD_INDEX, KD_TREE, TREE_PEERS
+from vicinal.harness.contestants import BUILD_INDEX, KD_TREE
 
 PATIENCE = 2
-CONTESTANTS = (BUILD_INDEX, *TREE_PEERS)
 
 # For the worst case and for the geometric mean.
 TARGETS = {"query": (2.5, 5), "build": (2, 3)}
@@ -31,8 +30,9 @@ def record_parts(record, outcome, case, label, targets=TARGETS, ours=BUILD_INDEX
 @pytest.mark.parametrize("case", cases.FEW_DIMENSIONS)
 def test_default(contest, record, case, workers):
     with_tree = workers == 1 and case in KD_TREE_CASES
-    contestants = (KD_TREE, *CONTESTANTS) if with_tree else CONTESTANTS
-    outcome = contest(cases.job(case), contestants, PATIENCE, workers)
+    job = cases.job(case)
+    contestants = (KD_TREE, *against_peers(job)) if with_tree else against_peers(job)
+    outcome = contest(job, contestants, PATIENCE, workers)
     record_parts(record, outcome, case, THREADS[workers])
     if with_tree:
         record_parts(record, outcome, case, "KDTree, one thread", KD_TREE_TARGETS, KD_TREE)
@@ -42,7 +42,8 @@ def test_default(contest, record, case, workers):
 @on_one_thread_and_all
 @pytest.mark.parametrize("case", cases.FEW_DIMENSIONS_LARGE)
 def test_large(contest, record, case, workers):
-    outcome = contest(cases.job(case), CONTESTANTS, 3 * PATIENCE, workers)
+    job = cases.job(case)
+    outcome = contest(job, against_peers(job), 3 * PATIENCE, workers)
     record_parts(record, outcome, case, THREADS[workers])
 
 
@@ -55,7 +56,8 @@ def test_other_distances(contest, record, case, variant):
         "p=inf": {"p": np.inf},
         "weights": {"weights": np.geomspace(0.5, 3, job.n_features)},
     }
-    outcome = contest(replace(job, **changes[variant]), CONTESTANTS, PATIENCE)
+    job = replace(job, **changes[variant])
+    outcome = contest(job, against_peers(job), PATIENCE)
     record(
         **outcome.ratio("query"),
         group="query, other distances",
@@ -66,14 +68,16 @@ def test_other_distances(contest, record, case, variant):
 
 @pytest.mark.parametrize("case", [*VARIANT_CASES, "uniform 3-D, 1M, k=1"])
 def test_avx2(contest, record, case):
-    outcome = contest(cases.job(case), CONTESTANTS, PATIENCE, avx2=True)
+    job = cases.job(case)
+    outcome = contest(job, against_peers(job), PATIENCE, avx2=True)
     record_parts(record, outcome, case, "AVX2", {"query": (2, None), "build": (2, None)})
 
 
 @on_one_thread_and_all
 @pytest.mark.parametrize(("n_queries", "k"), [(10, 1), (100, 5)])
 def test_100_points(contest, record, n_queries, k, workers):
-    outcome = contest(cases.drawn(uniform, 100, 3, n_queries, k), CONTESTANTS, PATIENCE, workers)
+    job = cases.drawn(uniform, 100, 3, n_queries, k)
+    outcome = contest(job, against_peers(job), PATIENCE, workers)
     case = f"100 points, {n_queries} queries, k={k}, build and query, {THREADS[workers]}"
     record(**outcome.ratio("total"), group="small jobs", case=case, target=1)
 
@@ -83,5 +87,5 @@ def test_100_points(contest, record, n_queries, k, workers):
 def test_10_queries_a_call(contest, record, n, k, workers):
     job = replace(cases.drawn(uniform, n, 3, 2000, k), batch=10)
     case = f"{n:,} points, 200 calls of 10 queries, k={k}, {THREADS[workers]}"
-    outcome = contest(job, CONTESTANTS, PATIENCE, workers)
+    outcome = contest(job, against_peers(job), PATIENCE, workers)
     record(**outcome.ratio("query"), group="small jobs", case=case, target=1)

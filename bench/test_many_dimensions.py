@@ -1,23 +1,21 @@
-"""From 16 dimensions: build plus query of `build_index` against the fastest matrix product."""
+"""From 16 dimensions: build plus query of `build_index` against the fastest peer."""
 
 from dataclasses import replace
 
 import cases
 import numpy as np
 import pytest
-from outcome import THREADS, on_one_thread_and_all
+from outcome import THREADS, against_peers, on_one_thread_and_all
 
 import vicinal
 from vicinal.harness.contestants import (
-    BRUTE_PEERS,
     BUILD_INDEX,
     FAISS_FLAT,
+    FAISS_FLAT_SKYLAKE,
     FAISS_SKYLAKE,
-    SKLEARN_BRUTE,
 )
 
 PATIENCE = 4
-CONTESTANTS = (BUILD_INDEX, *BRUTE_PEERS)
 TARGETS = {"target": 2.5, "mean_target": 4}
 
 VARIANT_CASES = ("letter 16-D, k=5", "Gaussian 32-D, 100k, k=10", "wordllama 256-D, k=10")
@@ -37,14 +35,16 @@ def first_queries(case, count, **changes):
     ],
 )
 def test_default(contest, record, case, workers):
-    outcome = contest(cases.job(case), CONTESTANTS, PATIENCE, workers)
+    job = cases.job(case)
+    outcome = contest(job, against_peers(job), PATIENCE, workers)
     group = f"build and query, {THREADS[workers]}"
     record(**outcome.ratio("total"), group=group, case=case, **TARGETS)
 
 
 @pytest.mark.parametrize("case", VARIANT_CASES)
 def test_avx2(contest, record, case):
-    outcome = contest(cases.job(case), CONTESTANTS, PATIENCE, avx2=True)
+    job = cases.job(case)
+    outcome = contest(job, against_peers(job), PATIENCE, avx2=True)
     record(**outcome.ratio("total"), group="build and query, all held to AVX2", target=1)
 
 
@@ -52,7 +52,7 @@ def test_avx2(contest, record, case):
 @pytest.mark.parametrize("case", VARIANT_CASES)
 def test_small_batches(contest, record, case, batch):
     job = first_queries(case, max(30, 4 * batch), batch=batch)
-    outcome = contest(job, (BUILD_INDEX, FAISS_FLAT, FAISS_SKYLAKE), PATIENCE)
+    outcome = contest(job, (BUILD_INDEX, FAISS_FLAT, FAISS_FLAT_SKYLAKE, FAISS_SKYLAKE), PATIENCE)
     label = f"{case}, {job.n_queries // batch} calls of {batch}"
     record(**outcome.ratio("query"), group="small batches on a built index", case=label, target=2)
 
@@ -60,14 +60,17 @@ def test_small_batches(contest, record, case, batch):
 @pytest.mark.parametrize("case", VARIANT_CASES)
 def test_one_call_on_fresh_data(contest, record, case):
     """faiss's flat index copies the data, as we must, and prepares nothing."""
-    outcome = contest(first_queries(case, 10), (BUILD_INDEX, FAISS_FLAT), PATIENCE)
+    outcome = contest(
+        first_queries(case, 10), (BUILD_INDEX, FAISS_FLAT, FAISS_FLAT_SKYLAKE), PATIENCE
+    )
     record(**outcome.ratio("total"), group="build and 10 queries", target=1)
 
 
 @pytest.mark.parametrize("p", [1, np.inf], ids=["p=1", "p=inf"])
 @pytest.mark.parametrize("case", VARIANT_CASES)
 def test_other_distances(contest, record, case, p):
-    outcome = contest(first_queries(case, 500, p=p), (BUILD_INDEX, SKLEARN_BRUTE), PATIENCE / 2)
+    job = first_queries(case, 500, p=p)
+    outcome = contest(job, against_peers(job), PATIENCE / 2)
     record(
         **outcome.ratio("total"),
         group="build and query, other distances",

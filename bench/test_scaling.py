@@ -7,17 +7,9 @@ from cases import drawn
 from outcome import STRUCTURES
 from synthetic import clusters, integer_table, uniform
 
-from vicinal.harness import contestants
-from vicinal.harness.contestants import BUILD_INDEX
+from vicinal.harness.contestants import BUILD_INDEX, peers_for
 
 PATIENCE = 0.6
-PEERS = (
-    contestants.FLANNRUST,
-    contestants.PYKDTREE,
-    contestants.SCIPY,
-    contestants.FAISS_SKYLAKE,
-    contestants.FAISS,
-)
 
 BASE = {"n": 100_000, "d": 3, "k": 10}
 SWEEPS = {
@@ -32,7 +24,7 @@ N_QUERIES = 10_000
 def test_sweep(contest, record, axis, value):
     size = BASE | {axis: value}
     job = drawn(uniform, n_queries=N_QUERIES, **size)
-    outcome = contest(job, (BUILD_INDEX, *STRUCTURES, *PEERS), PATIENCE)
+    outcome = contest(job, (BUILD_INDEX, *STRUCTURES, *peers_for(job)), PATIENCE)
     times = {name: result.total for name, result in outcome.results.items()}
     record(
         **outcome.ratio("total"),

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -87,9 +88,9 @@ class Simulation:
 
         return build, search
 
-    def measure(self, lead=Lead(), batch=None):  # noqa: B008
+    def measure(self, lead=Lead(), batch=None, patience=10):  # noqa: B008
         job = Job(POINTS[:, :1], np.zeros((100_000, 1)), 1, batch=batch)
-        return measure(self.contestant, job, 1, lead, patience=10)[0]
+        return measure(self.contestant, job, 1, lead, patience)[0]
 
 
 def test_a_contestant_that_would_take_minutes_is_estimated_from_a_sample(monkeypatch):
@@ -126,6 +127,24 @@ def test_repeats_go_to_those_that_could_win(monkeypatch, times, rounds):
     assert len(made) == rounds
 
 
+def test_cold_memory_is_not_charged_however_short_the_patience(monkeypatch):
+    simulation = Simulation(monkeypatch, a_query=1e-4, module="vicinal")
+
+    def cold_at_first(call):
+        delays = [0.4]
+
+        def delayed(*arguments):
+            simulation.now += delays.pop() if delays else 0
+            return call(*arguments)
+
+        return delayed
+
+    calls = tuple(map(cold_at_first, simulation.methods()))
+    simulation.methods = lambda: calls
+    result = simulation.measure(patience=0.3)
+    assert (result.build, result.query) == pytest.approx((0.01, 10))
+
+
 def test_work_that_we_put_off_counts_in_every_round(monkeypatch):
     lazy = Simulation(monkeypatch, a_query=1e-6, first_call=0.2, module="vicinal")
     assert lazy.measure().query == pytest.approx(0.3)
@@ -157,14 +176,14 @@ def stubs(**actions):
 
 def test_memory_is_what_the_index_holds_and_a_failure_spoils_no_other_result():
     entrants = stubs(
-        crashes=partial(signal.raise_signal, signal.SIGKILL),
+        crashes=partial(signal.raise_signal, signal.SIGTERM),
         raises=partial(int, "text"),
         holds=partial(np.ones, 5_000_000),
     )
     absent = Contestant("absent", "no_such_module", print)
     with Arena(1) as arena:
         crashed, raised, held = arena.race(JOB, [absent, *entrants], HASTE)
-    assert crashed.error.startswith("crashed (Killed")
+    assert crashed.error.startswith(("crashed (Terminated", "exited with status 3"))
     assert raised.error.startswith("ValueError: invalid literal")
     assert held.agreement == 1
     assert held.memory == pytest.approx(40e6, rel=0.1)
@@ -184,12 +203,34 @@ def test_every_installed_contestant_is_called_rightly():
         replace(JOB, queries=None),
         replace(JOB, p=1, weights=np.arange(1.0, 17)),
         replace(JOB, p=math.inf, batch=7),
+        replace(JOB, metric="cosine"),
+        Job(POINTS[:, :2], None, 3, metric="haversine"),
     ]
     with Arena(1) as arena:
         for job in jobs:
             results = arena.race(job, everyone, HASTE)
             assert {result.name for result in results} >= {*OURS, "SciPy", "scikit-learn brute"}
             assert [result for result in results if result.agreement != 1] == []
+
+
+@pytest.mark.parametrize(
+    ("dims", "tree", "brute"),
+    [(7, True, False), (8, True, True), (32, True, True), (33, False, True)],
+)
+def test_trees_and_brute_force_both_race_where_either_could_win(dims, tree, brute):
+    peers = contestants.peers_for(Job(np.zeros((9, dims)), None, 1, p=1))
+    assert (contestants.SCIPY in peers, contestants.FAISS in peers) == (tree, brute)
+
+
+def test_a_peer_inherits_no_blas_kernel_and_reports_the_one_that_ran(monkeypatch):
+    def kernel(**variables):
+        with Arena(1, variables) as arena:
+            return arena.race(JOB, [contestants.SKLEARN_BRUTE], HASTE)[0].details["blas_kernel"]
+
+    if platform.machine() not in ("x86_64", "AMD64") or sys.platform == "darwin":
+        pytest.skip("SciPy has no OpenBLAS for x86 here")
+    monkeypatch.setenv("OPENBLAS_CORETYPE", "Nehalem")
+    assert kernel(OPENBLAS_CORETYPE="Nehalem") == "Nehalem" != kernel()
 
 
 def report_of(*results):
@@ -234,6 +275,8 @@ def test_a_peer_that_wins_is_recommended():
         ({"k": 300}, "at least 301 rows"),
         ({"p": 0.5}, "p must"),
         ({"p": math.nan}, "p must"),
+        ({"metric": "jaccard"}, "metric must"),
+        ({"metric": "haversine"}, "latitude"),
         ({"patience": 0}, "patience"),
         ({"workers": 0}, "workers"),
         ({"queries": QUERIES[:, :3]}, "3 columns"),
@@ -250,15 +293,14 @@ def test_bad_arguments_are_refused_before_any_race(arguments, message):
 def test_a_script_needs_no_main_guard_and_is_left_no_process(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "import os, vicinal\n"
+        "import psutil, vicinal\n"
         "print('started')\n"
         "report = vicinal.harness.compare([[i, i % 7] for i in range(99)], 2, peers=False)\n"
         "print([result.agreement for result in report.results])\n"
-        "try: os.wait()\n"
-        "except ChildProcessError: print('alone')\n"
+        "print(psutil.Process().children())\n"
     )
     output = subprocess.check_output([sys.executable, script], text=True)
-    assert output.splitlines() == ["started", "[1.0, 1.0, 1.0]", "alone"]
+    assert output.splitlines() == ["started", "[1.0, 1.0, 1.0]", "[]"]
 
 
 def test_the_command_prints_a_table_and_writes_json_and_a_plot(tmp_path, monkeypatch):
@@ -282,13 +324,14 @@ def test_the_command_prints_a_table_and_writes_json_and_a_plot(tmp_path, monkeyp
     ("arguments", "message"),
     [
         ("missing.npy", "missing.npy"),
-        (".", "directory"),
-        ("empty.npy", "not a .npy file"),
-        ("text.npy", "not a .npy file"),
-        ("cut.npy", "not a .npy file"),
-        ("header.npy", "not a .npy file"),
-        ("archive.npz", "not a .npy file"),
-        ("objects.npy", "not a .npy file"),
+        (".", "directory|denied"),
+        ("empty.npy", "not a .npy or .npz file"),
+        ("text.npy", "not a .npy or .npz file"),
+        ("cut.npy", "not a .npy or .npz file"),
+        ("header.npy", "not a .npy or .npz file"),
+        ("archive.npz", "archive.npz:NAME; the file holds ['X', 'y']"),
+        ("archive.npz:Z", "the file holds"),
+        ("objects.npy", "not a .npy or .npz file"),
         ("words.npy", "X"),
         ("flat.npy", "X"),
         ("nan.npy", "row 1"),
@@ -305,7 +348,7 @@ def test_a_bad_file_gets_one_line_and_a_failing_status(
     arrays = {"good": POINTS, "flat": POINTS[0], "nan": [[0], [np.nan]], "words": [["a"], ["b"]]}
     for name, array in (arrays | {"objects": [[None]]}).items():
         np.save(name, array)
-    np.savez("archive", X=POINTS)
+    np.savez("archive", X=POINTS, y=POINTS[:, 0])
     good = (tmp_path / "good.npy").read_bytes()
     damaged = {"empty": b"", "text": b"1,2\n3,4\n", "cut": good[:999]}
     for name, content in (damaged | {"header": good.replace(b"}", b"(", 1)}).items():
@@ -318,6 +361,28 @@ def test_a_bad_file_gets_one_line_and_a_failing_status(
     assert any(part in error for part in message.split("|"))
 
 
+@pytest.mark.parametrize("file", ["one.npz", "two.npz:X"])
+def test_the_command_takes_an_archive_and_a_metric(tmp_path, monkeypatch, capsys, file):
+    monkeypatch.chdir(tmp_path)
+    np.savez("one", POINTS)
+    np.savez_compressed("two", Q=QUERIES, X=POINTS)
+    assert main(f"compare {file} --queries two.npz:Q --metric cosine --no-peers".split()) == 0
+    output = capsys.readouterr().out
+    assert output.startswith("300 x 16 float64, 50 queries, k = 5, cosine,")
+    assert output.count("100.0%") == len(OURS)
+
+
+def test_the_advice_for_a_csv_file_converts_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.savetxt("table.csv", POINTS, delimiter=",")
+    assert main(["compare", "table.csv"]) == 1
+    exec(capsys.readouterr().err.split('"')[1])
+    assert np.array_equal(np.load("points.npy"), POINTS)
+
+
 def test_queries_go_by_column_name():
     X = pd.DataFrame({"a": [0, 1], "b": [2, 3]})
-    assert comparison._checked_job(X, 1, X[["b", "a"]], 2).queries.tolist() == [[0, 2], [1, 3]]
+    assert comparison._checked_job(X, 1, X[["b", "a"]], 2, "l2").queries.tolist() == [
+        [0, 2],
+        [1, 3],
+    ]

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from vicinal.harness import compare
 
 _INTERRUPTED = 130  # the shell's status for a command stopped by Ctrl-C
+# The delimiter that each kind of text file is likely to have.
+_TEXT_DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": None, ".xyz": None}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -20,11 +22,16 @@ def _parser() -> argparse.ArgumentParser:
     summary = "Race vicinal's structures and every installed peer on an array, and name the best."
     commands = parser.add_subparsers(dest="command", required=True)
     add = commands.add_parser("compare", help=summary, description=summary).add_argument
-    add("file", type=Path, metavar="FILE.npy", help="the points, one per row")
+    add("file", metavar="FILE", help="the points, one per row: X.npy, X.npz or X.npz:NAME")
     add("-k", type=int, default=5, help="neighbours per query (default: 5)")
-    add("--queries", type=Path, metavar="Q.npy", help="default: each point, among the others")
+    add("--queries", metavar="FILE", help="default: each point, among the others")
     add("--json", type=Path, metavar="OUT", help="also write the results as JSON")
     add("--plot", type=Path, metavar="OUT.png", help="also draw them (needs matplotlib)")
+    add(
+        "--metric",
+        default="minkowski",
+        help="minkowski (default), euclidean, manhattan, chebyshev, cosine or haversine (radians)",
+    )
     add("-p", type=float, default=2, help="the Minkowski power, 1 to inf (default: 2)")
     add("--workers", type=int, metavar="N", help="threads for each contestant (default: all)")
     add("--no-peers", action="store_true", help="race vicinal's structures alone")
@@ -38,12 +45,29 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _read(path: Path) -> NDArray:
+def _read(argument: str) -> NDArray:
+    """The array in a .npy file, the only one in a .npz file, or the one named as FILE.npz:NAME."""
+    stem, separator, name = argument.partition(".npz:")
+    path = Path(f"{stem}.npz" if separator else argument)
     with path.open("rb") as file:
+        if path.suffix.lower() in _TEXT_DELIMITERS:
+            delimiter = _TEXT_DELIMITERS[path.suffix.lower()]
+            raise ValueError(
+                f'{path} is text, so convert it first: python -c "import numpy as np; '
+                f"np.save('points.npy', np.loadtxt({path.as_posix()!r}, delimiter={delimiter!r}, "
+                'ndmin=2))" (add skiprows=1 if it has a header, and usecols to pick columns)'
+            )
         try:
-            return np.lib.format.read_array(file, allow_pickle=False)
+            content = np.load(file, allow_pickle=False)
+            if isinstance(content, np.ndarray):
+                return content
+            if name in content or (not name and len(content) == 1):
+                return content[name or content.files[0]]
+        except MemoryError:
+            raise
         except Exception as error:  # a damaged header fails in many ways, TokenError among them
-            raise ValueError(f"{path} is not a .npy file of numbers ({error})") from error
+            raise ValueError(f"{path} is not a .npy or .npz file of numbers") from error
+    raise ValueError(f"name an array as {path}:NAME; the file holds {content.files}")
 
 
 def _check_outputs(json_path: Path | None, plot_path: Path | None) -> None:
@@ -60,7 +84,8 @@ def _compare(arguments: argparse.Namespace) -> None:
     report = compare(
         _read(arguments.file),
         arguments.k,
-        arguments.queries and _read(arguments.queries),
+        None if arguments.queries is None else _read(arguments.queries),
+        metric=arguments.metric,
         p=arguments.p,
         workers=arguments.workers,
         peers=not arguments.no_peers,

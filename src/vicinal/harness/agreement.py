@@ -8,10 +8,12 @@ answer; and no contestant is taken on trust, ours included, since any other can 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.harness.job import Job
+from vicinal.harness.job import SPHERE_METRICS, Job
 
 # Distances this close are tied: they differ by no more than the order of a float64 sum can explain.
 _TIE_TOLERANCE = 1e-12
+# Rounding a unit vector moves it by less than this, however near its neighbour is.
+_SPHERE_TOLERANCE = 1e-14
 
 
 def agreements(job: Job, answers: list[NDArray]) -> list[float]:
@@ -20,7 +22,7 @@ def agreements(job: Job, answers: list[NDArray]) -> list[float]:
     exact = np.full((max(map(len, answers), default=0), job.k), np.inf)
     for found in distances:
         exact[: len(found)] = np.minimum(exact[: len(found)], found)
-    limit = exact * (1 + _TIE_TOLERANCE)
+    limit = exact * (1 + _TIE_TOLERANCE) + _SPHERE_TOLERANCE * (job.metric in SPHERE_METRICS)
     return [
         float((np.isfinite(found) & (found <= limit[: len(found)])).all(axis=1).mean())
         for found in distances
@@ -34,7 +36,12 @@ def _ranked_distances(job: Job, answer: NDArray) -> NDArray:
         ids = np.unique(ids[(ids >= 0) & (ids < len(job.points))])
         if job.queries is None:
             ids = ids[ids != row]
-        gaps = np.abs(job.points[ids] - job.query_points[row].astype(np.float64))
+        rows = np.vstack([job.query_points[row], job.points[ids]], dtype=np.float64)
+        if job.metric == "cosine":  # This keeps the squares in range.
+            rows /= np.abs(rows).max(axis=1, keepdims=True)
+        if job.metric in SPHERE_METRICS:
+            rows = job.to_minkowski(rows)
+        gaps = np.abs(rows[1:] - rows[0])
         if job.weights is not None:
             gaps *= job.weights
         # Dividing by the largest gap keeps the powers from overflowing or vanishing.

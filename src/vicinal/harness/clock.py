@@ -8,9 +8,10 @@ from collections.abc import Callable
 CLEARLY_SLOWER = 1.5
 # It gets only this share of the time for repeats.
 _STRAGGLER_SHARE = 0.2
-# A first round can take three times as long, on memory that is new to the process, so a second
-# is worth more time than the others.
+# A first round can take twenty times as long, on memory that is new to the process. So a second
+# is worth more time than the others, and up to COLD_SECONDS whatever the budget.
 _SECOND_ROUND_SHARE = 6
+COLD_SECONDS = 1.5
 
 # Short runs are the noisiest, so they repeat for at least this many seconds.
 _LEAST_SECONDS = 0.03
@@ -45,7 +46,8 @@ def best_of(
         spent = time.perf_counter() - started
         contends = best < CLEARLY_SLOWER * leader
         share = _SECOND_ROUND_SHARE if rounds == 1 else 1 if contends else _STRAGGLER_SHARE
-        if spent + best > budget * share:
+        may_be_cold = rounds == 1 and best < COLD_SECONDS
+        if spent + best > budget * share and not may_be_cold:
             break
         if rounds >= _ENOUGH_ROUNDS and spent >= _LEAST_SECONDS:
             break

@@ -10,11 +10,10 @@ from vicinal._common.labels import column_names, in_column_order
 from vicinal._common.validation import as_points, as_size
 from vicinal.harness import contestants
 from vicinal.harness.arena import Arena
-from vicinal.harness.job import Job
+from vicinal.harness.job import SPHERE_METRICS, Job
 from vicinal.harness.report import Report
-
-# Up to this many dimensions the trees are the likelier winners, and so run first.
-_FEW_DIMENSIONS = 12
+from vicinal.index import BruteForce
+from vicinal.index.metrics import minkowski_power
 
 
 def compare(
@@ -22,6 +21,7 @@ def compare(
     k: int = 5,
     queries: ArrayLike | None = None,
     *,
+    metric: str = "minkowski",
     p: float = 2,
     workers: int | None = None,
     peers: bool = True,
@@ -40,6 +40,9 @@ def compare(
         The number of neighbours per query.
     queries : array-like of shape (m, d), optional
         By default each point's neighbours are found among the other points.
+    metric : str, default="minkowski"
+        Also "euclidean", "manhattan", "chebyshev", "cosine" or "haversine" (in radians). For the
+        last two, peers search unit vectors, and the time to make those counts.
     p : float, default=2
         The Minkowski power, from 1 to inf. Peers that do not offer it stay out.
     workers : int, optional
@@ -68,7 +71,7 @@ def compare(
     >>> report.best.agreement
     1.0
     """
-    job = _checked_job(X, k, queries, p)
+    job = _checked_job(X, k, queries, p, metric)
     if not (isinstance(patience, Real) and 0 < patience < math.inf):
         raise ValueError(f"patience must be a positive number of seconds, not {patience!r}")
     threads = count_workers(workers)
@@ -78,12 +81,12 @@ def compare(
     if peers:
         trees += [*contestants.TREE_PEERS, contestants.SKLEARN_TREE]
         brutes += contestants.BRUTE_PEERS
-    entrants = trees + brutes if job.n_features <= _FEW_DIMENSIONS else brutes + trees
+    entrants = trees + brutes if job.n_features <= contestants.FEW_DIMENSIONS else brutes + trees
     with Arena(threads) as arena:
         return Report(job, threads, arena.race(job, entrants, float(patience), progress))
 
 
-def _checked_job(X: ArrayLike, k: int, queries: ArrayLike | None, p: float) -> Job:
+def _checked_job(X: ArrayLike, k: int, queries: ArrayLike | None, p: float, metric: str) -> Job:
     points = as_points(X, "X")
     if queries is not None:
         queries = as_points(in_column_order(queries, column_names(X), "queries"), "queries")
@@ -95,7 +98,19 @@ def _checked_job(X: ArrayLike, k: int, queries: ArrayLike | None, p: float) -> J
         raise ValueError(f"k must be a positive integer, not {k!r}")
     if not (isinstance(p, Real) and p >= 1):
         raise ValueError(f"p must be at least 1, not {p!r}")
-    job = Job(points, queries, int(k), as_size(p, "p"))
+    if metric in SPHERE_METRICS:
+        # An index refuses what the metric cannot measure, such as a latitude in degrees.
+        index = BruteForce(points, metric=metric)
+        if queries is not None:
+            index.metric.transform(queries, "queries")
+        job = Job(points, queries, int(k), metric=metric)
+    elif power := minkowski_power(metric, as_size(p, "p")):
+        job = Job(points, queries, int(k), power)
+    else:
+        raise ValueError(
+            "metric must be minkowski, euclidean, manhattan, chebyshev, cosine or haversine, "
+            f"not {metric!r}"
+        )
     if job.k_with_self > len(points):
         raise ValueError(f"k = {k} needs at least {job.k_with_self} rows, but X has {len(points)}")
     return job

@@ -22,6 +22,10 @@ Calls = tuple[Callable[[NDArray], Any], Callable[[Any, Any, int], NDArray]]
 
 _PYKDTREE_MAX_FEATURES = 127
 _PANORAMA_LEVELS = 16
+# Between these dimensions either a tree or brute force may be the fastest peer.
+_FEWEST_BRUTE_FEATURES, _MOST_TREE_FEATURES = 8, 32
+# Up to this many, a tree is the likelier winner.
+FEW_DIMENSIONS = 12
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Contestant:
     environment: dict[str, str] = field(default_factory=dict)
     # Its cost per query is low only in a large batch, so a small sample would be unfair to it.
     needs_batches: bool = False
+    uses_openblas: bool = False
 
     @property
     def ours(self) -> bool:
@@ -47,7 +52,8 @@ def _vicinal(name: str, job: Job, threads: int) -> Calls:
     def search(index: vicinal.Index, queries: NDArray | None, k: int) -> NDArray:
         return (index.query_self(k) if queries is None else index.query(queries, k))[1]
 
-    return partial(getattr(vicinal, name), p=job.p, feature_weights=job.weights), search
+    build = partial(getattr(vicinal, name), metric=job.metric, p=job.p, feature_weights=job.weights)
+    return build, search
 
 
 def _scipy(job: Job, threads: int) -> Calls:
@@ -106,7 +112,8 @@ def _faiss_index(recipe: str, job: Job, threads: int) -> Calls:
     import faiss
 
     def build(points: NDArray) -> Any:
-        index = faiss.index_factory(job.n_features, recipe.format(d=job.n_features))
+        dims = points.shape[1]
+        index = faiss.index_factory(dims, recipe.format(d=dims))
         index.train(points)
         index.add(points)
         return index
@@ -126,8 +133,18 @@ def _suits_panorama(job: Job) -> bool:
     return job.p == 2 and _PANORAMA_LEVELS <= job.n_features <= len(job.points)
 
 
-def _suits_skylake_kernels(job: Job) -> bool:
-    return job.p == 2 and vicinal.simd_level().startswith("avx512")
+def _suits_skylake_kernels(peer: Contestant, job: Job) -> bool:
+    return job.p == 2 and vicinal.simd_level().startswith("avx512") and peer.can_run(job)
+
+
+def _on_skylake_kernels(peer: Contestant) -> Contestant:
+    """An OpenBLAS that is older than the CPU falls back on slow kernels, unless it is told."""
+    return replace(
+        peer,
+        name=f"{peer.name} SkylakeX",
+        accepts=partial(_suits_skylake_kernels, peer),
+        environment={"OPENBLAS_CORETYPE": "SkylakeX"},
+    )
 
 
 def _ours(name: str, needs_batches: bool = False) -> Contestant:
@@ -136,6 +153,7 @@ def _ours(name: str, needs_batches: bool = False) -> Contestant:
 
 
 _brute = partial(Contestant, needs_batches=True)
+_blas = partial(_brute, uses_openblas=True)
 
 BUILD_INDEX = _ours("build_index", needs_batches=True)
 KD_TREE = _ours("KDTree")
@@ -148,24 +166,34 @@ SCIPY = Contestant("SciPy", "scipy", _scipy)
 NAPF = Contestant("napf", "napf", _napf, partial(_p_in, (1, 2)))
 SKLEARN_TREE = Contestant("scikit-learn tree", "sklearn", partial(_estimator, "sklearn", "kd_tree"))
 
-SKLEARN_BRUTE = _brute("scikit-learn brute", "sklearn", partial(_estimator, "sklearn", "brute"))
+SKLEARN_BRUTE = _blas("scikit-learn brute", "sklearn", partial(_estimator, "sklearn", "brute"))
 SKLEARNEX = _brute("scikit-learn-intelex", "sklearnex", partial(_estimator, "sklearnex", "brute"))
-FAISS = _brute("faiss", "faiss", _faiss, partial(_p_in, (1, 2, math.inf)))
-# The OpenBLAS in faiss's wheel does not recognise recent CPUs and falls back on slow kernels.
-FAISS_SKYLAKE = replace(
-    FAISS,
-    name="faiss SkylakeX",
-    accepts=_suits_skylake_kernels,
-    environment={"OPENBLAS_CORETYPE": "SkylakeX"},
-)
-FAISS_PANORAMA = _brute(
+FAISS = _blas("faiss", "faiss", _faiss, partial(_p_in, (1, 2, math.inf)))
+FAISS_PANORAMA = _blas(
     "faiss Panorama",
     "faiss",
     partial(_faiss_index, f"PCA{{d}},FlatL2Panorama{_PANORAMA_LEVELS}_1024"),
     _suits_panorama,
 )
-FAISS_FLAT = _brute("faiss flat", "faiss", partial(_faiss_index, "Flat"), partial(_p_in, (2,)))
+FAISS_FLAT = _blas("faiss flat", "faiss", partial(_faiss_index, "Flat"), partial(_p_in, (2,)))
+FAISS_SKYLAKE = _on_skylake_kernels(FAISS)
+FAISS_FLAT_SKYLAKE = _on_skylake_kernels(FAISS_FLAT)
 
 # The usual winner comes first, so that those behind it are soon seen to need no repeats.
 TREE_PEERS = (FLANNRUST, PYKDTREE, SCIPY, NAPF)
-BRUTE_PEERS = (FAISS_SKYLAKE, SKLEARNEX, FAISS, SKLEARN_BRUTE, FAISS_PANORAMA)
+BRUTE_PEERS = (
+    FAISS_SKYLAKE,
+    SKLEARNEX,
+    FAISS,
+    SKLEARN_BRUTE,
+    _on_skylake_kernels(SKLEARN_BRUTE),
+    _on_skylake_kernels(FAISS_PANORAMA),
+    FAISS_PANORAMA,
+)
+
+
+def peers_for(job: Job) -> tuple[Contestant, ...]:
+    """Every peer that could be the fastest on this job, the likelier winners first."""
+    trees = TREE_PEERS if job.n_features <= _MOST_TREE_FEATURES else ()
+    brutes = BRUTE_PEERS if job.n_features >= _FEWEST_BRUTE_FEATURES else ()
+    return trees + brutes if job.n_features <= FEW_DIMENSIONS else brutes + trees

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from numpy.typing import NDArray
 
-from vicinal.harness.clock import CLEARLY_SLOWER, best_of
+from vicinal.harness.blas import blas_kernel
+from vicinal.harness.clock import CLEARLY_SLOWER, COLD_SECONDS, best_of
 from vicinal.harness.contestants import Contestant
 from vicinal.harness.job import Job
 from vicinal.harness.result import Lead, Result
@@ -41,16 +42,19 @@ def extrapolate(samples: list[tuple[int, float]], n_queries: int) -> float:
 def _time_queries(runner: Runner, count: int, leader: float, patience: float) -> tuple[int, float]:
     """Grow a sample of `count` queries as far as is worth it: its size, and the time for all."""
     n_queries = runner.job.n_queries
-    samples = []
+    samples: list[tuple[int, float]] = []
+    lone_sample = max(patience * _LONE_SAMPLE, COLD_SECONDS)
     while count < n_queries:
         seconds = runner.query(count)
+        if not samples and seconds < COLD_SECONDS:
+            seconds = min(seconds, runner.query(count))
         samples.append((count, seconds))
         estimate = extrapolate(samples, n_queries)
         contends = estimate < CLEARLY_SLOWER * leader * (_GAIN_FROM_BATCH if runner.ours else 1)
         long_enough = patience * (1 / _SAMPLE_GROWTH if contends else _STRAGGLER_SAMPLE)
         if estimate <= patience * (1 if contends else _STRAGGLER_FULL_RUN):
             break
-        if seconds >= (long_enough if len(samples) > 1 else patience * _LONE_SAMPLE):
+        if seconds >= (long_enough if len(samples) > 1 else lone_sample):
             return count, estimate
         count *= _SAMPLE_GROWTH
     return n_queries, runner.query(n_queries)
@@ -85,6 +89,8 @@ def measure(
         result.details["structure"] = type(runner.index).__name__
         if not math.isnan(survival := getattr(runner.index, "survival", math.nan)):
             result.details["survival"] = survival
+    if contestant.uses_openblas and job.p == 2:
+        result.details["blas_kernel"] = blas_kernel()
     ids = runner.checked_ids(count)
     result.memory = runner.release()
     return result, ids

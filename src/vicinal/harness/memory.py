@@ -10,6 +10,11 @@ from pathlib import Path
 
 def resident_bytes() -> int:
     """The resident size, after handing freed memory back to the system where libc can."""
+    if sys.platform == "win32":
+        # PROCESS_MEMORY_COUNTERS is nine words long, and the third is the working set.
+        counters, this_process = (ctypes.c_size_t * 9)(), ctypes.c_void_p(-1)
+        ctypes.windll.psapi.GetProcessMemoryInfo(this_process, counters, ctypes.sizeof(counters))
+        return counters[2]
     if sys.platform != "linux":
         return 1024 * int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(os.getpid())]))
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):

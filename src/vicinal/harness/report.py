@@ -26,7 +26,7 @@ class Report:
     results : list of Result
         By build plus query time, fastest first; any that failed come last.
     setting : dict
-        The shape and stored dtype of the data, k, p, the thread count and the SIMD level.
+        The shape and stored dtype of the data, k, metric, p, threads and the SIMD level.
     """
 
     def __init__(self, job: Job, threads: int, results: list[Result]) -> None:
@@ -37,6 +37,7 @@ class Report:
             "dtype": job.points.dtype.name,
             "n_queries": job.n_queries,
             "k": job.k,
+            "metric": job.metric,
             "p": job.p if math.isfinite(job.p) else "inf",  # JSON has no infinity
             "threads": threads,
             "simd_level": simd_level(),
@@ -77,10 +78,11 @@ class Report:
         return [result for result in self.results if result.agreement == 1]
 
     def _title(self) -> str:
+        metric, p = self.setting["metric"], float(self.setting["p"])
         return (
             "{n_points:,} x {n_features:,} {dtype}, {n_queries:,} queries, "
-            "k = {k}, p = {power:g}, threads = {threads}"
-        ).format(**self.setting, power=float(self.setting["p"]))
+            "k = {k}, {distance}, threads = {threads}"
+        ).format(**self.setting, distance=f"p = {p:g}" if metric == "minkowski" else metric)
 
     def _advice(self) -> list[str]:
         exact = self._exact()

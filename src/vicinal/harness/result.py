@@ -24,7 +24,8 @@ class Result:
     error : str or None
         Why it has no figures.
     details : dict
-        For vicinal's indexes, the ``structure`` and any screen's ``survival``.
+        For vicinal's indexes, the ``structure`` and any screen's ``survival``. For peers that
+        call OpenBLAS, the ``blas_kernel`` that ran.
     """
 
     name: str

@@ -22,14 +22,14 @@ class Runner:
         self._build, self._search = contestant.prepare(job, threads)
         self.points, self.queries = job.points, job.query_points
         if not self.ours:
-            # Some peers refuse mixed dtypes, and none takes weights: their users rescale.
+            # Some peers refuse mixed dtypes. Their users also apply any weights or metric.
             dtype = np.result_type(self.points, self.queries)
             self.points = self.points.astype(dtype, copy=False)
             self.queries = self.queries.astype(dtype, copy=False)
-            if job.weights is not None:
-                build, search, weights = self._build, self._search, job.weights.astype(dtype)
-                self._build = lambda points: build(points * weights)
-                self._search = lambda index, queries, k: search(index, queries * weights, k)
+            build, search = self._build, self._search
+            if job.weights is not None or job.metric != "minkowski":
+                self._build = lambda points: build(job.to_minkowski(points))
+                self._search = lambda index, queries, k: search(index, job.to_minkowski(queries), k)
         self.index: Any = None
         self.is_new = False
         self.answers: list[NDArray] = []
