@@ -29,7 +29,7 @@ from vicinal.index.segments.snapshot import Snapshot
 # A tree's build is charged to its queries, as if there were this many points for each.
 POINTS_PER_QUERY = 10
 # A grid needs this many points, spread so evenly that `grid.crowding` stays under the limit.
-FEWEST_GRID_POINTS, MOST_CROWDING = 5000, 2.5
+FEWEST_GRID_POINTS, MOST_CROWDING = 5000, 1.6
 # Fewer points than this are not worth probing. They get a tree, up to this many axes.
 FEWEST_PROBED_POINTS, MOST_UNPROBED_TREE_DIMS = 256, 8
 # The sample holds one point in this many, within these sizes.

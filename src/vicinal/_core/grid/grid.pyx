@@ -1,8 +1,8 @@
 """Searching Elias's grid: scan the cells that a ball reaches, and widen it until it holds k points.
 
-Where cells are empty or crowded, or a ball lies outside the points or wraps round a periodic box,
-the query goes instead through the boxes that group the cells and divide the crowded ones. So do
-queries that are dense enough to share the work there.
+Where cells are empty or crowded, or a ball wraps round a periodic box, the query goes instead
+through the boxes that group the cells and divide the crowded ones. So do queries that are dense
+enough to share the work there.
 """
 
 from libc.math cimport INFINITY, fabs, pow, sqrt
@@ -12,10 +12,7 @@ from vicinal._core.base.arrays cimport Points, int32s, view_stored
 from vicinal._core.base.lanes cimport (
     LANES,
     MOST_LANES,
-    bits,
-    either,
     lanes,
-    less,
     load,
     splat,
     store,
@@ -23,6 +20,7 @@ from vicinal._core.base.lanes cimport (
     vectors_in,
 )
 from vicinal._core.base.scratch cimport Scratch, take
+from vicinal._core.grid.caps cimport Cap, cap_radius, find_cap, has_caps
 from vicinal._core.grid.cells cimport GRID_AXES, GridAxis, cells_on, number_cells, read_axes
 from vicinal._core.metric.compiled cimport CHEBYSHEV, MANHATTAN, Metric
 from vicinal._core.search.batch cimport Batch, scan
@@ -35,7 +33,7 @@ from vicinal._core.search.collector cimport (
     points_needed,
     withdraw_guess,
 )
-from vicinal._core.search.extent cimport axis_radius, radius_of, sum_at
+from vicinal._core.search.extent cimport Extent, axis_radius, radius_of, sum_at
 from vicinal._core.search.spans cimport LONGEST_SPAN, make_span, span
 from vicinal._core.search.structure cimport Structure
 from vicinal._core.tree.traversal cimport (
@@ -54,19 +52,21 @@ cdef enum:
     CELL_POINTS = 2
     CHANCE_POINTS = 32
     CHANCE_FAILURES = 4
+    FEW_NEIGHBOURS = 4
     # Each round's ball holds about three times the points of the one before.
     ROUNDS = 3
+    # Each axis on which a query is outside cuts its ball's volume by about this factor.
+    CAPS_PER_BALL = 3
 
 
 cdef struct Balls:
     # The queries of one round. Arrays by axis hold the cells that each ball's bounding box meets.
     Py_ssize_t count
     int32_t slots[BATCH_SIZE]
-    double radii[BATCH_SIZE + MOST_LANES]
+    double radii[GRID_AXES][BATCH_SIZE + MOST_LANES]
     int32_t first[GRID_AXES][BATCH_SIZE + MOST_LANES]
     int32_t last[GRID_AXES][BATCH_SIZE + MOST_LANES]
     int32_t most_rows[BATCH_SIZE + MOST_LANES]  # in one slab, wherever the ball lay
-    uint64_t outside  # a bit for each ball that misses the box of all the points
 
 
 cdef inline span* lay_out_rows(Scratch* scratch, Py_ssize_t queries) noexcept nogil:
@@ -77,8 +77,7 @@ cdef class Grid(Structure):
     cdef GridAxis axes[GRID_AXES]
     cdef const int32_t* starts
     cdef Branches branches
-    cdef double lower[GRID_AXES]
-    cdef double upper[GRID_AXES]
+    cdef Extent box
     cdef Py_ssize_t used_axes
     cdef double spacing
 
@@ -92,9 +91,10 @@ cdef class Grid(Structure):
         self.starts = int32s(starts, read_axes(self.axes, axes) + 1)
         for i in range(GRID_AXES):
             self.used_axes += self.axes[i].cells > 1
-            self.lower[i], self.upper[i] = [ends[self.axes[i].axis] for ends in corners]
         self.used_axes = max(self.used_axes, 1)
         self.branches = view_branches(boxes, children, self.points.dims)
+        for i in range(min(self.points.dims, <Py_ssize_t>MOST_LANES)):
+            self.box.lower[i], self.box.upper[i] = corners[0][i], corners[1][i]
         self.spacing = spacing
         self.batch_size = BATCH_SIZE
 
@@ -107,7 +107,10 @@ cdef class Grid(Structure):
             batch.queries, False, batch.count // PROBE_STEP, 0, PROBE_STEP * batch.width, 1, NULL
         )
         number_cells(self.axes, &probes, 0, probes.count, cells)
-        return 3 * count_repeats(cells, probes.count) >= 2 * probes.count
+        # Packets gain less with more neighbours.
+        return 3 * count_repeats(cells, probes.count) >= probes.count * (
+            1 + (points_needed(batch.collectors) > FEW_NEIGHBOURS)
+        )
 
     cdef inline double likely_radius(self, const Metric* metric, Py_ssize_t k) noexcept nogil:
         """The radius of a ball that nearly always holds k points, where density is even."""
@@ -120,28 +123,39 @@ cdef class Grid(Structure):
             volume = 1.33 if metric.norm == MANHATTAN else 8 if metric.norm == CHEBYSHEV else 4.19
         return self.spacing * pow(points / volume, 1.0 / self.used_axes)
 
+    cdef inline double likely_sum(
+        self, const Metric* metric, const Cap* cap, double radius
+    ) noexcept nogil:
+        """The sum within which a cap is about as large as a whole ball of this radius."""
+        # As the sum passes the least, the cap deepens in proportion on the axes with a gap, and
+        # widens by the p-th root on the others.
+        cdef Py_ssize_t j
+        cdef double gap, whole = sum_at(metric, radius), shortfall = 1, growth = 0
+        for j in range(GRID_AXES - self.used_axes, GRID_AXES):
+            gap = cap.gaps[self.axes[j].axis]
+            if gap:
+                shortfall *= CAPS_PER_BALL * (sum_at(metric, gap + radius) - sum_at(metric, gap))
+                shortfall /= whole
+            growth += 1 if gap else 1 / metric.p
+        return cap.least_sum + whole * pow(shortfall, 1 / growth)
+
     cdef inline void find_cells(self, const Batch* batch, Balls* balls) noexcept nogil:
         cdef double centres[BATCH_SIZE + MOST_LANES]
         cdef Py_ssize_t i, j, part
         cdef GridAxis axis
-        cdef lanes reach, unit_reach, across, low, high
-        balls.outside = 0
-        store(balls.radii + balls.count, splat(0))
+        cdef lanes reach, unit_reach, across
         for j in range(GRID_AXES):
             axis = self.axes[j]
             store(centres + balls.count, splat(0))
+            store(balls.radii[j] + balls.count, splat(0))
             for i in range(balls.count):
                 centres[i] = batch.queries[balls.slots[i] * batch.width + axis.axis]
             unit_reach = splat(axis_radius(batch.metric, 1, axis.axis) if axis.cells > 1 else 1)
             for part in range(vectors_in(balls.count)):
                 i = part * LANES
-                reach = load(balls.radii + i) * unit_reach
-                low, high = load(centres + i) - reach, load(centres + i) + reach
-                store_int32(balls.first[j] + i, cells_on(&axis, low))
-                store_int32(balls.last[j] + i, cells_on(&axis, high))
-                balls.outside |= <uint64_t>bits(either(
-                    less(high, splat(self.lower[j])), less(splat(self.upper[j]), low)
-                )) << i
+                reach = load(balls.radii[j] + i) * unit_reach
+                store_int32(balls.first[j] + i, cells_on(&axis, load(centres + i) - reach))
+                store_int32(balls.last[j] + i, cells_on(&axis, load(centres + i) + reach))
                 if j == 1:
                     across = cells_on(&axis, splat(axis.origin) + reach + reach)
                     store_int32(balls.most_rows + i, across + splat(2))
@@ -172,7 +186,7 @@ cdef class Grid(Structure):
         cdef Py_ssize_t i, j, length, count = 0, points = 0, slot = balls.slots[ball]
         cdef const int32_t* corner = self.starts + first_slab * slab_step + first_row * row_step
         cdef const int32_t* row
-        if slabs * rows > MOST_ROWS or balls.radii[ball] == INFINITY or balls.outside >> ball & 1:
+        if slabs * rows > MOST_ROWS or balls.radii[0][ball] == INFINITY:
             return -1
         # One more row, if such a ball could meet it, makes the loop's end predictable.
         cdef Py_ssize_t most_rows = min(balls.most_rows[ball], self.axes[1].cells)
@@ -203,6 +217,7 @@ cdef class Grid(Structure):
         cdef Py_ssize_t i, slot, count
         cdef uint64_t left = 0
         cdef double radius = INFINITY
+        cdef bint may_be_cap = has_caps(batch, &self.box)
         if points_needed(batch.collectors) and self.spacing:
             radius = self.likely_radius(batch.metric, points_needed(batch.collectors))
         balls.count = batch.count
@@ -210,7 +225,7 @@ cdef class Grid(Structure):
             balls.slots[slot] = slot
 
         for _ in range(ROUNDS):
-            self.size_balls(batch, &balls, radius)
+            self.size_balls(batch, &balls, radius, may_be_cap)
             left |= self.scan_balls(batch, &balls)
             count = 0
             for i in range(balls.count):
@@ -225,17 +240,30 @@ cdef class Grid(Structure):
             left |= <uint64_t>1 << balls.slots[i]
         return left
 
-    cdef inline void size_balls(self, Batch* batch, Balls* balls, double radius) noexcept nogil:
-        """Give each empty collector the limit of a ball of this radius."""
+    cdef inline void size_balls(
+        self, Batch* batch, Balls* balls, double radius, bint may_be_cap
+    ) noexcept nogil:
+        """Give each empty collector the limit of a ball of this radius, or of a cap as large."""
         cdef const Metric* metric = batch.metric
         cdef Collector* collector
-        cdef Py_ssize_t i
-        cdef double limit, usual = sum_at(metric, radius), usual_radius = radius_of(metric, usual)
+        cdef Cap cap
+        cdef Py_ssize_t i, j
+        cdef bint is_cap
+        cdef double guess, limit
+        cdef double usual = sum_at(metric, radius), usual_radius = radius_of(metric, usual)
         for i in range(balls.count):
             collector = batch.collectors + balls.slots[i]
-            guess_limit(collector, usual)
+            is_cap = may_be_cap and find_cap(batch, balls.slots[i], &self.box, &cap)
+            guess = self.likely_sum(metric, &cap, radius) if is_cap and usual < INFINITY else usual
+            guess_limit(collector, guess)
             limit = limit_of(collector)
-            balls.radii[i] = usual_radius if limit == usual else radius_of(metric, limit)
+            if is_cap and limit < INFINITY:
+                for j in range(GRID_AXES):
+                    balls.radii[j][i] = cap_radius(metric, &cap, limit, self.axes[j].axis)
+            else:
+                balls.radii[0][i] = balls.radii[1][i] = balls.radii[2][i] = (
+                    usual_radius if limit == usual else radius_of(metric, limit)
+                )
 
     cdef inline uint64_t scan_balls(self, Batch* batch, Balls* balls) noexcept nogil:
         """Return the queries that are left to the boxes."""
@@ -248,7 +276,7 @@ cdef class Grid(Structure):
         for i in range(balls.count):
             slot = balls.slots[i]
             rows = self.list_rows(balls, i, spans + count)
-            if rows < 0 or (is_periodic and self.wraps(batch, slot, balls.radii[i])):
+            if rows < 0 or (is_periodic and self.wraps(batch, slot, balls.radii[0][i])):
                 withdraw_guess(batch.collectors + slot)
                 left |= <uint64_t>1 << slot
             else:

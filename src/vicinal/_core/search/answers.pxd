@@ -34,6 +34,12 @@ cdef struct Answers:
     Py_ssize_t kept_capacity
 
 
+cdef struct Repeat:
+    # A query that equals another, and so is not searched.
+    Py_ssize_t row
+    Py_ssize_t original
+
+
 cdef inline void write_row(
     const Answers* answers, const Metric* metric, const Collector* collector, Py_ssize_t offset,
     Py_ssize_t length,
@@ -113,3 +119,17 @@ cdef inline void write_answers(
             write_row(&answers, batch.metric, collector, offset, length)
         else:
             write_row(&answers, batch.metric, collector, row * answers.columns, answers.columns)
+
+
+cdef inline void copy_answers(
+    Answers answers, bint are_counts, const Repeat* repeats, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i, column, target, source, columns = answers.columns
+    for i in range(count):
+        if are_counts:
+            answers.counts[repeats[i].row] = answers.counts[repeats[i].original]
+            continue
+        target, source = repeats[i].row * columns, repeats[i].original * columns
+        for column in range(columns):
+            answers.distances[target + column] = answers.distances[source + column]
+            answers.ids[target + column] = answers.ids[source + column]

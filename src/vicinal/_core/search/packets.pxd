@@ -66,8 +66,9 @@ from vicinal._core.search.spans cimport STRIP, span, span_count, span_start
 cdef enum:
     PARTS = 4
     PACKET = PARTS * LANES
-    # A leaf is scanned in runs of at most this many points, each with a bit in one word.
-    RUN = 64
+    # A leaf is scanned in runs of at most this many points, or of half as many with no limit.
+    RUN = 128
+    WORD = 64
     RUN_VECTORS = RUN // LANES
     VECTORS_PER_STRIP = STRIP // LANES
     # Rows are sorted and merged this many at a time, in registers.
@@ -232,20 +233,24 @@ cdef inline Py_ssize_t list_hits(
     cdef Row limits = Row(
         splat(lanes_of(&part.limits.sums)[lane]), splat(lanes_of(&part.limits.ids)[lane])
     )
-    cdef Py_ssize_t i, place, filled = 0
-    cdef uint64_t hits = 0
-    for i in range(vectors_in(run.count)):
-        hits |= <uint64_t>bits(
-            is_before(Row(packet.sums[i], load(run.ids + i * LANES)), limits)
-        ) << i * LANES
-    hits &= <uint64_t>-1 >> (RUN - run.count)
-    while hits:
-        place = lowest_bit(hits)
-        hits &= hits - 1
-        packet.rows[max(filled, row_count)] = empty_row()
-        lanes_of(&packet.rows[filled].sums)[lane] = lanes_of(packet.sums)[place]
-        lanes_of(&packet.rows[filled].ids)[lane] = run.ids[place]
-        filled += 1
+    cdef Py_ssize_t i, place, first = 0, filled = 0
+    cdef uint64_t hits
+    while first < run.count:
+        hits = 0
+        for i in range(WORD // LANES):
+            place = min(first + i * LANES, (run.count - 1) & -LANES)
+            hits |= <uint64_t>bits(is_before(
+                Row(load(lanes_of(packet.sums) + place), load(run.ids + place)), limits
+            )) << i * LANES
+        hits &= <uint64_t>-1 >> max(first + WORD - run.count, 0)
+        while hits:
+            place = first + lowest_bit(hits)
+            hits &= hits - 1
+            packet.rows[max(filled, row_count)] = empty_row()
+            lanes_of(&packet.rows[filled].sums)[lane] = lanes_of(packet.sums)[place]
+            lanes_of(&packet.rows[filled].ids)[lane] = run.ids[place]
+            filled += 1
+        first += WORD
     return max(filled, row_count)
 
 
@@ -281,14 +286,13 @@ cdef inline Run copy_run(Packet* packet, Py_ssize_t start, Py_ssize_t count) noe
     cdef const Points* points = packet.points
     cdef const Collector* collector = packet.batch.collectors
     cdef double* copied = lanes_of(packet.copied[0])
-    cdef Py_ssize_t i, axis, at, kept = 0, step = RUN + LANES
-    cdef uint64_t keep = <uint64_t>-1 >> (RUN - count)
+    cdef Py_ssize_t i, lane, axis, at, kept = 0, step = RUN + LANES
     cdef unsigned mask
     cdef lanes values
-    for i in range(count if is_filtered(collector) else 0):
-        keep ^= <uint64_t>(not passes(collector, points.ids[start + i])) << i
     for i in range(vectors_in(count)):
-        mask, at = keep >> i * LANES & first_bits(LANES), start + i * LANES
+        mask, at = first_bits(count - i * LANES), start + i * LANES
+        for lane in range(count_bits(mask) if is_filtered(collector) else 0):
+            mask ^= (not passes(collector, points.ids[at + lane])) << lane
         store(copied + kept, compress(mask, load(points.ids + at)))
         for axis in range(points.dims):
             if points.is_float32:
@@ -313,7 +317,7 @@ cdef inline void scan_leaf(Kind* kind, Packet* packet, span leaf, unsigned queri
     cdef Run run
     packet.started |= queries
     while start < stop:
-        count = min(stop - start, <Py_ssize_t>RUN)
+        count = min(stop - start, RUN // 2 if fresh else RUN)
         run = Run(<double*>points.data + start, points.axis_step, points.ids + start, count)
         if points.is_float32 or is_filtered(packet.batch.collectors):
             run = copy_run(packet, start, count)

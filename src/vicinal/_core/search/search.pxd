@@ -4,7 +4,7 @@ from vicinal._core.base.arrays cimport Points
 from vicinal._core.base.job cimport Job
 from vicinal._core.base.scratch cimport Scratch
 from vicinal._core.metric.compiled cimport CompiledMetric
-from vicinal._core.search.answers cimport Answers
+from vicinal._core.search.answers cimport Answers, Repeat
 from vicinal._core.search.batch cimport Batch
 from vicinal._core.search.collector cimport Rules
 
@@ -16,6 +16,10 @@ cdef struct Workspace:
     Batch batch
     Rules rules
     Py_ssize_t* rows     # of each query's results
+    uint64_t* entries    # of the order, for those of the step's queries that are searched
+    Repeat* repeats      # the others
+    Py_ssize_t repeat_count
+    uint8_t* is_new
     double* candidates   # which the collectors share out
 
 
@@ -49,4 +53,5 @@ cdef class Search(Job):
     cdef void size_batches(self, Py_ssize_t k) noexcept
     cdef void lay_out(self, Scratch* scratch, Workspace* space) noexcept nogil
     cdef void charge(self, double cost) noexcept nogil
+    cdef Py_ssize_t pick(self, Workspace* space, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void load_batch(self, Workspace* space, Py_ssize_t start, Py_ssize_t stop) noexcept nogil

@@ -2,12 +2,13 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
+from libc.string cimport memchr
 
-from vicinal._core.base.arrays cimport doubles, element, int64s, uint8s, view_points
+from vicinal._core.base.arrays cimport doubles, element, int64s, uint8s, value, view_points
 from vicinal._core.base.job cimport Watch, fetch_and_add, watch_for
 from vicinal._core.base.lanes cimport SLACK, prefetch
 from vicinal._core.base.scratch cimport take, take_doubles
-from vicinal._core.search.answers cimport write_answers
+from vicinal._core.search.answers cimport Repeat, copy_answers, write_answers
 from vicinal._core.search.batch cimport lay_out_batch, load_queries
 from vicinal._core.search.collector cimport (
     COUNT,
@@ -142,7 +143,7 @@ cdef class Search(Job):
         )
         self.batch_size = max(1, min((<Structure>self.structures[0]).batch_size, self.total))
         # Several batches a step spare looks at the clock, where there are plenty to share out.
-        self.grain = self.batch_size * (4 if self.total > 256 * self.batch_size else 1)
+        self.grain = self.batch_size * max(1, min(self.total // (64 * self.batch_size), 16))
         self.room = max(largest, min(self.batch_size * largest, <Py_ssize_t>BATCH_CANDIDATES))
 
     def set_budget(self, double allowance, double per_query, finished_steps):
@@ -170,6 +171,9 @@ cdef class Search(Job):
     cdef void lay_out(self, Scratch* scratch, Workspace* space) noexcept nogil:
         space.rules = self.rules
         space.rows = <Py_ssize_t*>take(scratch, self.batch_size, sizeof(Py_ssize_t))
+        space.entries = <uint64_t*>take(scratch, self.grain, sizeof(uint64_t))
+        space.repeats = <Repeat*>take(scratch, self.grain, sizeof(Repeat))
+        space.is_new = <uint8_t*>take(scratch, self.grain, 1)
         space.candidates = take_doubles(scratch, 2 * self.room)
         space.rules.spare = take_doubles(scratch, 2 * room_for(self.k))
         space.rules.masks = <uint8_t*>take(scratch, room_for(self.k), 1)
@@ -189,11 +193,12 @@ cdef class Search(Job):
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef Workspace space
         cdef Batch* batch = &space.batch
-        cdef Py_ssize_t i, slot, done = start
+        cdef Py_ssize_t i, slot, count, done = 0
         self.lay_out(&scratch, &space)
+        count = self.pick(&space, start, stop)
         batch.watch = watch_for(self)
-        while done < stop:
-            self.load_batch(&space, done, stop)
+        while done < count:
+            self.load_batch(&space, done, count)
             batch.is_sorted = self.is_sorted or self.queries.ids != NULL
             for i in range(self.structure_count):
                 for slot in range(batch.count if i else 0):
@@ -203,9 +208,42 @@ cdef class Search(Job):
                     return
             write_answers(self.answers, batch, space.rows)
             done += batch.count
+        copy_answers(self.answers, self.rules.goal == COUNT, space.repeats, space.repeat_count)
         if self.finished_steps != NULL:
             self.finished_steps[start // self.grain] = True
         self.charge(batch.watch.effort)
+
+    cdef Py_ssize_t pick(self, Workspace* space, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """List the step's entries, and return how many. Sorting has put equal queries together."""
+        cdef Points queries = self.queries
+        cdef uint64_t* entries = space.entries
+        cdef Repeat* repeats = space.repeats
+        cdef uint8_t* is_new = space.is_new
+        cdef Py_ssize_t i, axis, row, original = 0, count = 0, total = stop - start
+        for i in range(total):
+            entries[i] = <uint64_t>(start + i) << 32 if self.order == NULL else self.order[start + i]
+            prefetch(element(&queries, entries[i] >> 32, 0))
+            prefetch(element(&queries, entries[i] >> 32, queries.dims - 1))
+            is_new[i] = i == 0
+        space.repeat_count = 0
+        if not self.is_sorted or self.limits != NULL or queries.ids != NULL:
+            return total
+        if self.rules.goal == LIST or self.answers.kept_at != NULL:
+            return total
+        for axis in range(queries.dims):
+            for i in range(1, total):
+                is_new[i] |= value(&queries, entries[i] >> 32, axis) != value(
+                    &queries, entries[i - 1] >> 32, axis
+                )
+            if memchr(is_new, False, total) == NULL:
+                return total
+        for i in range(total):
+            row = entries[i] >> 32
+            original += (row - original) & -<Py_ssize_t>is_new[i]
+            entries[count], repeats[i - count] = entries[i], Repeat(row, original)
+            count += is_new[i]
+        space.repeat_count = total - count
+        return count
 
     cdef void load_batch(self, Workspace* space, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Take as many queries as there is room for, and note the row of each one's results."""
@@ -213,20 +251,14 @@ cdef class Search(Job):
         cdef Rules* rules = &space.rules
         cdef double* candidates = space.candidates
         cdef Py_ssize_t* rows = space.rows
-        cdef Py_ssize_t slot, row, count = min(stop - start, self.batch_size), ahead
+        cdef Py_ssize_t slot, row, count = min(stop - start, self.batch_size)
         cdef Py_ssize_t k = self.k, room = room_for(k), left = self.room
         cdef Py_ssize_t end, place, columns = self.answers.columns
         cdef Collector* collector
-        cdef const uint64_t* order = self.order
         cdef Points queries = self.queries
         for slot in range(count):
-            rows[slot] = start + slot
-        if order != NULL:
-            ahead = min(start + count, self.total - count)
-            for slot in range(count):
-                prefetch(element(&queries, order[ahead + slot] >> 32, 0))
-                batch.nearby[slot] = <int32_t>order[start + slot]
-                rows[slot] = order[start + slot] >> 32
+            batch.nearby[slot] = <int32_t>space.entries[start + slot]
+            rows[slot] = space.entries[start + slot] >> 32
         batch.count = count
         load_queries(batch, queries, rows)
 

@@ -51,7 +51,7 @@ cdef class Tree(Structure):
         lay_out_sweep(scratch, queries)
 
     cdef inline Py_ssize_t sample_size(self, Py_ssize_t k) noexcept nogil:
-        return min(max(self.leaf_size, 3 * k + SAMPLE_UNIT - 1), self.points.count) & -SAMPLE_UNIT
+        return min(max(min(self.leaf_size, 64), 3 * k + SAMPLE_UNIT - 1), self.points.count) & -SAMPLE_UNIT
 
     cdef inline Py_ssize_t shared_node(self, const Batch* batch, Py_ssize_t size) noexcept nogil:
         """The deepest node, above those of `size` points, that holds all the queries."""

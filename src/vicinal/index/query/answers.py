@@ -15,7 +15,9 @@ from vicinal.index.query.run import run
 from vicinal.index.segments.brute import BruteSegment
 from vicinal.index.segments.snapshot import Snapshot
 
-# Room for the hits that brute force keeps while it counts. Unused pages cost nothing.
+# From this many axes a tree, like brute force, takes longer to search twice than to copy its hits.
+FEWEST_KEEPING_DIMS = 6
+# Room for the hits that are kept while counting. Unused pages cost nothing.
 KEPT_HITS_PER_QUERY, KEPT_HITS_BESIDES = 32, 1 << 20
 
 
@@ -59,7 +61,8 @@ def _fill_counts(
     """Return whether a sum left the range, and which counts needed the rescaled metric."""
 
     def goal(job: Search, snapshot: Snapshot) -> None:
-        if kept is not None and snapshot.kind is BruteSegment and not snapshot.metric.rescales:
+        is_slow = snapshot.kind is BruteSegment or snapshot.metric.dims >= FEWEST_KEEPING_DIMS
+        if kept is not None and is_slow and not snapshot.metric.rescales:
             kept.attach(job)
         job.count(counts)
 
@@ -95,7 +98,7 @@ def _hits(request: Request, in_id_order: bool) -> Hits:
 
 
 class _KeptHits:
-    """Short rows that brute force wrote as it counted, to spare it a second search."""
+    """Short rows that were written while counting, to spare a second search."""
 
     def __init__(self, n_queries: int, n_points: int, in_id_order: bool) -> None:
         self._n_queries, self._in_id_order = n_queries, in_id_order
