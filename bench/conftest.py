@@ -98,7 +98,18 @@ def record(request, benchmark):
 
 
 @pytest.fixture
-def race(record):
+def time_of():
+    """The best time of a callable, which is repeated less if it is far behind the `leader`."""
+
+    def best_time(action, leader=float("inf")):
+        wait_until_idle()
+        return best_of(functools.partial(seconds_of, action), BUDGET, leader)
+
+    return best_time
+
+
+@pytest.fixture
+def race(record, time_of):
     """Time the callable `ours` beside a dict of named callables, in this process.
 
     `scale` maps the name of a peer that does only a sample of the job to the factor that
@@ -107,10 +118,6 @@ def race(record):
 
     for name in vicinal.__all__:
         getattr(vicinal, name)  # or the first timing would include an import
-
-    def time_of(action, leader=float("inf")):
-        wait_until_idle()
-        return best_of(functools.partial(seconds_of, action), BUDGET, leader)
 
     def run(ours, peers, target=None, scale=None, **fields):
         our_time = time_of(ours)

@@ -12,7 +12,15 @@ from typing import Never
 import vicinal
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
-MODULES = ["vicinal", "vicinal.spatial", "vicinal.dask", "vicinal.harness", "vicinal.plot"]
+MODULES = [
+    "vicinal",
+    "vicinal.spatial",
+    "vicinal.neighbors",
+    "vicinal.pykdtree",
+    "vicinal.dask",
+    "vicinal.harness",
+    "vicinal.plot",
+]
 LIST_SECTIONS = {"Parameters", "Returns", "Raises", "Attributes"}
 PREFACE = """# API reference
 
@@ -87,6 +95,8 @@ def describe(module, name, homes):
 def in_reading_order(module):
     """Indexes come before estimators, and base classes before their subclasses."""
     public = {name: getattr(module, name) for name in module.__all__}
+    if module.__name__ == "vicinal.neighbors":  # The rest are under `vicinal`, or not ours.
+        return ["KDTree", "BallTree"]
 
     def rank(name):
         bases = getattr(public[name], "__mro__", ())[1:]

@@ -23,10 +23,11 @@ def find_docstrings():
         if not found.name.startswith("vicinal._core."):
             yield from finder.find(import_module(found.name))
     # A search by module misses what bears the name of the package that exports it.
-    for package in vicinal, vicinal.spatial:
+    for package in vicinal, vicinal.spatial, vicinal.neighbors:
         for name in package.__all__:
-            tests = finder.find(getattr(package, name), module=False)
-            yield from (test for test in tests if "._" not in test.name)
+            if getattr(getattr(package, name), "__module__", "").startswith("vicinal"):
+                tests = finder.find(getattr(package, name), module=False)
+                yield from (test for test in tests if "._" not in test.name)
 
 
 DOCSTRINGS = list({test.docstring: test for test in find_docstrings() if test.examples}.values())

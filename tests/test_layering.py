@@ -20,11 +20,14 @@ ALLOWED = {
     "index": {"vicinal._core", "vicinal._common"},
     "spatial": BELOW,
     "dask": BELOW,
+    "pykdtree": BELOW,
+    "patching": BELOW,
+    "neighbors": {"vicinal.learn", "sklearn"},
     "jobs": BELOW,
     "learn": BELOW | {"sklearn", "vicinal.jobs"},
     "plot": BELOW | {"sklearn"},
     "harness": BELOW | {"sklearn", "vicinal"},
-    "__init__": BELOW | {"vicinal.jobs", "vicinal.learn"},
+    "__init__": BELOW | {"vicinal.jobs", "vicinal.learn", "vicinal.patching"},
     "__main__": {"vicinal.harness"},
 }
 

@@ -52,8 +52,8 @@ def outline(value):
 
 
 def test_scipys_own_tests_pass():
-    script = Path(__file__).parents[1] / "support" / "scipy_suite.py"
-    run = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    script = Path(__file__).parents[1] / "support" / "peer_suite.py"
+    run = subprocess.run([sys.executable, script, "scipy.spatial"], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
 
 

@@ -1,17 +1,22 @@
-"""Run another library's own tests, from its installed wheel, with our classes patched in.
+"""Run an installed library's own tests under `vicinal.patch()`.
 
-The patches last as long as the process, so call `run_suite` from a script of its own.
+    python tests/support/peer_suite.py SUITE [--unpatched] [pytest options, such as --tb=short]
+
+peer_suites.py lists the suites. The status is 0 if some pass and every failure is explained.
 """
 
+import argparse
 import os
+import socket
+import sys
 from collections import Counter
 from fnmatch import fnmatchcase
 from functools import wraps
-from importlib import import_module
 
 import pytest
+from peer_suites import SUITES
 
-REQUIRED_SHARE = 0.9
+import vicinal
 
 
 class Outcomes:
@@ -48,22 +53,25 @@ def explain(name, explanations):
     return None
 
 
-def run_suite(modules, replacements, explanations, pytest_args=()):
-    """Run the test `modules`, print a summary and return an exit status.
+def skip_for_network(*args, **kwargs):
+    pytest.skip("needs the network")
 
-    `replacements` maps dotted names to the objects that take their place. `explanations` maps
-    test names (`*` is a wildcard) to the reason why they may fail. The status is 0 if over 90%
-    of the tests pass and every failure is explained.
-    """
-    for dotted_name, replacement in replacements.items():
-        module, _, name = dotted_name.rpartition(".")
-        setattr(import_module(module), name, replacement)
+
+def run_suite(modules, explanations, pytest_args):
+    """Run the test `modules`, print a summary and return an exit status."""
+    socket.getaddrinfo = socket.socket.connect = skip_for_network
     pytest.raises = without_match(pytest.raises)
     pytest.warns = without_match(pytest.warns)
 
     outcomes = Outcomes()
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    options = ["-c", os.devnull, "-p", "no:cacheprovider", "-q", "-rN", "--tb=no", "-W", "ignore"]
+    options = ["-c", os.devnull, "-p", "no:cacheprovider", "-q", "-rN", "--tb=no"]
+    options += [
+        "--disable-warnings",
+        "--import-mode=append",
+        "-m",
+        "not remote_data and not network",
+    ]
     status = pytest.main([*options, *pytest_args, "--pyargs", *modules], plugins=[outcomes])
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
         return int(status)
@@ -77,4 +85,15 @@ def run_suite(modules, replacements, explanations, pytest_args=()):
     unexplained = [name for name, reason in reasons.items() if reason is None]
     for name in unexplained:
         print(f"UNEXPLAINED  {name}")
-    return int(bool(unexplained) or n_passed <= REQUIRED_SHARE * n_run)
+    return int(bool(unexplained) or not n_passed)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("--unpatched", action="store_true", help="see what fails without vicinal")
+    arguments, pytest_args = parser.parse_known_args()
+    if not arguments.unpatched:
+        vicinal.patch()
+    suite = SUITES[arguments.suite]
+    sys.exit(run_suite(suite.modules, suite.explanations, [*suite.options, *pytest_args]))

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 from sklearn.base import BaseEstimator
 
+from vicinal._common.drop_in import DropIn
 from vicinal.learn import old_pickles
 from vicinal.learn.sklearn_private import validate_parameter_constraints
 
@@ -25,7 +26,7 @@ class StoredForm(NamedTuple):
     from_record: Callable[[Any], Any]
 
 
-class Estimator(BaseEstimator):
+class Estimator(BaseEstimator, metaclass=DropIn):
     """Pickles as a versioned dict of plain data and indexes, so that it names no private type."""
 
     _parameter_constraints: ClassVar[dict[str, list]]

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree as SciPyKDTree
 from scipy.spatial import cKDTree as SciPycKDTree
 
 from vicinal._common.blocks import row_slices
+from vicinal._common.drop_in import DropIn
 from vicinal._common.memory import allocate, offsets_of
 from vicinal._common.validation import as_points
 from vicinal._core.pairs.containers import id_lists, pair_set
@@ -21,7 +22,7 @@ from vicinal.spatial import arguments, matrices
 NEIGHBOURS_PER_BLOCK = 1 << 20
 
 
-class cKDTree:
+class cKDTree(metaclass=DropIn):
     """Exact neighbour search with the interface of ``scipy.spatial.cKDTree``.
 
     Parameters
@@ -436,7 +437,7 @@ class cKDTree:
         if other.m != self.m:
             raise ValueError(f"other has {other.m} dimensions, but this tree has {self.m}")
         shares_box = other.boxsize is self.boxsize or np.array_equal(other.boxsize, self.boxsize)
-        if isinstance(other, cKDTree) and shares_box:
+        if shares_box and not isinstance(other, SciPycKDTree):
             return other
         return cKDTree(other.data, boxsize=self.boxsize)
 

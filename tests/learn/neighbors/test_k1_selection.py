@@ -91,7 +91,8 @@ def test_one_search_a_split(monkeypatch):
 
 def test_default_candidates_span_one_neighbour_to_twice_the_root():
     ks = KNeighborsRegressorCV().fit(*tied_table(n_rows=400)[:2]).cv_results_["k"]
-    assert (ks[0], ks[-1], len(ks)) == (1, 40, 16)
+    assert (ks[0], ks[-1], len(ks)) == (1, 40, 13)
+    assert (np.diff(ks) > 0).all()
 
 
 def test_sparse_precomputed_and_grouped_input():
@@ -125,3 +126,30 @@ def test_progress_counts_the_validated_rows(capsys, cv):
     assert capsys.readouterr().err == ""
     KNeighborsClassifierCV(cv=cv, progress=True).fit(X, y)
     assert "200/200" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("selector", "plain"),
+    [(KNeighborsClassifierCV, KNeighborsClassifier), (KNeighborsRegressorCV, KNeighborsRegressor)],
+)
+def test_a_list_of_k_scores_as_a_grid_search_does(selector, plain):
+    X, y, Q = tied_table()
+    model = selector(n_neighbors=[8, 1, 4, 1], cv=3).fit(X, y)
+    grid = GridSearchCV(plain(), {"n_neighbors": [8, 1, 4]}, cv=3).fit(X, y)
+    for key in "param_n_neighbors", "mean_test_score", "rank_test_score":
+        assert model.cv_results_[key].tolist() == pytest.approx(grid.cv_results_[key].tolist())
+    assert (model.best_params_, model.best_index_) == (grid.best_params_, grid.best_index_)
+    assert model.predict(Q).tolist() == grid.predict(Q).tolist()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"n_neighbors": ks} for ks in ([], [0], [1.5], [10**6], 3)),
+        {"n_neighbors": [1], "k1s": [1]},
+    ],
+    ids=str,
+)
+def test_bad_lists_of_k_are_refused(options):
+    with pytest.raises(ValueError, match="n_neighbors"):
+        KNeighborsClassifierCV(**options).fit(*tied_table()[:2])

@@ -57,8 +57,10 @@ def test_estimator_checks_on_precomputed_distances():
 
 
 def test_scikit_learns_own_tests_pass():
-    script = Path(__file__).parents[2] / "support" / "sklearn_suite.py"
-    run = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    script = Path(__file__).parents[2] / "support" / "peer_suite.py"
+    run = subprocess.run(
+        [sys.executable, script, "sklearn.neighbors"], capture_output=True, text=True
+    )
     assert run.returncode == 0, run.stdout + run.stderr
 
 

@@ -1,12 +1,12 @@
 """What every estimator of neighbours shares: fitting a search, and scikit-learn's queries of it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array, csr_matrix
+from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config, neighbors
 from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
@@ -21,13 +21,18 @@ from vicinal.learn.backends.indexed import ALGORITHMS
 from vicinal.learn.backends.metrics import METRIC_NAMES, MetricSpec, effective_metric
 from vicinal.learn.backends.precomputed import check_graph_format
 from vicinal.learn.backends.search import Nearest, Order, Search, split_rows
-from vicinal.learn.estimator import Estimator, StoredForm
+from vicinal.learn.estimator import Estimator, StoredForm, unfitted_on_failure
 from vicinal.learn.inputs import Samples, check_samples, workers_for
+from vicinal.learn.neighbors.private_names import CACHE, FittedAttribute, forget_attributes
+from vicinal.learn.neighbors.trees import BallTree, KDTree
 from vicinal.learn.sklearn_private import Interval, StrOptions
 
 GRAPH_MODES = ("connectivity", "distance")
 POSITIVE_INTEGER = Interval(Integral, 1, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="both")
+# scikit-learn chooses a tree for at most this many features.
+MOST_TREE_FEATURES = 15
+TREES: dict[str, Any] = {"kd_tree": KDTree, "ball_tree": BallTree}
 
 
 class NeighborsBase(Estimator):
@@ -45,6 +50,9 @@ class NeighborsBase(Estimator):
         "n_jobs": [Integral, None],
     }
     feature_weights: ArrayLike | None = None
+    # In scikit-learn every estimator has both.
+    n_neighbors: Any = None
+    radius: Any = None
     _stored_forms: ClassVar[dict[str, StoredForm]] = {
         "_search": StoredForm(search_to_record, search_from_record)
     }
@@ -76,10 +84,40 @@ class NeighborsBase(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_search")
 
-    @property
-    def _fit_X(self) -> Samples:
-        """The training rows, under the name by which other libraries read scikit-learn's."""
-        return self._search.points
+    def __getstate__(self) -> dict[str, Any]:
+        record = super().__getstate__()
+        record.pop(CACHE, None)
+        return record
+
+    _fit_X = FittedAttribute(
+        lambda self: self._search.points,
+        lambda self, X: self._fit_search(self._check_samples(X, reset=False), None),
+    )
+
+    @FittedAttribute
+    def _fit_method(self) -> str:
+        """The kind of tree that `_tree` holds, or "brute" for none."""
+        wants_tree = self.algorithm in TREES or (
+            self.algorithm == "auto" and self.n_features_in_ <= MOST_TREE_FEATURES
+        )
+        metric = self._search.metric
+        if wants_tree and metric.p >= 1 and metric.feature_weights is None:
+            is_weighted = "w" in metric.params or self.algorithm == "ball_tree"
+            for method in ["ball_tree"] if is_weighted else TREES:
+                if self.effective_metric_ in TREES[method].valid_metrics:
+                    return "brute" if issparse(self._fit_X) else method
+        return "brute"
+
+    @FittedAttribute
+    def _tree(self) -> KDTree | BallTree | None:
+        """A tree of the training rows, for code that reads scikit-learn's. We do not use it."""
+        if self._fit_method == "brute":
+            return None
+        tree, params = TREES[self._fit_method], self.effective_metric_params_
+        return tree(self._fit_X, self.leaf_size, self.effective_metric_, **params)
+
+    def _overrides(self, method: Callable) -> bool:
+        return getattr(getattr(self, method.__name__), "__func__", None) is not method
 
     @property
     def _workers(self) -> int | None:
@@ -93,6 +131,11 @@ class NeighborsBase(Estimator):
         if self.metric == "precomputed":
             check_graph_format(X)
         return check_samples(self, X, reset=reset, allow_nan=self.metric == "nan_euclidean")
+
+    @unfitted_on_failure
+    def _fit(self, X: Any, y: Any = None) -> Self:
+        self._fit_search(*self._start_fit(X))
+        return self
 
     def _start_fit(self, X: Any) -> tuple[Samples, Names | None]:
         """Check the parameters and X, and return its rows and any labels of its columns."""
@@ -114,6 +157,7 @@ class NeighborsBase(Estimator):
 
     def _set_search(self, search: Search) -> None:
         self._search, self.n_samples_fit_ = search, len(search)
+        forget_attributes(self)
 
     def _check_queries(self, X: Any) -> Samples | None:
         self._check_fitted()
@@ -136,8 +180,6 @@ def check_mode(mode: str) -> None:
 
 class KNeighborsMixin(NeighborsBase):
     """Queries for the k nearest training rows."""
-
-    n_neighbors: Any
 
     def _default_k(self) -> int:
         return self.n_neighbors
@@ -164,8 +206,8 @@ class KNeighborsMixin(NeighborsBase):
         `checked` is the result of `_check_samples`, if the caller already has it.
         """
         # As in scikit-learn, a subclass that overrides `kneighbors` changes the predictions.
-        if at_once or type(self).kneighbors is not KNeighborsMixin.kneighbors:
-            distances, ids = self.kneighbors(X, k)
+        if at_once or self._overrides(KNeighborsMixin.kneighbors):
+            distances, ids = self.kneighbors(X, n_neighbors=k)
             return len(ids), iter([(distances, ids)])
         Q = self._check_queries(X) if checked is None else self._search.prepare(checked)
         chunks = self._search.nearest_in_chunks(Q, self._check_k(k, Q), self._workers)
@@ -209,8 +251,6 @@ class KNeighborsMixin(NeighborsBase):
 
 class RadiusNeighborsMixin(NeighborsBase):
     """Queries for the training rows within a radius."""
-
-    radius: Any
 
     def _check_radius(self, radius: ArrayLike | None, Q: Samples | None) -> NDArray:
         """A negative radius is allowed, since callers subtract a little to leave out the edge."""

@@ -6,7 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin
+from sklearn import neighbors
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
@@ -16,6 +17,7 @@ from vicinal.learn.inputs import check_targets
 from vicinal.learn.labels import Labels, encode_labels
 from vicinal.learn.neighbors.docstrings import document
 from vicinal.learn.neighbors.priors import apply_priors, check_priors, prior_shares
+from vicinal.learn.neighbors.private_names import FittedAttribute
 from vicinal.learn.neighbors.supervised import (
     Block,
     KNeighborsPredictor,
@@ -36,7 +38,7 @@ from vicinal.learn.voting import (
 )
 
 
-class Classifier(ClassifierMixin, Predictor):
+class Classifier(Predictor, ClassifierMixin, MultiOutputMixin, BaseEstimator):
     """Holds the labels of each output."""
 
     _stored_forms: ClassVar[dict[str, StoredForm]] = Predictor._stored_forms | {
@@ -64,10 +66,15 @@ class Classifier(ClassifierMixin, Predictor):
         self.outputs_2d_ = len(outputs) > 1
         self.classes_ = self._per_output([labels.classes for labels in outputs])
 
-    @property
-    def _y(self) -> NDArray:
-        """The class codes, under the name by which subclasses read scikit-learn's."""
+    def _get_codes(self) -> NDArray:
         return self._join_outputs([labels.codes.values for labels in self._outputs]).astype(np.intp)
+
+    def _set_codes(self, codes: ArrayLike) -> None:
+        classes = self.classes_ if self.outputs_2d_ else [self.classes_]
+        columns = np.array(codes, np.intp).reshape(self.n_samples_fit_, -1).T
+        self._set_outputs(list(map(Labels.from_codes, map(np.asarray, classes), columns)))
+
+    _y = FittedAttribute(_get_codes, _set_codes)
 
     @property
     def _width(self) -> int:
@@ -105,7 +112,7 @@ def _encode_outputs(y: NDArray) -> list[Labels]:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected; it is read as y.ravel()",
             DataConversionWarning,
-            stacklevel=4,
+            stacklevel=6,
         )
     return [Labels.encode(column) for column in y.reshape(len(y), -1).T]
 
@@ -118,8 +125,9 @@ class KNeighborsVote(Classifier, KNeighborsPredictor):
         "class_prior": [StrOptions({"uniform"}), Mapping, "array-like", None],
     }
     _fallback = "the prior probabilities"
-    tie_break: str
-    class_prior: Any
+    # A subclass that calls scikit-learn's constructor by name leaves these unset.
+    tie_break = "smallest"
+    class_prior: Any = None
 
     def _set_outputs(self, outputs: list[Labels]) -> None:
         self._priors = [check_priors(self.class_prior, labels.classes) for labels in outputs]
@@ -245,7 +253,7 @@ def _check_classes(classes: Any) -> NDArray:
 
 @public
 @document
-class KNeighborsClassifier(KNeighborsVote):
+class KNeighborsClassifier(KNeighborsVote, neighbors.KNeighborsClassifier):
     """Classify by a vote of the k nearest training rows.
 
     With two classes the square-root rule takes an odd k, so that the vote cannot tie.

@@ -33,7 +33,10 @@ ENTRIES = {
         Positive priors, by label or in the order of `classes_`. The posterior is then
         proportional to prior_i * k_i / N_i, where class i has N_i training rows.""",
     "selection": """k1s : array-like of float, optional
-        The candidates. The default is 16 in geometric steps, from the one that gives k = 1 to 2.
+        The candidates. The default is up to 16 in geometric steps, from the one that gives k = 1
+        to 2, no two of which give the same k.
+    n_neighbors : array-like of int, optional
+        Candidates for k itself, in place of `k1s`.
     cv : int, splitter or iterable of (train, test), optional
         The default is leave-one-out, which scores the pooled predictions.
     scoring : str or callable, optional
@@ -50,10 +53,13 @@ ENTRIES = {
         The candidate with the best mean score; the first, if several tie.
     k_ : int
         The number of neighbours that it gives for all the training rows.
+    best_params_ : dict
+        ``{"n_neighbors": k_}``, with which the plain estimator is the same model.
+    best_index_ : int
     best_score_ : float
     cv_results_ : dict of ndarrays, with an entry for each candidate
-        "param_k1", "k", "split0_test_score" and so on, "mean_test_score", "std_test_score" and
-        "rank_test_score".""",
+        "param_k1", "k" (also as "param_n_neighbors"), "split0_test_score" and so on,
+        "mean_test_score", "std_test_score" and "rank_test_score".""",
     "classes": """classes_ : ndarray of shape (n_classes,), or a list of them for several outputs
     outputs_2d_ : bool
         Whether there are several outputs.""",

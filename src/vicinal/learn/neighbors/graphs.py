@@ -3,9 +3,10 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn import neighbors
+from sklearn.base import BaseEstimator
 
-from vicinal.learn.estimator import public, unfitted_on_failure
+from vicinal.learn.estimator import public
 from vicinal.learn.inputs import Samples
 from vicinal.learn.neighbors.base import (
     GRAPH_MODES,
@@ -132,7 +133,7 @@ def _with_diagonal(graph: Samples, mode: str) -> Samples:
     return graph
 
 
-class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborsBase):
+class GraphTransformer(NeighborsBase):
     """Maps rows to a graph with a column for each training row."""
 
     _parameter_constraints: ClassVar[dict[str, list]] = NeighborsBase._parameter_constraints | {
@@ -140,17 +141,15 @@ class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neighb
         "n_neighbors": [POSITIVE_INTEGER],
     }
 
-    @unfitted_on_failure
     def fit(self, X: Any, y: None = None) -> Self:
         """Index the rows of X, an array or a sparse matrix. y is ignored."""
-        self._fit_search(*self._start_fit(X))
-        self._n_features_out = self.n_samples_fit_
+        self._n_features_out = self._fit(X).n_samples_fit_
         return self
 
 
 @public
 @document
-class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
+class KNeighborsTransformer(GraphTransformer, KNeighborsMixin, neighbors.KNeighborsTransformer):
     """Turn rows into a graph of their nearest training rows, for `metric="precomputed"`.
 
     Parameters
@@ -204,7 +203,9 @@ class KNeighborsTransformer(GraphTransformer, KNeighborsMixin):
 
 @public
 @document
-class RadiusNeighborsTransformer(GraphTransformer, RadiusNeighborsMixin):
+class RadiusNeighborsTransformer(
+    GraphTransformer, RadiusNeighborsMixin, neighbors.RadiusNeighborsTransformer
+):
     """Turn rows into a graph of the training rows within a radius, for `metric="precomputed"`.
 
     Parameters

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import OutlierMixin
+from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 
 from vicinal._common.blocks import row_slices
@@ -16,6 +16,7 @@ from vicinal.learn.estimator import public, unfitted_on_failure
 from vicinal.learn.inputs import Samples
 from vicinal.learn.neighbors.base import POSITIVE_INTEGER, KNeighborsMixin
 from vicinal.learn.neighbors.docstrings import document
+from vicinal.learn.neighbors.private_names import FittedAttribute
 from vicinal.learn.sklearn_private import Interval, StrOptions
 
 # Both are scikit-learn's values, so that scores and labels agree with it.
@@ -37,7 +38,7 @@ def _only_with(novelty: bool) -> Callable:
 
 @public
 @document
-class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
+class LocalOutlierFactor(KNeighborsMixin, neighbors.LocalOutlierFactor):
     """Flag rows that lie in sparser surroundings than their neighbours do.
 
     A row's factor is its neighbours' mean density over its own: about 1 for an inlier.
@@ -111,7 +112,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
                 f"using {self.n_neighbors_}",
                 stacklevel=4,
             )
-        distances, ids = self.kneighbors(None, self.n_neighbors_)
+        distances, ids = self.kneighbors(n_neighbors=self.n_neighbors_)
         self._k_distances = distances[:, -1].copy()
         if np.isnan(self._k_distances).any():
             self._k_distances = np.fmax.reduce(distances, axis=1)
@@ -163,6 +164,15 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsMixin):
         scores: NDArray = np.concatenate(parts, dtype=_score_type(Q))
         _warn_of_undefined(scores)
         return scores
+
+    # Subclasses read these two under scikit-learn's names.
+    @FittedAttribute
+    def _lrd(self) -> NDArray:
+        return self._densities / self._unit
+
+    @FittedAttribute
+    def _distances_fit_X_(self) -> NDArray:
+        return self.kneighbors(None, self.n_neighbors_)[0]
 
     def _predict(self, X: Any = None) -> NDArray:
         self._check_fitted()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from sklearn import neighbors
 
 from vicinal._common.memory import offsets_of
 from vicinal.index import Hits
@@ -59,7 +60,7 @@ class RadiusPredictor(Predictor, RadiusNeighborsMixin):
 
     def _hits_in_chunks(self, X: Any, width: int) -> Iterator[Hits]:
         # As in scikit-learn, a subclass that overrides `radius_neighbors` changes the predictions.
-        if type(self).radius_neighbors is not RadiusNeighborsMixin.radius_neighbors:
+        if self._overrides(RadiusNeighborsMixin.radius_neighbors):
             distances, ids = self.radius_neighbors(X)
             offsets = offsets_of(np.array([len(row) for row in ids]))
             yield Hits(offsets, np.concatenate(ids), np.concatenate(distances), self.n_samples_fit_)
@@ -82,7 +83,7 @@ class RadiusPredictor(Predictor, RadiusNeighborsMixin):
 
 @public
 @document
-class RadiusNeighborsClassifier(Classifier, RadiusPredictor):
+class RadiusNeighborsClassifier(Classifier, RadiusPredictor, neighbors.RadiusNeighborsClassifier):
     """Classify by a vote of the training rows within a radius. Ties go to the smallest label.
 
     Parameters
@@ -234,7 +235,7 @@ def _is_like(label: Any, classes: NDArray) -> bool:
 
 @public
 @document
-class RadiusNeighborsRegressor(Regressor, RadiusPredictor):
+class RadiusNeighborsRegressor(Regressor, RadiusPredictor, neighbors.RadiusNeighborsRegressor):
     """Predict the mean target of the training rows within a radius, or NaN if there is none.
 
     Parameters

@@ -5,13 +5,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import RegressorMixin
+from sklearn import neighbors
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import assert_all_finite
 
 from vicinal.learn.estimator import StoredForm, public
 from vicinal.learn.growing import GrowingArray
 from vicinal.learn.inputs import REAL_KINDS, check_targets
 from vicinal.learn.neighbors.docstrings import document
+from vicinal.learn.neighbors.private_names import FittedAttribute
 from vicinal.learn.neighbors.supervised import (
     Block,
     KNeighborsPredictor,
@@ -31,7 +33,7 @@ def as_real_targets(y: NDArray) -> NDArray[np.float64]:
     return targets
 
 
-class Regressor(RegressorMixin, Predictor):
+class Regressor(Predictor, RegressorMixin, MultiOutputMixin, BaseEstimator):
     """Holds real targets."""
 
     _stored_forms: ClassVar[dict[str, StoredForm]] = Predictor._stored_forms | {
@@ -47,10 +49,10 @@ class Regressor(RegressorMixin, Predictor):
     def _like_targets(self, values: NDArray) -> NDArray:
         return values if self._duration_type is None else values.astype(self._duration_type)
 
-    @property
-    def _y(self) -> NDArray:
-        """The targets, under the name by which subclasses read scikit-learn's."""
-        return self._targets.values
+    _y = FittedAttribute(
+        lambda self: self._targets.values,
+        lambda self, y: self._fit_targets(check_targets(y, self.n_samples_fit_)),
+    )
 
     @property
     def _n_outputs(self) -> int:
@@ -86,7 +88,7 @@ class KNeighborsAverage(Regressor, KNeighborsPredictor):
 
 @public
 @document
-class KNeighborsRegressor(KNeighborsAverage):
+class KNeighborsRegressor(KNeighborsAverage, neighbors.KNeighborsRegressor):
     """Predict the mean target of the k nearest training rows.
 
     Parameters

@@ -1,4 +1,4 @@
-"""Choosing k1 in the square-root rule by validation, with one search per split."""
+"""Choosing k, or k1 in the square-root rule, by validation, with one search per split."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -27,14 +27,19 @@ N_DEFAULT_K1S = 16
 LARGEST_DEFAULT_K1 = 2.0
 SELECTION_CONSTRAINTS: dict[str, list] = {
     "k1s": ["array-like", None],
+    "n_neighbors": ["array-like", None],
     "cv": ["cv_object"],
     "scoring": [str, callable, None],
     "progress": ["boolean"],
 }
 
 
+def _first_of_each(values: ArrayLike) -> NDArray:
+    return np.sort(np.unique(values, return_index=True)[1])
+
+
 class K1Selection(KNeighborsPredictor):
-    """Scores candidates for k1, and predicts with the best."""
+    """Scores candidates for k or k1, and predicts with the best."""
 
     _plain_type: ClassVar[type]
     k1s: ArrayLike | None
@@ -55,10 +60,10 @@ class K1Selection(KNeighborsPredictor):
         """
         X, columns = self._start_fit(X)
         y = check_targets(y, X.shape[0])
-        k1s = self._check_k1s(len(y))
         self._fit_targets(y)
         self._fit_search(X, columns)
-        self._choose(k1s, self._validate(X, y, groups, k1s))
+        candidates = self._candidates()
+        self._choose(candidates, self._validate(X, y, groups, candidates))
         return self
 
     def get_metadata_routing(self) -> Any:
@@ -70,26 +75,50 @@ class K1Selection(KNeighborsPredictor):
         return request
 
     def _default_k(self) -> int:
-        return self._k_for(self.k1_)
+        return int(self.cv_results_["k"][self.best_index_])
 
-    def _k_for(self, k1: float) -> int:
-        return choose_k("sqrt", k1, self.n_samples_fit_, self._count_classes())
+    @property
+    def best_index_(self) -> int:
+        return int(self.cv_results_["rank_test_score"].argmin())
 
-    def _check_k1s(self, n_samples: int) -> NDArray:
+    @property
+    def best_params_(self) -> dict[str, Any]:
+        return {"n_neighbors": self.k_}
+
+    def _ks_for(self, candidates: NDArray, model: Any, n_samples: int) -> list[int]:
+        if self.n_neighbors is not None:
+            return candidates.tolist()
+        return [choose_k("sqrt", k1, n_samples, model._count_classes()) for k1 in candidates]
+
+    def _candidates(self) -> NDArray:
+        """Return the values of k if `n_neighbors` gives them, and otherwise those of k1."""
+        if self.n_neighbors is not None:
+            if self.k1s is not None:
+                raise ValueError("give the candidates as n_neighbors or as k1s, not both")
+            ks = np.asarray(self.n_neighbors)
+            if ks.ndim != 1 or ks.dtype.kind not in "iu" or ks.size == 0 or ks.min() < 1:
+                raise ValueError(
+                    f"n_neighbors must be a list of positive integers, got {self.n_neighbors!r}"
+                )
+            return ks[_first_of_each(ks)]
         if self.k1s is None:
-            return np.geomspace(n_samples**-0.5, LARGEST_DEFAULT_K1, N_DEFAULT_K1S)
+            n_samples = self.n_samples_fit_
+            k1s = np.geomspace(n_samples**-0.5, LARGEST_DEFAULT_K1, N_DEFAULT_K1S)
+            return k1s[_first_of_each(self._ks_for(k1s, self, n_samples))]
         k1s = as_sizes(self.k1s, "k1s")
         if k1s.ndim != 1 or k1s.size == 0 or not (np.isfinite(k1s) & (k1s > 0)).all():
             raise ValueError(f"k1s must be a list of positive numbers, got {self.k1s!r}")
         return k1s
 
-    def _validate(self, X: Samples, y: NDArray, groups: ArrayLike | None, k1s: NDArray) -> NDArray:
+    def _validate(
+        self, X: Samples, y: NDArray, groups: ArrayLike | None, candidates: NDArray
+    ) -> NDArray:
         """Return the scores, of shape (n_splits, n_candidates)."""
         if self.cv is None or isinstance(self.cv, LeaveOneOut):
             if groups is not None:
                 raise ValueError("leave-one-out takes no groups; set cv to a splitter that does")
             with progress_bar(len(y), self.progress) as bar:
-                return np.array([self._score_split(self, X, y, k1s, bar.update)])
+                return np.array([self._score_split(self, X, y, candidates, bar.update)])
 
         splits = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, groups))
         if not splits:
@@ -101,7 +130,7 @@ class K1Selection(KNeighborsPredictor):
                 if self.metric == "precomputed":
                     X_train, X_test = X_train[:, train], X_test[:, train]
                 model = self._plain_model().fit(X_train, y[train])
-                scores.append(self._score_split(model, X_test, y[test], k1s, bar.update))
+                scores.append(self._score_split(model, X_test, y[test], candidates, bar.update))
         return np.array(scores)
 
     def _plain_model(self) -> Any:
@@ -114,26 +143,29 @@ class K1Selection(KNeighborsPredictor):
         return self._plain_type(**params | {"feature_weights": metric.feature_weights})
 
     def _score_split(
-        self, model: Any, X: Samples, y: NDArray, k1s: NDArray, advance: Callable
+        self, model: Any, X: Samples, y: NDArray, candidates: NDArray, advance: Callable
     ) -> list[float]:
         leave_one_out = model is self
         n_train = max(1, model.n_samples_fit_ - leave_one_out)
-        ks = [choose_k("sqrt", k1, n_train, model._count_classes()) for k1 in k1s]
+        ks = self._ks_for(candidates, model, n_train)
         validation = Validation(model, X, leave_one_out, ks, advance)
         scorer = Candidate.score if self.scoring is None else get_scorer(self.scoring)
         scores = {k: float(scorer(Candidate(validation, k), X, y)) for k in set(ks)}
         return [scores[k] for k in ks]
 
-    def _choose(self, k1s: NDArray, scores: NDArray) -> None:
+    def _choose(self, candidates: NDArray, scores: NDArray) -> None:
         means = scores.mean(axis=0)
         if np.isnan(means).all():
             raise ValueError("every candidate scored NaN; are the test splits large enough?")
         ranks = rankdata(np.where(np.isnan(means), np.inf, -means), method="min").astype(np.int32)
+        ks = np.array(self._ks_for(candidates, self, self.n_samples_fit_))
+        k1s = candidates if self.n_neighbors is None else ks / np.sqrt(self.n_samples_fit_)
         self.k1_ = float(k1s[ranks.argmin()])
         self.best_score_ = float(means[ranks.argmin()])
         self.cv_results_ = {
             "param_k1": k1s,
-            "k": np.array([self._k_for(k1) for k1 in k1s]),
+            "param_n_neighbors": ks,
+            "k": ks,
             **{f"split{number}_test_score": row for number, row in enumerate(scores)},
             "mean_test_score": means,
             "std_test_score": scores.std(axis=0),
@@ -144,10 +176,10 @@ class K1Selection(KNeighborsPredictor):
 @public
 @document
 class KNeighborsClassifierCV(K1Selection, KNeighborsVote):
-    """`KNeighborsClassifier` with k = k1 * sqrt(n), and k1 chosen by validation.
+    """`KNeighborsClassifier` with k, or k1 in k = k1 * sqrt(n), chosen by validation.
 
-    One search per split, at the largest k, serves all the candidates. Each split takes k from its
-    own training size.
+    One search per split, at the largest k, serves all the candidates. With `k1s`, each split takes
+    k from its own training size.
 
     Parameters
     ----------
@@ -181,6 +213,7 @@ class KNeighborsClassifierCV(K1Selection, KNeighborsVote):
         self,
         k1s: ArrayLike | None = None,
         *,
+        n_neighbors: ArrayLike | None = None,
         cv: Any = None,
         scoring: Any = None,
         progress: bool = False,
@@ -197,6 +230,7 @@ class KNeighborsClassifierCV(K1Selection, KNeighborsVote):
     ) -> None:
         super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs)
         self.k1s = k1s
+        self.n_neighbors = n_neighbors
         self.cv = cv
         self.scoring = scoring
         self.progress = progress
@@ -209,10 +243,10 @@ class KNeighborsClassifierCV(K1Selection, KNeighborsVote):
 @public
 @document
 class KNeighborsRegressorCV(K1Selection, KNeighborsAverage):
-    """`KNeighborsRegressor` with k = k1 * sqrt(n), and k1 chosen by validation.
+    """`KNeighborsRegressor` with k, or k1 in k = k1 * sqrt(n), chosen by validation.
 
-    One search per split, at the largest k, serves all the candidates. Each split takes k from its
-    own training size.
+    One search per split, at the largest k, serves all the candidates. With `k1s`, each split takes
+    k from its own training size.
 
     Parameters
     ----------
@@ -244,6 +278,7 @@ class KNeighborsRegressorCV(K1Selection, KNeighborsAverage):
         self,
         k1s: ArrayLike | None = None,
         *,
+        n_neighbors: ArrayLike | None = None,
         cv: Any = None,
         scoring: Any = None,
         progress: bool = False,
@@ -258,6 +293,7 @@ class KNeighborsRegressorCV(K1Selection, KNeighborsAverage):
     ) -> None:
         super().__init__(algorithm, leaf_size, metric, p, metric_params, n_jobs)
         self.k1s = k1s
+        self.n_neighbors = n_neighbors
         self.cv = cv
         self.scoring = scoring
         self.progress = progress

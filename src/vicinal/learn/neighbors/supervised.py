@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import MultiOutputMixin
 from sklearn.utils.metaestimators import available_if
 
 from vicinal._common.blocks import row_slices
@@ -26,7 +25,7 @@ from vicinal.learn.voting import Weights, weigh
 NO_ROWS = np.empty(0, np.intp)
 
 
-class Predictor(MultiOutputMixin, NeighborsBase):
+class Predictor(NeighborsBase):
     """Holds a target for each training row. Subclasses say in what form."""
 
     _parameter_constraints: ClassVar[dict[str, list]] = NeighborsBase._parameter_constraints | {
@@ -37,7 +36,6 @@ class Predictor(MultiOutputMixin, NeighborsBase):
     }
     weights: Weights
 
-    @unfitted_on_failure
     def fit(self, X: Any, y: Any) -> Self:
         """Index the rows of X, and remember their targets.
 
@@ -46,6 +44,10 @@ class Predictor(MultiOutputMixin, NeighborsBase):
         X : array-like or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
         """
+        return self._fit(X, y)
+
+    @unfitted_on_failure
+    def _fit(self, X: Any, y: Any = None) -> Self:
         X, columns = self._start_fit(X)
         self._fit_targets(check_targets(y, X.shape[0]))
         self._fit_search(X, columns)
@@ -82,7 +84,7 @@ class KNeighborsPredictor(Predictor, KNeighborsMixin):
 
     # What a query gets when its neighbours cannot vote, in the words of the warning.
     _fallback: ClassVar[str]
-    k1: float
+    k1 = 1.0
 
     @property
     def k_(self) -> int:

@@ -2,14 +2,16 @@
 
 from typing import Any, Self
 
-from vicinal.learn.estimator import public, unfitted_on_failure
+from sklearn import neighbors
+
+from vicinal.learn.estimator import public
 from vicinal.learn.neighbors.base import KNeighborsMixin, RadiusNeighborsMixin
 from vicinal.learn.neighbors.docstrings import document
 
 
 @public
 @document
-class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
+class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, neighbors.NearestNeighbors):
     """Find the nearest training rows, or those within a radius.
 
     Parameters
@@ -48,8 +50,6 @@ class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin):
         self.n_neighbors = n_neighbors
         self.radius = radius
 
-    @unfitted_on_failure
     def fit(self, X: Any, y: None = None) -> Self:
         """Index the rows of X, an array or a sparse matrix. y is ignored."""
-        self._fit_search(*self._start_fit(X))
-        return self
+        return self._fit(X)
