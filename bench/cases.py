@@ -34,6 +34,58 @@ def _scan(name, n_queries, noise, k):
     return Job(points, np.random.default_rng(8).normal(points[:n_queries], noise), k)
 
 
+def _from_raster(points, side, k):
+    """Queries on a lattice over the points' bounding box, row by row."""
+    ticks = np.linspace(points.min(axis=0), points.max(axis=0), side).T
+    queries = np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).reshape(-1, len(ticks))
+    return Job(np.ascontiguousarray(points), queries, k)
+
+
+def _scattered_over_towns():
+    points = synthetic.towns(200_000)
+    return Job(points, uniform(5000, 2), 4)
+
+
+def _skin_classes():
+    points, labels = datasets.points("skin"), datasets.load("skin")["y"]
+    return Job(points[labels == labels[0]], points[labels != labels[0]][:100_000], 5)
+
+
+def _colours(name):
+    return datasets.photograph(name).reshape(-1, 3)
+
+
+def _colours_and_places():
+    """Each pixel of a photograph's mirror image looks for its like, near the same place."""
+    image = datasets.photograph("china")
+    places = np.indices(image.shape[:2]).reshape(2, -1).T / 2
+    points, queries = (np.c_[each.reshape(-1, 3), places] for each in (image, image[:, ::-1]))
+    return Job(points, queries[100_000:130_000], 5)
+
+
+def _distance_to_edges():
+    grey = datasets.photograph("flower").mean(axis=2)
+    edges, pixels = np.argwhere(np.abs(np.diff(grey)) > 15), np.argwhere(grey >= 0)
+    return Job(*(np.ascontiguousarray(each, float) for each in (edges, pixels)), 1)
+
+
+def _patches():
+    grey = datasets.photograph("china").mean(axis=2)
+    patches = np.lib.stride_tricks.sliding_window_view(grey, (3, 3)).reshape(-1, 9)
+    return held_out(_shuffled(patches), 3000, 5)
+
+
+def _first_columns(name, d, k):
+    train, test = (datasets.points(name, part)[:, :d].copy() for part in ("X_train", "X_test"))
+    return Job(train, test, k)
+
+
+def _missing_values():
+    job = drawn(gaussian, 10**6, 3, 20_000, 1, np.float64)
+    job.queries[:, 0] = -9999
+    return job
+
+
 def _off_the_sphere():
     job = drawn(lambda n, d: unit_length(gaussian(n, d).astype(np.float64)), 200_000, 3, 10_000, 5)
     radii = np.random.default_rng(9).choice([0.5, 3.0], (job.n_queries, 1))
@@ -64,6 +116,29 @@ FEW_DIMENSIONS = {
     "clusters 2-D, 100k, k=1000": lambda: drawn(clusters, 100_000, 2, 3000, 1000),
     "magic 10-D, k=5": lambda: held_out(_shuffled(datasets.points("magic")), 4000, 5),
     "Gaussian 12-D, 50k, k=10": lambda: drawn(gaussian, 50_000, 12, 2000, 10, np.float64),
+    "skin, one class from the other, k=5": _skin_classes,
+    "skin, from a lattice, k=5": lambda: _from_raster(datasets.points("skin"), 48, 5),
+    "lidar_lonestar 2-D, from a raster, k=4": lambda: _from_raster(
+        datasets.points("lidar_lonestar")[:, :2], 400, 4
+    ),
+    "lidar_lonestar, from a lattice, k=1": lambda: _from_raster(
+        datasets.points("lidar_lonestar"), 50, 1
+    ),
+    "lidar_autzen 2-D, from a raster, k=8": lambda: _from_raster(
+        datasets.points("lidar_autzen")[:300_000, :2], 400, 8
+    ),
+    "towns, from a raster, k=4": lambda: _from_raster(synthetic.towns(200_000), 400, 4),
+    "towns, from scattered places, k=4": _scattered_over_towns,
+    "colours of two photographs, k=1": lambda: Job(_colours("china"), _colours("flower"), 1),
+    "colours of two photographs, shuffled, k=10": lambda: Job(
+        _colours("flower"), _shuffled(_colours("china"))[:50_000], 10
+    ),
+    "a photograph's colours and places 5-D, k=5": _colours_and_places,
+    "distance to a photograph's edges, k=1": _distance_to_edges,
+    "a photograph's patches 9-D, k=5": _patches,
+    "pendigits 8-D, k=5": lambda: _first_columns("pendigits", 8, 5),
+    "letter 6-D, k=10": lambda: _first_columns("letter", 6, 10),
+    "Gaussian 3-D, 1M, queries at x=-9999, k=1": _missing_values,
 }
 
 FEW_DIMENSIONS_LARGE = {

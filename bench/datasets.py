@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_sample_image
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
@@ -32,6 +33,11 @@ def points(name, part="X", dtype=np.float64):
     if "divisor" in arrays:
         values = values / arrays["divisor"]
     return np.ascontiguousarray(values, dtype)
+
+
+def photograph(name):
+    """One of the two that scikit-learn ships, "china" or "flower": rows, columns and colours."""
+    return load_sample_image(f"{name}.jpg").astype(np.float64)
 
 
 def _load_fashion_mnist():

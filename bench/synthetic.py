@@ -20,6 +20,15 @@ def clusters(n, d, count=200):
     return centres[member] + radii[member] * rng.standard_normal((n, d))
 
 
+def towns(n, count=300):
+    """A map of round towns, whose populations follow Zipf's law."""
+    rng = np.random.default_rng(10)
+    shares = 1 / np.arange(1, count + 1)
+    member = rng.choice(count, n, p=shares / shares.sum())
+    centres, radii = rng.random((count, 2)), 0.02 * np.sqrt(shares)[:, None]
+    return centres[member] + radii[member] * rng.standard_normal((n, 2))
+
+
 def integer_table(n, d):
     """Small skewed counts, so that most rows repeat."""
     return np.random.default_rng(4).poisson(2.0, (n, d)).astype(np.float64)

@@ -10,10 +10,10 @@ from synthetic import uniform
 
 from vicinal.harness.contestants import BUILD_INDEX, KD_TREE
 
-PATIENCE = 2
+PATIENCE = 0.4
 
 # For the worst case and for the geometric mean.
-TARGETS = {"query": (2.5, 5), "build": (2, 3)}
+TARGETS = {"query": (3, 6), "build": (2, 4)}
 KD_TREE_TARGETS = {"query": (1.3, 2), "build": (1, 1.5)}
 
 KD_TREE_CASES = ("uniform 3-D float32, 1M, k=10", "uniform 8-D, 200k, k=10", "lidar_autzen, k=1")
@@ -43,7 +43,7 @@ def test_default(contest, record, case, workers):
 @pytest.mark.parametrize("case", cases.FEW_DIMENSIONS_LARGE)
 def test_large(contest, record, case, workers):
     job = cases.job(case)
-    outcome = contest(job, against_peers(job), 3 * PATIENCE, workers)
+    outcome = contest(job, against_peers(job), 15 * PATIENCE, workers)
     record_parts(record, outcome, case, THREADS[workers])
 
 
