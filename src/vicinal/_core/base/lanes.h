@@ -195,10 +195,12 @@ PRIMITIVE floats to_floats(words v) { return __builtin_convertvector(v, floats);
 PRIMITIVE void store_floats(float *to, floats v) { memcpy(to, &v, sizeof v); }
 #ifdef X86
 PRIMITIVE floats larger_floats(floats a, floats b) { return X86(max_ps)(a, b); }
+PRIMITIVE floats smaller_floats(floats a, floats b) { return X86(min_ps)(a, b); }
 #else
 PRIMITIVE floats larger_floats(floats a, floats b) {
     return (floats)where((test)(a > b), (lanes)a, (lanes)b);
 }
+PRIMITIVE floats smaller_floats(floats a, floats b) { return -larger_floats(-a, -b); }
 #endif
 #ifdef __FMA__
 PRIMITIVE floats multiply_add(floats a, floats b, floats c) { return X86(fmadd_ps)(a, b, c); }

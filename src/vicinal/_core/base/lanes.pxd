@@ -88,6 +88,7 @@ cdef extern from "lanes.h" nogil:
     floats load_floats(const float* source)
     void store_floats(float* target, floats v)
     floats larger_floats(floats a, floats b)
+    floats smaller_floats(floats a, floats b)
     floats to_floats(words v)
     floats multiply_add(floats a, floats b, floats c)
     lanes add_product(lanes sum, lanes a, lanes b)  # fused at some levels, so only for bounds

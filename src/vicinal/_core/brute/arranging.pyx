@@ -6,7 +6,7 @@ Any order is safe. A good one makes the boxes small, and the groups tight enough
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memset
 
-from vicinal._core.base.arrays cimport Points, element, int32s, items, view_stored
+from vicinal._core.base.arrays cimport Points, element, int32s, view_stored
 from vicinal._core.base.job cimport Job, Watch, should_stop, watch_for
 from vicinal._core.base.lanes cimport (
     LANES,
@@ -21,7 +21,7 @@ from vicinal._core.base.lanes cimport (
     total,
 )
 from vicinal._core.base.scratch cimport Scratch, take, take_doubles
-from vicinal._core.brute.blocks cimport BLOCK, GROUP
+from vicinal._core.brute.blocks cimport BLOCK, GROUP, singles
 from vicinal._core.brute.projection cimport (
     LEADING,
     Projecting,
@@ -46,10 +46,6 @@ cdef enum:
 FEWEST_IN_GROUP = FEWEST_SPLIT_OFF
 
 
-cdef inline float* view_keys(keys, Py_ssize_t count) except? NULL:
-    return <float*>items(keys, count * LEADING, "f", sizeof(float))
-
-
 cdef class FindKeys(Job):
     """Write the leading columns of each row's image."""
 
@@ -62,7 +58,7 @@ cdef class FindKeys(Job):
         self.owners = points, projection, keys
         view_stored(&self.points, points, None)
         view_projection(&self.projection, projection)
-        self.keys = view_keys(keys, self.points.count)
+        self.keys = singles(keys, self.points.count * LEADING)
         self.total, self.grain = self.points.count, BLOCK
 
     cdef inline (Projecting, double*) lay_out(self, Scratch* scratch) noexcept nogil:
@@ -116,7 +112,7 @@ cdef class Arrange(Job):
         self.owners = points, ids, keys, rows, next_equal, first_points
         view_stored(&self.points, points, ids)
         cdef Py_ssize_t count = self.points.count
-        self.keys = view_keys(keys, count)
+        self.keys = singles(keys, count * LEADING)
         self.rows, self.next_equal = int32s(rows, count), int32s(next_equal, count)
         self.first_points = int32s(first_points, count // FEWEST_SPLIT_OFF + 2)
         self.total = self.grain = 1

@@ -12,32 +12,33 @@ the blocks of one group, or 16 groups:
     lower ends on the first column | upper ends on it | lower ends on the second | ...
 """
 
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, uint8_t
 
-from vicinal._core.base.arrays cimport doubles, int32s, items, uint8s
+from vicinal._core.base.arrays cimport Points, doubles, int32s, items, uint8s
 from vicinal._core.base.lanes cimport (
     LANES,
     MOST_LANES,
-    add_product,
-    at_most,
-    bits,
-    lanes,
-    load,
-    lowest,
-    maximum,
-    minimum,
-    splat,
-    store,
+    at_least_bits,
+    floats,
+    larger_floats,
+    load_floats,
+    lowest_bit,
+    multiply_add,
+    smaller_floats,
+    splat_float,
+    store_floats,
 )
 from vicinal._core.brute.projection cimport LEADING, Projection, bytes_per_row, view_projection
-from vicinal._core.brute.quantising cimport codes_per_word
+from vicinal._core.brute.quantising cimport codes_per_word, margin
 
 cdef enum:
     BLOCK = 64
     MOST_STAGES = MOST_LANES // 2
     SET = 16
     GROUP = SET * BLOCK
-    SET_VECTORS = SET // LANES
+    WORD_LANES = 2 * LANES
+    SET_VECTORS = SET // WORD_LANES
     SET_VALUES = 2 * LEADING * SET
 
 
@@ -64,8 +65,13 @@ cdef struct Blocks:
     uint8_t* row_codes           # only if the projection drops directions; see row_codes.pxd
     # The rest are NULL unless the points are in tree order.
     const int32_t* rows          # where each point is stored
-    double* group_boxes
-    double* block_boxes
+    const int32_t* next_equal    # for each row, the next that equals it, or -1; NULL if none does
+    float* group_boxes
+    float* block_boxes
+
+
+cdef inline float* singles(object array, Py_ssize_t length) except? NULL:
+    return <float*>items(array, length, "f", sizeof(float))
 
 
 cdef inline Py_ssize_t plan_stages(Blocks* blocks, projection, bint in_bytes) except -1:
@@ -89,7 +95,7 @@ cdef inline Py_ssize_t plan_stages(Blocks* blocks, projection, bint in_bytes) ex
     return block_words
 
 
-cdef inline int view_blocks(Blocks* blocks, object source) except -1:
+cdef inline int view_blocks(Blocks* blocks, object source, const Points* points) except -1:
     """View the `Blocks` of index/segments/blocks.py."""
     cdef Py_ssize_t groups = len(source.first_points) - 1
     cdef Py_ssize_t block_words = plan_stages(blocks, source.projection, source.in_bytes)
@@ -97,6 +103,9 @@ cdef inline int view_blocks(Blocks* blocks, object source) except -1:
     blocks.first_points = int32s(source.first_points, groups + 1)
     blocks.first_blocks = int32s(source.first_blocks, groups + 1)
     blocks.rows = int32s(source.rows, blocks.first_points[groups])
+    blocks.next_equal = int32s(source.next_equal, points.count)
+    if blocks.first_points[groups] > points.count or blocks.projection.dims != points.dims:
+        raise TypeError("the core was given blocks that were made for other points")
     cdef Py_ssize_t count = blocks.first_blocks[groups]
     cdef int32_t* codes = int32s(source.codes, count * block_words)
     for number in range(blocks.stage_count):
@@ -105,17 +114,21 @@ cdef inline int view_blocks(Blocks* blocks, object source) except -1:
     blocks.row_codes = uint8s(
         source.row_codes, blocks.first_points[groups] * bytes_per_row(&blocks.projection)
     )
-    blocks.steps = <float*>items(source.steps, count * BLOCK, "f", sizeof(float))
+    blocks.steps = singles(source.steps, count * BLOCK)
     blocks.centres = doubles(
         source.centres, (groups if is_ordered(blocks) else 1) * blocks.projection.width
     )
-    blocks.group_boxes = doubles(source.group_boxes, set_count(blocks) * SET_VALUES)
-    blocks.block_boxes = doubles(source.block_boxes, groups * SET_VALUES)
+    blocks.group_boxes = singles(source.group_boxes, set_count(blocks) * SET_VALUES)
+    blocks.block_boxes = singles(source.block_boxes, groups * SET_VALUES)
     return 0
 
 
 cdef inline bint is_ordered(const Blocks* blocks) noexcept nogil:
     return blocks.rows != NULL
+
+
+cdef inline Py_ssize_t row_of(const Blocks* blocks, Py_ssize_t point) noexcept nogil:
+    return blocks.rows[point] if is_ordered(blocks) else point
 
 
 cdef inline Py_ssize_t set_count(const Blocks* blocks) noexcept nogil:
@@ -134,37 +147,52 @@ cdef inline Py_ssize_t errors_at(const Blocks* blocks) noexcept nogil:
     return factors_at(blocks) + MOST_STAGES
 
 
-cdef inline double least_bound(const double* bounds) noexcept nogil:
-    cdef lanes least = load(bounds)
-    cdef Py_ssize_t part
-    for part in range(1, SET_VECTORS):
-        least = minimum(least, load(bounds + part * LANES))
-    return lowest(least)
+cdef inline void widen(float* box, const double* image, double error) noexcept nogil:
+    """Make one box of a set hold the exact image.
+
+    The margin covers the rounding of its ends to float32. A query's coordinate is at most an end
+    plus the gap, so this margin and the one on the reach together cover the rounding of that too.
+    """
+    cdef Py_ssize_t column
+    cdef double room
+    for column in range(LEADING):
+        room = (error + fabs(image[column])) * margin() + error
+        box[0] = min(box[0], <float>(image[column] - room))
+        box[SET] = max(box[SET], <float>(image[column] + room))
+        box += 2 * SET
 
 
-cdef inline void bound_boxes(const double* boxes, const double* image, double* bounds) noexcept nogil:
-    """The squared distances from an image to a set of boxes."""
-    cdef lanes sums[SET_VECTORS]
-    cdef lanes value, gap
+cdef inline void bound_boxes(const float* boxes, const float* leading, float* bounds) noexcept nogil:
+    """The squared distances from an image's leading columns to a set of boxes."""
+    cdef floats sums[SET_VECTORS][2]  # Even and odd columns, so that neither sum waits long.
+    cdef floats value, gap
+    cdef const float* lower
     cdef Py_ssize_t column, part
     for part in range(SET_VECTORS):
-        sums[part] = splat(0)
-    for column in range(LEADING):
-        value = splat(image[column])
-        for part in range(SET_VECTORS):
-            gap = value - minimum(
-                maximum(value, load(boxes + part * LANES)), load(boxes + SET + part * LANES)
+        sums[part][0] = sums[part][1] = splat_float(0)
+        for column in range(LEADING):
+            value, lower = splat_float(leading[column]), boxes + 2 * SET * column + part * WORD_LANES
+            gap = value - smaller_floats(
+                larger_floats(value, load_floats(lower)), load_floats(lower + SET)
             )
-            sums[part] = add_product(sums[part], gap, gap)
-        boxes += 2 * SET
-    for part in range(SET_VECTORS):
-        store(bounds + part * LANES, sums[part])
+            sums[part][column & 1] = multiply_add(gap, gap, sums[part][column & 1])
+        store_floats(bounds + part * WORD_LANES, sums[part][0] + sums[part][1])
 
 
-cdef inline unsigned boxes_within(const double* bounds, double limit) noexcept nogil:
+cdef inline unsigned boxes_within(const float* bounds, float limit) noexcept nogil:
     """A bit for each box of a set."""
     cdef unsigned mask = 0
     cdef Py_ssize_t part
     for part in range(SET_VECTORS):
-        mask |= bits(at_most(load(bounds + part * LANES), splat(limit))) << part * LANES
+        mask |= at_least_bits(
+            splat_float(limit), load_floats(bounds + part * WORD_LANES)
+        ) << part * WORD_LANES
     return mask
+
+
+cdef inline Py_ssize_t nearest_box(const float* bounds) noexcept nogil:
+    cdef float least = bounds[0]
+    cdef Py_ssize_t member
+    for member in range(1, SET):
+        least = min(least, bounds[member])
+    return lowest_bit(boxes_within(bounds, least))

@@ -19,6 +19,7 @@ from vicinal._core.brute.blocks cimport (
     is_ordered,
     plan_stages,
     view_blocks,
+    widen,
 )
 from vicinal._core.brute.projection cimport (
     BAND,
@@ -61,14 +62,6 @@ cdef inline lanes median(lanes a, lanes b, lanes c) noexcept nogil:
     return maximum(minimum(a, b), minimum(maximum(a, b), c))
 
 
-cdef inline void widen(double* box, const double* image, double error) noexcept nogil:
-    """Make one box of a set hold the exact image. The error is many times the rounding here."""
-    cdef Py_ssize_t column
-    for column in range(LEADING):
-        box[2 * SET * column] = min(box[2 * SET * column], image[column] - error)
-        box[2 * SET * column + SET] = max(box[2 * SET * column + SET], image[column] + error)
-
-
 cdef class Encode(Job):
     """Fill in the blocks, a group at a time, and each group's largest error at each stage."""
 
@@ -81,7 +74,7 @@ cdef class Encode(Job):
         """The errors start at 0, and the boxes inverted."""
         self.owners = points, blocks, errors
         view_stored(&self.points, points, None)
-        view_blocks(&self.blocks, blocks)
+        view_blocks(&self.blocks, blocks, &self.points)
         self.total, self.grain = self.blocks.group_count, 1
         self.errors = doubles(errors, self.total * MOST_STAGES)
 
@@ -220,10 +213,10 @@ cdef class Encode(Job):
         self, Py_ssize_t group, Py_ssize_t block, const double* images, Py_ssize_t count
     ) noexcept nogil:
         cdef const Blocks* blocks = &self.blocks
-        cdef double* block_box = (
+        cdef float* block_box = (
             blocks.block_boxes + group * SET_VALUES + block - blocks.first_blocks[group]
         )
-        cdef double* group_box = blocks.group_boxes + group // SET * SET_VALUES + group % SET
+        cdef float* group_box = blocks.group_boxes + group // SET * SET_VALUES + group % SET
         cdef double corners[2][LEADING]
         cdef lanes lower, upper
         cdef double error = 0

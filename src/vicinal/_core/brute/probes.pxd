@@ -8,6 +8,7 @@ from libc.stdint cimport int32_t, uint8_t
 
 from vicinal._core.base.lanes cimport BYTE_OFFSET, MOST_LANES, round_up
 from vicinal._core.brute.blocks cimport MOST_STAGES, Blocks, errors_at, factors_at
+from vicinal._core.brute.projection cimport LEADING
 from vicinal._core.brute.quantising cimport Code, choose_step, length_of_error, margin, quantise
 from vicinal._core.brute.row_codes cimport RowCode
 from vicinal._core.brute.tile cimport Terms
@@ -23,12 +24,16 @@ cdef struct Probe:
     const double* image
     uint8_t* row_code
     RowCode row_header
+    float* estimates         # NULL, or the least distances between row codes so far
     Py_ssize_t slot
     Py_ssize_t home          # the group with the nearest box
-    double home_bound
+    float home_bound
+    float leading[LEADING]   # the image's first columns, for the boxes
     double reach             # at least the distance from the image to that of any point wanted
     const double* centre     # about which it is coded
     Py_ssize_t stages_coded
+    double step              # of the stage that is being coded
+    Code code                # likewise
     Coded coded[MOST_STAGES]
 
 
@@ -70,14 +75,25 @@ cdef inline void aim(Probe* probe, const Blocks* blocks, double reach) noexcept 
         aim_stage(probe, blocks, stage)
 
 
-cdef inline void code_next_stage(Probe* probe, const Blocks* blocks, Py_ssize_t stage) noexcept nogil:
-    cdef Py_ssize_t start = blocks.stages[stage].start, stop = blocks.stages[stage].stop
-    cdef Terms* terms = terms_of(probe, blocks, stage)
-    cdef double step = choose_step(probe.image, probe.centre, start, stop, blocks.in_bytes)
-    cdef Code code = quantise(
-        probe.image, probe.centre, start, stop, blocks.in_bytes, step,
-        <int32_t*>(terms + 1) - blocks.stages[stage].first_word,
+cdef inline void choose_stage_step(Probe* probe, const Blocks* blocks, Py_ssize_t stage) noexcept nogil:
+    probe.step = choose_step(
+        probe.image, probe.centre, blocks.stages[stage].start, blocks.stages[stage].stop,
+        blocks.in_bytes,
     )
+
+
+cdef inline void quantise_stage(Probe* probe, const Blocks* blocks, Py_ssize_t stage) noexcept nogil:
+    probe.code = quantise(
+        probe.image, probe.centre, blocks.stages[stage].start, blocks.stages[stage].stop,
+        blocks.in_bytes, probe.step,
+        <int32_t*>(terms_of(probe, blocks, stage) + 1) - blocks.stages[stage].first_word,
+    )
+
+
+cdef inline void complete_stage(Probe* probe, const Blocks* blocks, Py_ssize_t stage) noexcept nogil:
+    cdef Terms* terms = terms_of(probe, blocks, stage)
+    cdef Code code = probe.code
+    cdef double step = probe.step
     cdef double error = length_of_error(code.error) * step * (1 + margin())
     cdef Coded* coded = probe.coded + stage
     coded.square = code.square * step * step * (1 - margin()) + (coded[-1].square if stage else 0)

@@ -52,7 +52,7 @@ cdef enum:
     PRODUCT_ROWS = 4 + 4 * (LANES // 8)
     PRODUCT_COLUMNS = 4 * LANES
     # The hardware fetches the rest of a longer row by itself.
-    MOST_FETCHED = 1024
+    MOST_FETCHED = 4096
 
 
 cdef struct Projection:
@@ -64,6 +64,7 @@ cdef struct Projection:
     const int32_t* swaps   # NULL, or the axis with which each leading column is swapped in turn
     const int32_t* matrix  # or NULL
     double gain
+    double unit
 
 
 cdef struct Projecting:
@@ -80,7 +81,7 @@ cdef inline int view_projection(Projection* projection, object source) except -1
         dims, columns, round_up(columns, LEADING if source.bands is None else BAND) + MOST_LANES,
         doubles(source.centre, round_up(dims, MOST_LANES)),
         doubles(source.scales, round_up(dims, MOST_LANES)), int32s(source.swaps, LEADING),
-        int32s(source.bands, round_up(columns, BAND) * ((dims + 1) // 2)), source.gain,
+        int32s(source.bands, round_up(columns, BAND) * ((dims + 1) // 2)), source.gain, source.unit,
     )
     return 0
 

@@ -50,17 +50,20 @@ cdef inline RowCode make_signed(uint8_t* codes, Py_ssize_t dims) noexcept nogil:
     return header
 
 
-cdef inline bint may_reach(
-    const uint8_t* query, const RowCode* q, const uint8_t* point, Py_ssize_t size, double reach
+cdef inline void multiply_codes(
+    const uint8_t** queries, const uint8_t** points, Py_ssize_t size, int32_t* dots
 ) noexcept nogil:
-    """By the triangle inequality, a point within reach has |q' - x'| <= reach + e_q + e_x.
-
-    The margins on the squares and the errors cover their rounding to float32, and all that follows.
-    """
-    cdef const RowCode* x = header_of(point, size)
-    cdef int32_t dot = -128 * q.sum
+    """The dot products of four pairs, which overlap where one alone would wait for its own sum."""
+    cdef int32_t first = 0, second = 0, third = 0, fourth = 0
     cdef Py_ssize_t i
     for i in range(size & -CACHE_LINE):
-        dot += point[i] * <int8_t>query[i]
-    reach = reach + q.error + x.error
-    return <double>q.square + x.square - 2.0 * q.step * x.step * dot <= reach * reach
+        first += points[0][i] * <int8_t>queries[0][i]
+        second += points[1][i] * <int8_t>queries[1][i]
+        third += points[2][i] * <int8_t>queries[2][i]
+        fourth += points[3][i] * <int8_t>queries[3][i]
+    dots[0], dots[1], dots[2], dots[3] = first, second, third, fourth
+
+
+cdef inline double coded_square(const RowCode* q, const RowCode* x, double dot) noexcept nogil:
+    """At most |q' - x'|**2. The margin on the squares covers their rounding to float32."""
+    return <double>q.square + x.square - 2.0 * q.step * x.step * (dot - 128 * q.sum)

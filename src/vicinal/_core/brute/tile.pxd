@@ -42,13 +42,12 @@ from vicinal._core.base.lanes cimport (
     to_floats,
     words,
 )
-from vicinal._core.brute.blocks cimport BLOCK
+from vicinal._core.brute.blocks cimport BLOCK, WORD_LANES
 
 cdef enum:
     # A tile of dot products fills the registers: 32 with AVX-512, otherwise 16.
     TILE_VECTORS = 2 + 2 * (LANES // 8)
     TILE_QUERIES = 6
-    WORD_LANES = 2 * LANES
     TILE_POINTS = TILE_VECTORS * WORD_LANES
 
 

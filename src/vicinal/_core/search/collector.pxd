@@ -152,9 +152,9 @@ cdef inline void lower_limit(Collector* collector, double limit) noexcept nogil:
 
 
 cdef inline void guess_limit(Collector* collector, double guess) noexcept nogil:
-    """Give an empty collector a limit that is likely to be safe. Call `confirm_guess` later."""
+    """Lower an empty collector's limit to one likely to be safe. Call `confirm_guess` later."""
     if collector.count == 0 and guess < collector.limit:
-        collector.safe_limit, collector.limit = collector.limit, guess
+        collector.safe_limit, collector.limit = max(collector.safe_limit, collector.limit), guess
 
 
 cdef inline bint confirm_guess(Collector* collector) noexcept nogil:

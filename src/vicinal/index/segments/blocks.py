@@ -15,7 +15,7 @@ from vicinal.index.segments.projections import Projection
 Rows = NDArray[np.int32]
 
 # The ends of an empty box: beyond every reach, though the square of the gap does not overflow.
-FAR = 1e100
+FAR = 1e17
 
 
 class Blocks:
@@ -48,8 +48,8 @@ class Blocks:
         return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
 
-def _empty_boxes(sets: int) -> Vector:
-    boxes = aligned_empty(sets * BOXED_COLUMNS * 2 * SET_BOXES, np.float64)
+def _empty_boxes(sets: int) -> NDArray[np.float32]:
+    boxes = aligned_empty(sets * BOXED_COLUMNS * 2 * SET_BOXES, np.float32)
     boxes.reshape(-1, 2, SET_BOXES)[:] = [[FAR], [-FAR]]
     return boxes
 
