@@ -14,7 +14,7 @@ from pathlib import Path
 package = Path("src/vicinal")
 for path in package.rglob("*"):
     if path.is_file() and path.suffix not in (".py", ".typed"):
-        print(path.relative_to(package))
+        print(path.relative_to(package).as_posix())
 '''
 strays = run_command(py, '-c', list_strays, check: true).stdout().splitlines()
 

@@ -2,8 +2,10 @@
 it has and kill the process later.
 """
 
+import ctypes
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -58,12 +60,21 @@ def ranges(starts: Integers, lengths: Integers) -> Integers:
 
 def memory_limit() -> int:
     """The most bytes that this process could hold."""
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    limits = [_physical_bytes()]
     for file in _limit_files():
         # A group without a limit has no file, or one that says "max".
         with suppress(OSError, ValueError):
             limits.append(int(file.read_text()))
     return min(limits)
+
+
+def _physical_bytes() -> int:
+    if sys.platform == "win32":
+        # MEMORYSTATUSEX is eight words long. It starts with its own size, and then the total.
+        status = (ctypes.c_uint64 * 8)(64)
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return status[1]
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def _limit_files() -> Iterator[Path]:

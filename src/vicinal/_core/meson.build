@@ -9,6 +9,13 @@ cython = meson.get_compiler('cython').cmd_array() + [
   '-Xembedsignature=True,embedsignature.format=clinic',
 ] + get_option('cython_args')
 
+cc = meson.get_compiler('c')
+if cc.get_argument_syntax() != 'gcc' or (host_machine.system() == 'windows' and cc.get_id() == 'gcc')
+  # MSVC lacks vector extensions, and GCC on Windows does not align its stack for AVX.
+  error('vicinal needs GCC or Clang, and on Windows Clang: see docs/development.md')
+endif
+libm = cc.find_library('m', required: false)
+
 # cpu.pyx checks for exactly these features.
 avx2 = ['-mavx2', '-mfma', '-mbmi', '-mbmi2']
 avx512 = avx2 + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl', '-mprefer-vector-width=512']
@@ -71,7 +78,7 @@ foreach path : scalar + vectorised
     foreach level, flags : levels + (name == 'screen' ? screen_levels : {})
       if not (only == '' or level in [only, only.replace('vnni', '').replace('dotprod', 'baseline')])
         continue
-      elif level in levels or meson.get_compiler('c').has_multi_arguments(flags)
+      elif level in levels or cc.has_multi_arguments(flags)
         builds += {name + '_' + level: flags}
       endif
     endforeach
@@ -82,6 +89,7 @@ foreach path : scalar + vectorised
       source,
       c_args: c_args + flags,
       include_directories: 'base',
+      dependencies: libm,
       install: true,
       subdir: folder,
     )

@@ -4,7 +4,6 @@ cimport cython
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY
 from libc.stdlib cimport free, malloc
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from vicinal._core.base.scratch cimport CACHE_LINE
 
@@ -14,6 +13,14 @@ cdef extern from "Python.h":
     """
     int PyErr_CheckSignals()
     int raise_if_set() except -1
+
+cdef extern from "<time.h>" nogil:
+    enum:
+        TIME_UTC
+    struct timespec:
+        long long tv_sec
+        long tv_nsec
+    int timespec_get(timespec* time, int base)
 
 cdef extern from "<fenv.h>" nogil:
     enum:
@@ -32,8 +39,9 @@ cdef double LOOK_SECONDS = 0.03
 
 
 cdef double now() noexcept nogil:
+    """The one precise clock in standard C. If it is set back, a slice merely runs for longer."""
     cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
+    timespec_get(&time, TIME_UTC)
     return time.tv_sec + 1e-9 * time.tv_nsec
 
 

@@ -3,7 +3,6 @@
 import errno
 import io
 import json
-import mmap
 import os
 import struct
 import zipfile
@@ -17,6 +16,7 @@ from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
 from vicinal._common.memory import aligned_empty
+from vicinal.index.storage.files import map_file
 from vicinal.index.storage.replacing import replacing
 
 FilePath = str | os.PathLike[str]
@@ -102,7 +102,7 @@ class Archive(Record):
     def __init__(self, file: BinaryIO, mapped: bool) -> None:
         self._zip = zipfile.ZipFile(file)
         self._size = os.fstat(file.fileno()).st_size
-        self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mapped else None
+        self._map = map_file(file) if mapped else None
         self.header = json.loads(self._zip.read(self._member(HEADER)))
 
     def _fetch(self, name: str) -> NDArray[Any]:
