@@ -116,7 +116,7 @@ def test_a_screen_steps_up_and_back_down():
     index.query(Q, 3)
     usual = index._snapshot.screen
     assert usual is not None
-    check_some(index.query(Q[:100] + 1e5, 3), X, Q[:100] + 1e5, 3)
+    check_some(index.query(Q[:100] + 1e3, 3), X, Q[:100] + 1e3, 3)
     assert index._snapshot.screen is not usual
     check_some(index.query(Q, 3), X, Q, 3)
     assert index._snapshot.screen is usual

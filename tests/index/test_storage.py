@@ -54,7 +54,7 @@ def answers(index, queries=Q):
 
 
 def is_mapped(index):
-    owner = index._snapshot.segments[0].points
+    owner = index._snapshot.segments[0].arrays["store"]
     while isinstance(owner, np.ndarray):
         owner = owner.base
     return isinstance(getattr(owner, "obj", owner), mmap.mmap)
@@ -348,7 +348,7 @@ def test_load_never_unpickles(path, tmp_path):
 @pytest.mark.parametrize(
     ("name", "value", "words"),
     [
-        ("version", 2, "version 2.*newer vicinal"),
+        ("version", 3, "version 3.*newer vicinal"),
         ("format", "other", "another format"),
         ("count", 10**6, "next_id"),
         ("count", -1, "count"),

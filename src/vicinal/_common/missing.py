@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal._common.validation import Floats, as_floats, holds_masked
+from vicinal._common.validation import NARROW_TYPES, Floats, as_floats, holds_masked
 from vicinal._core.base.gathering import all_finite
 
 
@@ -39,7 +39,8 @@ def with_nan_for_missing(values: Any, name: str) -> Any:
 
 def with_stand_ins(rows: Floats) -> tuple[Floats, NDArray[np.bool_] | None]:
     """Put ones, which every metric takes, in the rows that are not finite; say which are whole."""
-    if all_finite(rows):
+    is_narrow = rows.dtype in NARROW_TYPES
+    if np.isfinite(rows).all() if is_narrow else all_finite(rows):
         return rows, None
     is_whole = np.isfinite(rows).all(axis=1)
     return np.where(is_whole[:, None], rows, 1), is_whole

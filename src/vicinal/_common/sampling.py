@@ -22,9 +22,9 @@ def sample_places(length: int, count: int) -> NDArray[np.int64]:
 def sample_rows(rows: NDArray[Any], count: int) -> NDArray[Any]:
     """The rows at `sample_places`."""
     if len(rows) <= count:
-        return rows
+        return rows[:]
     places = sample_places(len(rows), count)
-    return rows.take(places, axis=0) if rows.flags.c_contiguous else rows[places]
+    return rows[places]
 
 
 def centre_sample(rows: Any) -> Any:

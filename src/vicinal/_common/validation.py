@@ -18,6 +18,8 @@ Floats = NDArray[np.floating[Any]]
 Vector = NDArray[np.float64]
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+# Brute force stores rows of these types as they are.
+NARROW_TYPES = tuple(map(np.dtype, (np.float16, np.int8, np.uint8)))
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
 _KINDS = {"c": "complex numbers", "S": "text", "U": "text", "T": "text", "M": "dates", "m": "times"}
 
@@ -197,16 +199,53 @@ def check_range(points: Floats, name: str, source: Any = None) -> None:
     raise ValueError(f"{name} has {shown}{first_place(faults, source)}; values must be finite")
 
 
+def check_table(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        advice = "; use reshape(1, -1) for one point, or reshape(-1, 1) for one feature"
+        advice = advice if len(shape) == 1 else ""
+        raise ValueError(f"{name} must be 2-D, of shape (n, d); got shape {shape}{advice}")
+    if shape[1] == 0:
+        raise ValueError(f"{name} must have at least one column; got shape {shape}")
+
+
 def as_table(values: ArrayLike, name: str, rounds: bool = False) -> Floats:
     """Like `as_points`, but the values are not checked."""
     points = as_floats(values, name, rounds)
-    if points.ndim != 2:
-        advice = "; use reshape(1, -1) for one point, or reshape(-1, 1) for one feature"
-        advice = advice if points.ndim == 1 else ""
-        raise ValueError(f"{name} must be 2-D, of shape (n, d); got shape {points.shape}{advice}")
-    if points.shape[1] == 0:
-        raise ValueError(f"{name} must have at least one column; got shape {points.shape}")
+    check_table(points.shape, name)
     return points
+
+
+def as_narrow_table(values: Any) -> NDArray[Any] | None:
+    """A 2-D array of booleans or of a narrow type, in C order; None for anything else."""
+    if type(values) not in (np.ndarray, np.memmap) or values.ndim != 2 or not values.shape[1]:
+        return None
+    if values.dtype == np.bool_:
+        return np.ascontiguousarray(values, np.uint8)
+    return np.require(values, requirements="CAE") if values.dtype in NARROW_TYPES else None
+
+
+def as_bytes(values: Any, name: str, word_bytes: int | None = None) -> NDArray[np.uint8]:
+    """The bytes of integers that hold packed bits, once they are `word_bytes` wide."""
+    words = as_array(values, name)
+    if words.dtype.kind in "fO" and isinstance(values, list | tuple):
+        # NumPy makes floats of a list that mixes small integers with ones from 2**63 on.
+        objects = np.array(values, object)
+        if all(isinstance(value, Integral) and 0 <= value < 2**64 for value in objects.flat):
+            words = objects.astype(np.uint64)
+    if words.dtype.kind not in "iu" or not words.ndim:
+        raise TypeError(
+            f"{name} must be an array of integers that hold packed bits; got dtype {words.dtype}. "
+            "Use np.packbits(bits, axis=1), or metric='hamming' for one value a column"
+        )
+    if word_bytes not in (None, words.itemsize):
+        faults = (words < 0) | (words > 256**word_bytes - 1)  # type: ignore[operator]
+        if faults.any():
+            raise ValueError(
+                f"{name} has a value{first_place(faults, values)} that does not fit the stored "
+                f"codes' unsigned words of {word_bytes} bytes; give {name} the dtype that X had"
+            )
+    unsigned = np.dtype(f"<u{word_bytes or words.itemsize}")
+    return np.ascontiguousarray(words, unsigned).view(np.uint8)
 
 
 def as_points(values: ArrayLike, name: str, rounds: bool = False) -> Floats:
@@ -290,10 +329,10 @@ def check_workers(workers: Any) -> int | None:
     return workers
 
 
-def as_sizes(values: Any, name: str) -> Vector:
-    """A new array of numbers from 0 to inf."""
+def as_sizes(values: Any, name: str, signed: bool = False) -> Vector:
+    """A new array of numbers from 0, or if `signed` from -inf, to inf."""
     sizes = _as_parameters(values, name).copy()
-    faults = ~(sizes >= 0)
+    faults = np.isnan(sizes) if signed else ~(sizes >= 0)
     if faults.any():
         value = sizes.flat[faults.argmax()]
         shown = "NaN" if math.isnan(value) else value
@@ -302,18 +341,18 @@ def as_sizes(values: Any, name: str) -> Vector:
     return sizes
 
 
-def as_size(value: Any, name: str) -> float:
+def as_size(value: Any, name: str, signed: bool = False) -> float:
     """One number from 0 to inf."""
     if (type(value) is float and value >= 0) or (type(value) is int and 0 <= value < 2**63):
         return float(value)
-    size = as_sizes(value, name)
+    size = as_sizes(value, name, signed)
     if size.ndim:
         raise TypeError(f"{name} must be one number; got shape {size.shape}")
     return float(size)
 
 
-def as_edges(values: ArrayLike) -> Vector:
-    edges = as_sizes(values, "edges")
+def as_edges(values: ArrayLike, signed: bool) -> Vector:
+    edges = as_sizes(values, "edges", signed)
     if edges.ndim != 1:
         raise ValueError(f"edges must be 1-D; got shape {edges.shape}")
     falls = edges[1:] < edges[:-1]

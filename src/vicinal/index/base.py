@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Never, Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from vicinal._common.labels import Names, column_names
 from vicinal._common.memory import Integers
@@ -19,15 +19,18 @@ from vicinal._common.progress import progress_bar
 from vicinal._common.validation import (
     Floats,
     Vector,
+    as_bytes,
     as_edges,
     as_ids,
     as_labelled_table,
     as_mask,
+    as_narrow_table,
     as_selection,
     as_size,
-    as_table,
     as_weights,
     check_k,
+    check_table,
+    check_width,
     check_workers,
 )
 from vicinal._core.base.job import DefaultRounding
@@ -38,6 +41,7 @@ from vicinal.index.query import answers
 from vicinal.index.query.pairs import Pairs
 from vicinal.index.query.plan import open_shortcut
 from vicinal.index.query.request import Request, as_points_of, as_queries, check_request
+from vicinal.index.segments.brute import BruteSegment
 from vicinal.index.segments.segment import Segment
 from vicinal.index.segments.snapshot import Snapshot
 from vicinal.index.storage import (
@@ -52,11 +56,20 @@ Answer = TypeVar("Answer")
 NanPolicy = Literal["raise", "omit"]
 
 
-def check_points(X: ArrayLike, nan_policy: NanPolicy, *metric: Any) -> tuple[Floats, Metric]:
-    """The table and the metric of a new index. `metric` is as for `make_metric`."""
-    omits = check_nan_policy(nan_policy)
-    points, names = as_labelled_table(with_nan_for_missing(X, "X") if omits else X, "X", omits)
-    checked = make_metric(points.shape[1], *metric, names=names)  # type: ignore[misc]
+def check_points(
+    X: ArrayLike, nan_policy: NanPolicy, metric: str, *options: Any
+) -> tuple[NDArray[Any], Metric]:
+    """The table and the metric of a new index. `options` are as for `make_metric`."""
+    omits, word_bytes, names = check_nan_policy(nan_policy), 1, None
+    if isinstance(metric, str) and metric == "packed_hamming":
+        points = as_bytes(X, "X")
+        check_table(np.shape(X), "X")
+        word_bytes, names = points.shape[1] // np.shape(X)[1], column_names(X)
+    elif (narrow := as_narrow_table(X)) is not None:
+        points = narrow
+    else:
+        points, names = as_labelled_table(with_nan_for_missing(X, "X") if omits else X, "X", omits)
+    checked = make_metric(points.shape[1] // word_bytes, metric, *(*options, names, word_bytes))
     return points, checked.replace(omits_missing=True) if omits else checked
 
 
@@ -73,7 +86,8 @@ class Index:
         and Series among the other arguments, and in later calls, are matched by column name.
     metric : str
         "minkowski", "euclidean", "manhattan" ("cityblock"), "chebyshev", "hamming", "cosine",
-        "mahalanobis" or "haversine" (latitude and longitude in radians).
+        "mahalanobis", "haversine" (latitude and longitude in radians), "inner_product" (the
+        distance is minus the product) or "packed_hamming" (differing bits between integers).
     p : float
         The Minkowski power: at least 1, or inf, or 0 for the number of coordinates that differ.
     metric_params : dict, optional
@@ -136,7 +150,10 @@ class Index:
             self._build(points, checked, check_workers(workers), adapts=False)
 
     def _build(self, points: Floats, metric: Metric, workers: int | None, adapts: bool) -> None:
-        self._hold(Snapshot(self._kind, metric, adapts).added(points, workers), workers)
+        self._hold(Snapshot(self._kind_for(metric), metric, adapts).added(points, workers), workers)
+
+    def _kind_for(self, metric: Metric) -> type[Segment]:
+        return self._kind if metric.family.has_boxes else BruteSegment
 
     def _hold(self, snapshot: Snapshot, workers: int | None) -> None:
         self._snapshot, self._workers, self._locks = snapshot, workers, {}
@@ -247,10 +264,13 @@ class Index:
         """
         snapshot = self._snapshot
         if ids is None:
-            return snapshot.in_id_order()[1]
-        checked = as_ids(ids)
-        shape = checked.shape if isinstance(ids, Set) else np.shape(ids)
-        return snapshot.points_of(checked).reshape(*shape, snapshot.metric.dims)
+            points = snapshot.in_id_order()[1]
+        else:
+            checked = as_ids(ids)
+            shape = checked.shape if isinstance(ids, Set) else np.shape(ids)
+            points = snapshot.points_of(checked).reshape(*shape, snapshot.metric.dims)
+        word = snapshot.metric.word
+        return points if word is None else points.astype(np.uint8).view(word)
 
     def subset(self, selection: ArrayLike) -> Self:
         """An index of some of the points under the same ids, for many queries under one filter.
@@ -450,7 +470,8 @@ class Index:
         """
         if unknown:
             refuse_keywords("query_pairs", unknown)
-        snapshot, r, _ = self._snapshot, as_size(r, "r"), as_size(eps, "eps")
+        snapshot, _ = self._snapshot, as_size(eps, "eps")
+        r = as_size(r, "r", snapshot.metric.is_signed)
         allowed = as_mask(mask, snapshot.next_id)
         pairs = Pairs(snapshot, self._workers_for(workers), progress)
         with DefaultRounding():
@@ -492,7 +513,8 @@ class Index:
         >>> vicinal.KDTree([[0], [5], [1]]).count_pairs([1, 3, 5])
         array([1, 0, 2])
         """
-        snapshot, radii, workers = self._snapshot, as_edges(edges), self._workers_for(workers)
+        snapshot, workers = self._snapshot, self._workers_for(workers)
+        radii = as_edges(edges, snapshot.metric.is_signed)
         with DefaultRounding():
             queries = (None, (), None) if Q is None else as_queries(Q, snapshot.metric, workers)
         points, shape, is_whole = queries
@@ -550,7 +572,12 @@ class Index:
     def _added(self, snapshot: Snapshot, X: ArrayLike) -> Snapshot:
         metric = snapshot.metric
         with DefaultRounding():
-            points = as_table(as_points_of(X, "X", metric), "X")
+            points = as_narrow_table(X) if metric.word is None else None
+            if points is None:
+                points = as_points_of(X, "X", metric)
+                check_table(points.shape, "X")
+            else:
+                check_width(points.shape, metric.n_features, "X")
             if metric.feature_names is None and (names := column_names(X)):
                 snapshot = replace(snapshot, metric=metric.replace(feature_names=names))
             return snapshot.added(points, self._workers)
@@ -579,8 +606,8 @@ class Index:
         """One segment, of the kind that the class names."""
         snapshot = self._snapshot
         with DefaultRounding():
-            compact = snapshot.rebuilt(self._kind, None, self._workers)
-        return self._swap(snapshot, compact) if snapshot.kind is self._kind else compact
+            compact = snapshot.rebuilt(self._kind_for(snapshot.metric), None, self._workers)
+        return self._swap(snapshot, compact) if compact.kind is snapshot.kind else compact
 
     def _swap(self, old: Snapshot, equivalent: Snapshot) -> Snapshot:
         """Keep a faster form of a snapshot, unless an update has come or is under way."""

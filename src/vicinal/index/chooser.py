@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from vicinal._common.missing import with_stand_ins
 from vicinal._common.sampling import sample_rows
-from vicinal._common.validation import Floats, Vector, check_workers
+from vicinal._common.validation import Floats, Vector, as_floats, check_workers
 from vicinal._core.base.job import DefaultRounding
 from vicinal.index import costs
 from vicinal.index.base import Index, NanPolicy, check_points
@@ -42,6 +42,8 @@ GROWTH_PER_DIMENSION = 1.8
 
 def choose(points: Floats, metric: Metric) -> type[Index]:
     count, dims = len(points), metric.dims
+    if not metric.family.has_boxes:
+        return BruteForce
     if metric.p == 0 and dims > 1:
         return BruteForce  # Few boxes can be ruled out by counting the axes that differ.
     if dims <= grid.MOST_AXES:
@@ -66,10 +68,10 @@ def choose(points: Floats, metric: Metric) -> type[Index]:
 def _sample(points: Floats, metric: Metric, count: int) -> Floats:
     """Rows in the coordinates that are compared."""
     try:
-        return metric.transform(sample_rows(points, count), "X")
+        return metric.transform(as_floats(sample_rows(points, count), "X"), "X")
     except ValueError:
         # Raise it again with the row's true number.
-        metric.transform(points, "X")
+        metric.transform(as_floats(points, "X"), "X")
         raise
 
 
@@ -150,7 +152,8 @@ def build_fastest(points: Floats, metric: Metric, workers: int | None) -> Index:
     """`build_index`, for arguments that have been converted already."""
     whole, is_whole = with_stand_ins(points) if metric.omits_missing else (points, None)
     if is_whole is not None:
-        metric.transform(whole, "X")  # An error names its row before any rows are left out.
+        # An error must name its row before any rows are left out.
+        metric.transform(as_floats(whole, "X"), "X")
     chosen = choose(points if is_whole is None else points[is_whole], metric)
     index = chosen.__new__(chosen)
     index._build(points, metric, workers, adapts=True)

@@ -16,6 +16,10 @@ from vicinal.index.storage import FilePath, load_snapshot
 class _Partition(Index):
     def cells(self) -> tuple[Vector, Vector]:
         """The cells that tile the points' box, as lower and upper corners of shape (cells, d)."""
+        if not self.metric.family.has_boxes:
+            raise ValueError(
+                f"metric {self.metric.name!r} is searched by brute force, with no cells"
+            )
         segments = self._compacted().segments
         if not segments:
             return np.empty((0, self.metric.dims)), np.empty((0, self.metric.dims))

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -15,13 +16,14 @@ from vicinal._common.sampling import centre_sample
 from vicinal._common.validation import (
     Floats,
     Vector,
+    as_floats,
     as_size,
     as_sizes,
     as_weights,
     check_range,
     first_place,
 )
-from vicinal._core.metric.compiled import LARGEST_SCALED_COORDINATE, CompiledMetric
+from vicinal._core.metric.compiled import CompiledMetric
 from vicinal._core.search import kernels
 from vicinal._core.search.structure import MOST_LANES
 from vicinal.index import costs, transforms
@@ -37,6 +39,7 @@ class Family(NamedTuple):
     transform: Callable[..., None] | None = None
     on_sphere: bool = False  # Whether the transformed points have unit length.
     columns: tuple[str, ...] = ()  # The meanings of the columns, if those are fixed.
+    has_boxes: bool = True  # Whether a box bounds it. If not, only brute force can serve it.
     extra_dims: int = 0  # How many coordinates the transform adds.
 
 
@@ -46,6 +49,8 @@ FAMILIES = {
     **dict.fromkeys(("manhattan", "cityblock", "l1"), Family(1.0)),
     **dict.fromkeys(("chebyshev", "infinity"), Family(math.inf)),
     "hamming": Family(0.0, root="mean"),
+    "packed_hamming": Family(0.0, root="bits", has_boxes=False),
+    "inner_product": Family(2.0, root="product", has_boxes=False),
     # Between unit vectors, 1 - cos is half the squared distance.
     "cosine": Family(2.0, root="half", transform=transforms.to_unit_length, on_sphere=True),
     "mahalanobis": Family(2.0, params=("V", "VI", "centre"), transform=transforms.whiten),
@@ -138,7 +143,18 @@ class Metric:
 
     @property
     def root(self) -> str:
-        return "sum" if self.gives_sums else self.family.root
+        return "sum" if self.gives_sums and self.family.has_boxes else self.family.root
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether distances, and so radii, can be negative."""
+        return self.family.root == "product"
+
+    @property
+    def word(self) -> np.dtype[Any] | None:
+        """The type of a column of packed bits. Its bytes are the stored coordinates."""
+        is_packed = self.family.root == "bits"
+        return np.dtype(f"u{self.dims // self.n_features}") if is_packed else None
 
     @property
     def changes_space(self) -> bool:
@@ -148,7 +164,7 @@ class Metric:
     @property
     def transforms(self) -> bool:
         """Whether `transform` does more than check that the values are finite."""
-        return self.changes_space or self.periods is not None or self.weights is not None
+        return self.changes_space or self.compiled.largest_coordinate < sys.float_info.max
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
@@ -161,13 +177,25 @@ class Metric:
         """
         if self.whitening is None or self.centre is not None or not len(points):
             return self
-        check_range(points, "X")
+        check_range(as_floats(points, "X"), "X")
         # A singular VI can ignore a feature, whose centre then does not matter.
         lengths = np.linalg.norm(self.whitening, axis=1)
         fractions, exponents = np.frexp(1024 / np.where(lengths > 0, lengths, 1))
         unit = np.ldexp(1.0, exponents - (fractions == 0.5))
         middle = np.median(centre_sample(points).astype(np.float64), axis=0)
         return self.replace(centre=np.round(middle / unit) * unit + 0.0)
+
+    def check(self, points: Floats, name: str) -> None:
+        """Refuse values that are not finite, or that could make a sum NaN."""
+        check_range(points, name)
+        largest = self.compiled.largest_coordinate
+        if largest == sys.float_info.max or points.dtype != np.float64 or not points.size:
+            return
+        if max(points.max(), -points.min()) > largest:
+            raise ValueError(
+                f"{name} has a value{first_place(np.abs(points) > largest)} beyond the range "
+                f"±{largest:.1e} that this metric needs; scale the data down"
+            )
 
     def transform(
         self, points: Floats, name: str, workers: int | None = 1, out: Floats | None = None
@@ -176,9 +204,7 @@ class Metric:
 
         A metric that changes the space writes them to ``out``, if that is given.
         """
-        check_range(points, name)
-        if self.weights is not None or self.periods is not None:
-            _check_scalable(points, name)
+        self.check(points, name)
         if self.periods is not None:
             return transforms.wrap(points, self.periods)
         transform = self.family.transform
@@ -224,6 +250,7 @@ def make_metric(
     feature_weights: ArrayLike | None = None,
     boxsize: ArrayLike | None = None,
     names: Names | None = None,
+    word_bytes: int = 1,
 ) -> Metric:
     """Check the arguments of `Index`. Those that have labels are put in the order of ``names``."""
     if not isinstance(name, str) or name not in FAMILIES:
@@ -231,7 +258,9 @@ def make_metric(
     family, p = FAMILIES[name], check_p(p)
     if family.p is not None:
         p = family.p
-    if family.transform and not (feature_weights is None and boxsize is None):
+    if (family.transform or not family.has_boxes) and not (
+        feature_weights is None and boxsize is None
+    ):
         raise ValueError(f"metric {name!r} takes neither feature_weights nor boxsize")
     if family.columns and n_features != len(family.columns):
         columns = f"{len(family.columns)} columns, {' and '.join(family.columns)}"
@@ -260,21 +289,11 @@ def make_metric(
         centre = np.ravel(in_column_order(params["centre"], names, label))
         fields["centre"] = as_weights(centre, label, (n_features,)).copy()
     make: Callable[..., Metric] = Metric if fields else _plain_metric
-    return make(n_features, n_features + family.extra_dims, name, p, **fields)
+    return make(n_features, n_features * word_bytes + family.extra_dims, name, p, **fields)
 
 
 # Compiling a metric takes as long as a tiny build, so plain ones are shared.
 _plain_metric = functools.lru_cache(maxsize=64)(Metric)
-
-
-def _check_scalable(points: Floats, name: str) -> None:
-    """An infinite gap times a weight of 0, or less an infinite period, would be NaN."""
-    largest = LARGEST_SCALED_COORDINATE
-    if points.dtype == np.float64 and max(points.max(initial=0), -points.min(initial=0)) > largest:
-        raise ValueError(
-            f"{name} has a value{first_place(np.abs(points) > largest)} beyond the range "
-            f"±{largest:.1e}, which weights and boxsize need; scale the data down"
-        )
 
 
 def _checked_params(params: Mapping[str, Any], name: str) -> Mapping[str, Any]:

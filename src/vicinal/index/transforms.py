@@ -4,6 +4,7 @@ Those that change the space write float64 rows to ``out``. ``name`` is what erro
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vicinal._common.threads import run
 from vicinal._common.validation import Floats, Vector, check_range
@@ -15,11 +16,12 @@ _ANGLE_SLACK = 1 + 1e-6
 
 def to_unit_length(rows: Floats, out: Floats, name: str, workers: int | None) -> None:
     run(transforms.ToUnitLength(rows, out), workers)
-    zero = np.isnan(out[:, 0])
-    if zero.any():
-        raise ValueError(
-            f"{name} has a zero vector in row {zero.argmax()}, which has no cosine distance"
-        )
+    refuse_zero_rows(np.flatnonzero(np.isnan(out[:, 0])), name)
+
+
+def refuse_zero_rows(rows: NDArray[np.intp], name: str) -> None:
+    if len(rows):
+        raise ValueError(f"{name} has a zero vector in row {rows[0]}, which has no cosine distance")
 
 
 def to_sphere(rows: Floats, out: Floats, name: str, workers: int | None) -> None:
@@ -42,7 +44,9 @@ def wrap(points: Floats, periods: Vector) -> Floats:
     wrapped = np.mod(points, periods, out=points.astype(np.float64), where=outside)
     # A value just below 0 wraps to the side itself.
     wrapped[wrapped == periods] = 0
-    return wrapped
+    with np.errstate(over="ignore"):
+        narrow = wrapped.astype(points.dtype, copy=False)
+    return narrow if (narrow[outside] == wrapped[outside]).all() else wrapped
 
 
 def _check_radians(points: Floats, name: str) -> None:

@@ -9,6 +9,7 @@ from cpython.buffer cimport (
     PyBUF_FORMAT,
     PyBUF_STRIDES,
     PyBuffer_Release,
+    PyObject_CheckBuffer,
     PyObject_GetBuffer,
 )
 from libc.stdint cimport int32_t, int64_t, uint8_t
@@ -16,11 +17,21 @@ from libc.string cimport strchr
 
 from vicinal._core.base.lanes cimport SLACK, coordinate
 
+cdef enum:
+    FLOAT64 = 0
+    FLOAT32 = 1
+    # Only brute force's rows, and queries, may have the other formats. metric/rows.pxd reads them.
+    FLOAT16 = 2
+    INT8 = 3
+    UINT8 = 4
+    # This is added to a format if each row stands for its multiple of unit length.
+    NORMALISED = 8
+
 
 cdef struct Points:
     # Coordinate j of point i is data[i * point_step + j * axis_step].
     void* data
-    bint is_float32
+    int format
     Py_ssize_t count
     Py_ssize_t dims
     Py_ssize_t point_step
@@ -29,9 +40,9 @@ cdef struct Points:
     double* ids
 
 
-cdef inline bint has_type(const Py_buffer* view, const char* codes) noexcept:
-    """Whether the items are of one of these types, in the codes of the `struct` module."""
-    return strchr(codes, view.format[view.format[0] in b"=<"]) != NULL
+cdef inline const char* type_among(const Py_buffer* view, const char* codes) noexcept:
+    """Find the items' type among these codes of the `struct` module, or return NULL."""
+    return strchr(codes, view.format[view.format[0] in b"=<"])
 
 
 cdef inline void* items(
@@ -46,7 +57,7 @@ cdef inline void* items(
         return NULL
     PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
     cdef void* start = view.buf
-    cdef bint fits = has_type(&view, codes) and view.itemsize == item_size
+    cdef bint fits = type_among(&view, codes) != NULL and view.itemsize == item_size
     fits &= view.len >= length * item_size
     PyBuffer_Release(&view)
     if not fits:
@@ -74,26 +85,51 @@ cdef inline void* structs(object array, Py_ssize_t length, Py_ssize_t item_size)
     return items(array, length, "T", item_size)
 
 
-cdef inline int view_points(Points* points, object array, object ids) except -1:
-    """View a 2-D float32 or float64 array of any strides."""
+cdef inline int view_table(Points* points, object array, object ids, const char* codes) except -1:
+    """View a 2-D array of any strides. `codes` lists the formats allowed, in their order."""
     cdef Py_buffer view
     PyObject_GetBuffer(array, &view, PyBUF_STRIDES | PyBUF_FORMAT)
-    cdef bint fits = view.ndim == 2 and has_type(&view, "fd")
-    if fits:
+    cdef const char* code = type_among(&view, codes) if view.ndim == 2 else NULL
+    if code != NULL:
         points[0] = Points(
-            view.buf, view.itemsize == sizeof(float), view.shape[0], view.shape[1],
+            view.buf, code - codes, view.shape[0], view.shape[1],
             view.strides[0] // view.itemsize, view.strides[1] // view.itemsize, NULL,
         )
     PyBuffer_Release(&view)
-    if not fits:
+    if code == NULL:
         raise TypeError("the core was given points that are not a 2-D array of floats")
     points.ids = doubles(ids, points.count)
     return 0
 
 
+cdef inline int view_points(Points* points, object array, object ids) except -1:
+    return view_table(points, array, ids, "df")
+
+
+cdef inline object view_any(Points* points, object rows, object ids):
+    """View floats, or the `CompactRows` of index/segments/compact.py. Return the array viewed."""
+    if PyObject_CheckBuffer(rows):
+        view_points(points, rows, ids)
+        return rows
+    view_table(points, rows.stored, ids, "dfebB")
+    if points.axis_step != 1 and points.dims > 1:
+        raise TypeError("the core was given compact rows that are not contiguous")
+    points.format += NORMALISED if rows.normalises else 0
+    return rows.stored
+
+
 cdef inline int view_stored(Points* points, object array, object ids) except -1:
     """View points that are read in whole vectors, so that SLACK values must follow them."""
     view_points(points, array, ids)
+    return require_slacks(points, array, ids)
+
+
+cdef inline int view_stored_rows(Points* points, object rows, object ids) except -1:
+    """`view_stored`, for any format."""
+    return require_slacks(points, view_any(points, rows, ids), ids)
+
+
+cdef inline int require_slacks(const Points* points, object array, object ids) except -1:
     require_slack(array, element(points, points.count - 1, points.dims - 1))
     if ids is not None:
         require_slack(ids, points.ids + points.count - 1)
@@ -111,14 +147,19 @@ cdef inline int require_slack(object array, const void* last_item) except -1:
     return 0
 
 
+cdef inline Py_ssize_t item_bytes(const Points* points) noexcept nogil:
+    # Each hexadecimal digit is the size of one format.
+    return 0x11248 >> 4 * (points.format & ~NORMALISED) & 15
+
+
 cdef inline void* element(const Points* points, Py_ssize_t point, Py_ssize_t axis) noexcept nogil:
     cdef Py_ssize_t offset = point * points.point_step + axis * points.axis_step
-    return <char*>points.data + offset * (4 if points.is_float32 else 8)
+    return <char*>points.data + offset * item_bytes(points)
 
 
 cdef inline double value(const Points* points, Py_ssize_t point, Py_ssize_t axis) noexcept nogil:
     cdef Py_ssize_t offset = point * points.point_step + axis * points.axis_step
-    if points.is_float32:
+    if points.format == FLOAT32:
         return (<float*>points.data)[offset]
     return (<double*>points.data)[offset]
 

@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
-from vicinal._core.base.arrays cimport Points, are_finite, element, int32s, view_points
+from vicinal._core.base.arrays cimport FLOAT32, Points, are_finite, element, int32s, view_points
 from vicinal._core.base.job cimport Job
 from vicinal._core.base.lanes cimport coordinate, prefetch
 from vicinal._core.base.scratch cimport Scratch, take_doubles
@@ -18,7 +18,7 @@ def all_finite(points):
     """Whether a C-contiguous array of points is free of NaN and inf."""
     cdef Points rows
     view_points(&rows, points, None)
-    if rows.is_float32:
+    if rows.format == FLOAT32:
         return are_finite(<float*>rows.data, rows.count * rows.dims)
     return are_finite(<double*>rows.data, rows.count * rows.dims)
 
@@ -62,7 +62,7 @@ cdef class Gather(Job):
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
         cdef double* picked = self.lay_out(&scratch)
-        if self.source.is_float32:
+        if self.source.format == FLOAT32:
             self.copy(<float*>self.source.data, <float*>picked, start, stop)
         else:
             self.copy(<double*>self.source.data, picked, start, stop)

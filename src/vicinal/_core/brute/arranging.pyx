@@ -6,7 +6,7 @@ Any order is safe. A good one makes the boxes small, and the groups tight enough
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memset
 
-from vicinal._core.base.arrays cimport Points, element, int32s, view_stored
+from vicinal._core.base.arrays cimport Points, element, int32s, item_bytes, view_stored_rows
 from vicinal._core.base.job cimport Job, Watch, should_stop, watch_for
 from vicinal._core.base.lanes cimport (
     LANES,
@@ -56,7 +56,7 @@ cdef class FindKeys(Job):
 
     def __init__(self, points, projection, keys):
         self.owners = points, projection, keys
-        view_stored(&self.points, points, None)
+        view_stored_rows(&self.points, points, None)
         view_projection(&self.projection, projection)
         self.keys = singles(keys, self.points.count * LEADING)
         self.total, self.grain = self.points.count, BLOCK
@@ -110,7 +110,7 @@ cdef class Arrange(Job):
 
     def __init__(self, points, ids, keys, rows, next_equal, first_points):
         self.owners = points, ids, keys, rows, next_equal, first_points
-        view_stored(&self.points, points, ids)
+        view_stored_rows(&self.points, points, ids)
         cdef Py_ssize_t count = self.points.count
         self.keys = singles(keys, count * LEADING)
         self.rows, self.next_equal = int32s(rows, count), int32s(next_equal, count)
@@ -145,7 +145,7 @@ cdef class Arrange(Job):
     cdef void chain_equal_rows(self, int32_t* latest, uint8_t* is_first) noexcept nogil:
         """A table holds the latest row with each hash. A collision only breaks a chain in two."""
         cdef const Points* points = &self.points
-        cdef Py_ssize_t row, other, i, row_bytes = points.dims * (4 if points.is_float32 else 8)
+        cdef Py_ssize_t row, other, i, row_bytes = points.dims * item_bytes(points)
         cdef uint64_t hash, places = 2 * points.count
         memset(latest, -1, places * sizeof(int32_t))
         for row in range(points.count):

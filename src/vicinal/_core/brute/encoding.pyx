@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t
 
-from vicinal._core.base.arrays cimport Points, doubles, view_stored
+from vicinal._core.base.arrays cimport Points, doubles, view_stored_rows
 from vicinal._core.base.job cimport Job, Watch, should_stop, watch_for
 from vicinal._core.base.lanes cimport BYTE_OFFSET, LANES, lanes, load, maximum, minimum, store
 from vicinal._core.base.scratch cimport Scratch, take, take_doubles
@@ -21,6 +21,7 @@ from vicinal._core.brute.blocks cimport (
     view_blocks,
     widen,
 )
+from vicinal._core.brute.products cimport product_offset
 from vicinal._core.brute.projection cimport (
     BAND,
     LEADING,
@@ -73,7 +74,7 @@ cdef class Encode(Job):
     def __init__(self, points, blocks, errors):
         """The errors start at 0, and the boxes inverted."""
         self.owners = points, blocks, errors
-        view_stored(&self.points, points, None)
+        view_stored_rows(&self.points, points, None)
         view_blocks(&self.blocks, blocks, &self.points)
         self.total, self.grain = self.blocks.group_count, 1
         self.errors = doubles(errors, self.total * MOST_STAGES)
@@ -172,7 +173,7 @@ cdef class Encode(Job):
         cdef float* steps = self.blocks.steps + block * BLOCK + lane
         cdef double squares[RUN]
         cdef double errors[RUN]
-        cdef double step, error, largest
+        cdef double step, error, largest, square
         cdef Stage stage
         cdef Code code
         cdef int32_t* codes
@@ -205,6 +206,11 @@ cdef class Encode(Job):
                 largest = max(largest, error / steps[i])
                 offsets[i] = error * error - squares[i] * (1 - margin())
             self.errors[group * MOST_STAGES + number] = largest
+            for i in range(count if projection.for_products else 0):
+                # N takes the place of a second stage's error.
+                square = images[(i + 1) * projection.width - 2]
+                offsets[i], largest = product_offset(square), self.errors[group * MOST_STAGES + 1]
+                self.errors[group * MOST_STAGES + 1] = max(largest, sqrt(square) / steps[i])
             for word in range(stage.words):
                 for i in range(count):
                     codes[word * BLOCK + i] = packed[i * stride + stage.first_word + word] ^ shift

@@ -10,6 +10,7 @@ from libc.stdint cimport uint8_t
 from vicinal._core.base.lanes cimport SLACK
 from vicinal._core.brute.blocks cimport BLOCK, Blocks
 from vicinal._core.brute.probes cimport Probe, terms_of
+from vicinal._core.brute.products cimport guessed_limit
 from vicinal._core.brute.projection cimport bytes_per_row, dropped_square, error_of
 from vicinal._core.brute.workspace cimport (
     MOST_GUESSED,
@@ -103,6 +104,11 @@ cdef inline void guess_from_lanes(
     for lane in range(BLOCK):
         squares[lane], lanes[lane] = probe.coded[last].square - sides[lane], lane
     order_ranks(squares, lanes, BLOCK, rank - 1, rank, spare, masks)
+    cdef double side = probe.coded[last].square - squares[rank - 1]
+    if blocks.projection.for_products:
+        guess_limit(collector_of(space, probe), guessed_limit(side, blocks.projection.unit))
+        aim_at_limit(space, probe)
+        return
     cdef double square = max(squares[rank - 1], 0.0)
     if bytes_per_row(&blocks.projection):
         # A neighbour's dropped part is about as long as the query's, and at right angles to it.

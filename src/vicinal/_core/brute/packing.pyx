@@ -1,30 +1,27 @@
-"""Brute force among zeros and ones, where any sum of powers counts the coordinates that differ.
+"""Brute force that counts differing bits: for packed codes, and for rows of zeros and ones.
 
-Four coordinates make a nibble, which has a byte to itself, so that one look-up in a table counts a
-vector of points' differences from the query's nibble. A block holds the first nibble of each of its
-points, then the second, and so on. Its size depends on the SIMD level.
+One look-up in a table counts a vector of points' differences from one nibble of the query. A block
+holds the first byte of each of its points, then the second, and so on. Its size depends on the level.
 """
 
 from libc.stdint cimport uint8_t, uint16_t, uint64_t
 
-from vicinal._core.base.arrays cimport element, uint8s, view_stored
-from vicinal._core.base.job cimport Job
+from vicinal._core.base.arrays cimport uint8s, view_stored_rows
 from vicinal._core.base.lanes cimport (
     HAS_BYTE_LOOK_UP,
     LANES,
     MOST_LANES,
     at_least_bits,
     bits,
-    coordinate,
     equal,
     first_bits,
     inlined,
     lanes,
+    load,
     load_words,
     look_up_bytes,
     lowest_bit,
     population,
-    read,
     round_up,
     splat,
     splat_float,
@@ -33,8 +30,8 @@ from vicinal._core.base.lanes cimport (
     words,
 )
 from vicinal._core.base.scratch cimport Scratch, take
-from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED
-from vicinal._core.search.batch cimport Batch, spend
+from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED, DIFFERING_BITS, Metric
+from vicinal._core.search.batch cimport Batch, query_of, spend
 from vicinal._core.search.collector cimport (
     Collector,
     is_empty,
@@ -57,10 +54,11 @@ cdef enum:
     RUN = 32
     # Counts then go to 16 bits, and the top one stays free for comparing them.
     LARGEST_COUNT = 0x7fff
+    LOW_NIBBLES = 0x0f0f0f0f
     BOTH_HALVES = 0x10001
 
 BLOCK_POINTS = BLOCK
-MOST_DIMS = LARGEST_COUNT
+MOST_BITS = LARGEST_COUNT
 
 cdef uint8_t DIFFERENCES[16][16]
 cdef int first, second
@@ -69,22 +67,23 @@ for first in range(16):
         DIFFERENCES[first][second] = population(first ^ second)
 
 
-cdef inline bint pack_row(
-    const coordinate* row, Py_ssize_t dims, uint8_t* nibbles, Py_ssize_t step
+cdef inline bint split_query(
+    const Metric* metric, const double* query, uint8_t* nibbles
 ) noexcept nogil:
-    """Write two nibbles for each eight coordinates, or return False if any is not 0 or 1."""
-    cdef Py_ssize_t byte, part, axis
-    cdef unsigned ones, own, are_ones, others = 0
+    """Write the query's nibbles, or return False if its values should be 0 or 1 and are not."""
+    cdef Py_ssize_t i, part
+    cdef unsigned byte, ones, others = 0
     cdef lanes values
-    for byte in range((dims + 7) >> 3):
-        ones = 0
-        for part in range(MOST_LANES // LANES):
-            axis = 8 * byte + part * LANES
-            values, own = read(row + axis), first_bits(dims - axis)
-            are_ones = bits(equal(values, splat(1))) & own
-            others |= own & ~(are_ones | bits(equal(values, splat(0))))
-            ones |= are_ones << part * LANES
-        nibbles[2 * byte * step], nibbles[(2 * byte + 1) * step] = ones & 15, ones >> 4
+    cdef bint is_packed = metric.norm == DIFFERING_BITS
+    for i in range(metric.dims if is_packed else (metric.dims + 7) >> 3):
+        byte = <int>query[i] if is_packed else 0
+        for part in range(0 if is_packed else MOST_LANES // LANES):
+            values = load(query + 8 * i + part * LANES)
+            ones = bits(equal(values, splat(1)))
+            others |= first_bits(LANES) & ~(ones | bits(equal(values, splat(0))))
+            byte |= ones << part * LANES
+        nibbles[0], nibbles[1] = byte & 15, byte >> 4
+        nibbles += 2
     return others == 0
 
 
@@ -102,6 +101,7 @@ cdef inline inlined count_block(
 ) noexcept nogil:
     """For each query and vector of points, 16-bit counts for the even places, then for the odd."""
     cdef words run[QUERIES * VECTORS]
+    cdef words low, high
     cdef Py_ssize_t query, i, stop, nibble = 0
     for i in range(query_count * COUNT_VECTORS):
         counts[i] = splat_word(0)
@@ -110,13 +110,17 @@ cdef inline inlined count_block(
         for i in range(query_count * VECTORS):
             run[i] = splat_word(0)
         while nibble < stop:
-            for query in range(query_count):
-                for i in range(VECTORS):
-                    run[query * VECTORS + i] = run[query * VECTORS + i] + differences(
-                        load_words(block + i * VECTOR_BYTES), queries[query * nibbles + nibble]
+            for i in range(VECTORS):
+                low = load_words(block + i * VECTOR_BYTES)
+                high = low >> 4 & LOW_NIBBLES
+                low = low & LOW_NIBBLES
+                for query in range(query_count):
+                    run[query * VECTORS + i] = run[query * VECTORS + i] + (
+                        differences(low, queries[query * nibbles + nibble])
+                        + differences(high, queries[query * nibbles + nibble + 1])
                     )
             block += BLOCK
-            nibble += 1
+            nibble += 2
         for i in range(query_count * VECTORS):
             counts[2 * i] = counts[2 * i] + (run[i] & 0xff00ff)
             counts[2 * i + 1] = counts[2 * i + 1] + (run[i] >> 8 & 0xff00ff)
@@ -145,21 +149,21 @@ cdef inline unsigned limit_for(const words* counts, Py_ssize_t k, unsigned most)
 
 
 cdef class Bits(Structure):
-    """Run a `Pack` before searching it, under a finite p and with no weights or periods."""
+    """Among zeros and ones, any finite p with no weights or periods counts the differing bits."""
 
-    cdef uint8_t* blocks
+    cdef const uint8_t* blocks
     cdef Py_ssize_t nibbles
     cdef Structure general
 
     def __init__(self, points, ids, blocks, Structure general):
-        """`blocks` has shape (blocks, nibbles, BLOCK_POINTS). `general` takes other queries.
+        """`blocks` has shape (blocks, bytes, BLOCK_POINTS). `general` takes other queries.
 
         There must be enough points to fill the first block.
         """
         self.arrays = points, ids, blocks
-        view_stored(&self.points, points, ids)
-        self.nibbles = 2 * ((self.points.dims + 7) // 8)
-        self.blocks = uint8s(blocks, round_up(self.points.count, BLOCK) * self.nibbles)
+        view_stored_rows(&self.points, points, ids)
+        self.nibbles = 2 * blocks.shape[1]
+        self.blocks = uint8s(blocks, round_up(self.points.count, BLOCK) * self.nibbles // 2)
         self.general = general
         self.batch_size = general.batch_size
 
@@ -175,12 +179,10 @@ cdef class Bits(Structure):
         cdef uint8_t* queries = self.lay_out(&scratch, batch.count)
         cdef Py_ssize_t slot, start = 0, nibbles = self.nibbles
         for slot in range(batch.count):
-            if not pack_row(
-                batch.queries + slot * batch.width, self.points.dims, queries + slot * nibbles, 1
-            ):
+            if not split_query(batch.metric, query_of(batch, slot), queries + slot * nibbles):
                 self.general.search(batch)
                 return
-        while start < self.points.count and not spend(batch, BYTE_FETCHED, BLOCK * nibbles):
+        while start < self.points.count and not spend(batch, BYTE_FETCHED, BLOCK * nibbles // 2):
             spend(batch, BYTE_COMPARED, batch.count * BLOCK * nibbles)
             self.search_block(batch, queries, start)
             start += BLOCK
@@ -189,7 +191,7 @@ cdef class Bits(Structure):
         self, Batch* batch, const uint8_t* queries, Py_ssize_t start
     ) noexcept nogil:
         cdef Py_ssize_t i, count, slot = 0, nibbles = self.nibbles
-        cdef const uint8_t* block = self.blocks + start * nibbles
+        cdef const uint8_t* block = self.blocks + start * nibbles // 2
         cdef words counts[QUERIES * COUNT_VECTORS]
         while slot < batch.count:
             count = QUERIES if slot + QUERIES <= batch.count else 1
@@ -207,7 +209,7 @@ cdef class Bits(Structure):
         cdef Py_ssize_t part, group, word, half, row
         cdef uint64_t wanted
         cdef words some = splat_word(0)
-        cdef unsigned limit = <unsigned>min(max(limit_of(collector), 0), <double>self.points.dims)
+        cdef unsigned limit = <unsigned>min(max(limit_of(collector), 0), 4.0 * self.nibbles)
         if start == 0 and points_needed(collector) and is_empty(collector):
             if not is_filtered(collector):
                 limit = limit_for(counts, points_needed(collector), limit)
@@ -232,30 +234,3 @@ cdef class Bits(Structure):
                             collector, (<const uint16_t*>counts)[2 * word + half],
                             self.points.ids[row + 2 * half],
                         )
-
-
-cdef class Pack(Job):
-    """Fill in the blocks, or stop at a value that is not 0 or 1. The last starts as zeros."""
-
-    cdef Bits packed
-    cdef readonly bint is_binary
-
-    def __init__(self, Bits packed):
-        self.packed = packed
-        self.is_binary = True
-        self.total = packed.points.count
-        self.grain = BLOCK
-
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
-        cdef Py_ssize_t row, dims = self.packed.points.dims
-        cdef uint8_t* block = self.packed.blocks + start * self.packed.nibbles
-        cdef void* values
-        for row in range(start, stop):
-            values = element(&self.packed.points, row, 0)
-            if not (
-                pack_row(<float*>values, dims, block + row - start, BLOCK)
-                if self.packed.points.is_float32
-                else pack_row(<double*>values, dims, block + row - start, BLOCK)
-            ):
-                self.is_binary, self.cancelled = False, True
-                return

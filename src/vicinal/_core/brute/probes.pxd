@@ -8,7 +8,8 @@ from libc.stdint cimport int32_t, uint8_t
 
 from vicinal._core.base.lanes cimport BYTE_OFFSET, MOST_LANES, round_up
 from vicinal._core.brute.blocks cimport MOST_STAGES, Blocks, errors_at, factors_at
-from vicinal._core.brute.projection cimport LEADING
+from vicinal._core.brute.products cimport product_lift
+from vicinal._core.brute.projection cimport LEADING, error_of
 from vicinal._core.brute.quantising cimport Code, choose_step, length_of_error, margin, quantise
 from vicinal._core.brute.row_codes cimport RowCode
 from vicinal._core.brute.tile cimport Terms
@@ -30,6 +31,7 @@ cdef struct Probe:
     float home_bound
     float leading[LEADING]   # the image's first columns, for the boxes
     double reach             # at least the distance from the image to that of any point wanted
+    double product_floor     # which takes its place for inner products
     const double* centre     # about which it is coded
     Py_ssize_t stages_coded
     double step              # of the stage that is being coded
@@ -62,6 +64,12 @@ cdef inline void aim_stage(Probe* probe, const Blocks* blocks, Py_ssize_t stage)
     cdef Terms* terms = terms_of(probe, blocks, stage)
     cdef const double* point_errors = probe.centre + errors_at(blocks)
     cdef double reach = probe.reach + probe.coded[stage].error, lifted = 0
+    cdef double square = probe.image[blocks.projection.width - 2]
+    if blocks.projection.for_products:
+        reach = probe.coded[0].error + error_of(&blocks.projection, probe.image)
+        terms.lift = product_lift(square, reach, point_errors[0], point_errors[1])
+        terms.floor = probe.product_floor
+        return
     if stage:
         lifted = 2 * (probe.reach + probe.coded[stage - 1].error) * point_errors[stage - 1]
     terms.lift = 2 * reach * point_errors[stage] - lifted

@@ -14,7 +14,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint8_t
 
-from vicinal._core.base.arrays cimport Points, doubles, element, int32s
+from vicinal._core.base.arrays cimport FLOAT32, Points, doubles, element, int32s, item_bytes
 from vicinal._core.base.lanes cimport (
     LANES,
     MOST_LANES,
@@ -42,6 +42,7 @@ from vicinal._core.base.lanes cimport (
 from vicinal._core.base.scratch cimport CACHE_LINE, Scratch, take, take_doubles
 from vicinal._core.brute.quantising cimport length_of_error, quantise, step_for_shorts
 from vicinal._core.brute.row_codes cimport code_row, row_code_bytes
+from vicinal._core.metric.rows cimport is_compact, read_row
 
 cdef enum:
     # The tree order and the boxes use this many columns.
@@ -65,6 +66,7 @@ cdef struct Projection:
     const int32_t* matrix  # or NULL
     double gain
     double unit
+    bint for_products      # whether the screen bounds inner products; see products.pxd
 
 
 cdef struct Projecting:
@@ -82,6 +84,7 @@ cdef inline int view_projection(Projection* projection, object source) except -1
         doubles(source.centre, round_up(dims, MOST_LANES)),
         doubles(source.scales, round_up(dims, MOST_LANES)), int32s(source.swaps, LEADING),
         int32s(source.bands, round_up(columns, BAND) * ((dims + 1) // 2)), source.gain, source.unit,
+        source.for_products,
     )
     return 0
 
@@ -123,7 +126,7 @@ cdef inline inlined fetch(const void* start, Py_ssize_t size) noexcept nogil:
 
 
 cdef inline inlined fetch_row(const Points* points, Py_ssize_t row) noexcept nogil:
-    fetch(element(points, row, 0), points.dims * (4 if points.is_float32 else 8))
+    fetch(element(points, row, 0), points.dims * item_bytes(points))
 
 
 cdef inline lanes clamp(lanes values, lanes largest) noexcept nogil:
@@ -152,7 +155,10 @@ cdef inline double place(
     const Projection* projection, const Points* points, Py_ssize_t row, double* y
 ) noexcept nogil:
     """Write y for one row, and return its squared length. The screen reads rows only here."""
-    if points.is_float32:
+    if is_compact(points):
+        read_row(points, row, y)
+        return place_values(projection, y, y)
+    if points.format == FLOAT32:
         return place_values(projection, <const float*>element(points, row, 0), y)
     return place_values(projection, <const double*>element(points, row, 0), y)
 

@@ -11,7 +11,7 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from vicinal._core.base.arrays cimport Points, view_stored
+from vicinal._core.base.arrays cimport Points, view_stored_rows
 from vicinal._core.base.job cimport fetch_and_add
 from vicinal._core.base.lanes cimport HAS_BYTE_DOT, lowest_bit
 from vicinal._core.base.scratch cimport Scratch
@@ -71,7 +71,7 @@ cdef class Screen(Structure):
 
     def __init__(self, points, ids, blocks):
         self.arrays = points, ids, blocks
-        view_stored(&self.points, points, ids)
+        view_stored_rows(&self.points, points, ids)
         view_blocks(&self.blocks, blocks, &self.points)
         self.nbytes = blocks.nbytes
         self.batch_size = BATCH_SIZE

@@ -1,10 +1,11 @@
 """Brute force over points stored by rows: slabs that stay in cache, with partial distances."""
 
-from vicinal._core.base.arrays cimport Points, value, view_stored
+from vicinal._core.base.arrays cimport Points, item_bytes, value, view_stored_rows
 from vicinal._core.base.lanes cimport MOST_LANES, SLACK, round_up
 from vicinal._core.base.scratch cimport Scratch, take, take_doubles
 from vicinal._core.metric.compiled cimport BYTE_FETCHED, POINT_SCANNED
-from vicinal._core.search.batch cimport Batch, measure_row, scan, spend
+from vicinal._core.metric.rows cimport is_compact, read_row
+from vicinal._core.search.batch cimport Batch, kernels_of, measure_row, scan, spend
 from vicinal._core.search.collector cimport Collector, limit_of, offer, points_needed, refresh_limit
 from vicinal._core.search.seeding cimport SAMPLE_UNIT, lay_out_seeding, seed_limits
 from vicinal._core.search.spans cimport STRIP, make_span, span
@@ -31,7 +32,7 @@ cdef class Slabs(Structure):
 
     def __init__(self, points, ids):
         self.arrays = points, ids
-        view_stored(&self.points, points, ids)
+        view_stored_rows(&self.points, points, ids)
         self.slab_size = min(SLAB_VALUES // self.points.dims, <Py_ssize_t>MOST_SLAB_POINTS) & -STRIP
         self.slab_size = max(self.slab_size, <Py_ssize_t>STRIP)
         self.batch_size = BATCH_SIZE
@@ -47,16 +48,20 @@ cdef class Slabs(Structure):
         self.lay_out(scratch, queries)
 
     cdef void search(self, Batch* batch) noexcept nogil:
-        cdef Py_ssize_t start = 0
-        cdef Py_ssize_t row_bytes = self.points.dims * (4 if self.points.is_float32 else 8)
+        cdef Py_ssize_t stop, start = 0
+        cdef Py_ssize_t row_bytes = self.points.dims * item_bytes(&self.points)
+        cdef bint by_rows = kernels_of(batch.metric).scan == NULL or (
+            batch.count < FEWEST_FOR_COLUMNS and self.points.dims > MOST_LANES
+        )
         while start < self.points.count:
-            if spend(batch, BYTE_FETCHED, min(self.slab_size, self.points.count - start) * row_bytes):
+            stop = min(start + self.slab_size, self.points.count)
+            if spend(batch, BYTE_FETCHED, (stop - start) * row_bytes):
                 return
-            if batch.count < FEWEST_FOR_COLUMNS and self.points.dims > MOST_LANES:
-                self.scan_rows(batch, start, min(start + self.slab_size, self.points.count))
+            if by_rows:
+                self.scan_rows(batch, start, stop)
             else:
-                self.scan_columns(batch, start, min(self.slab_size, self.points.count - start))
-            start += self.slab_size
+                self.scan_columns(batch, start, stop - start)
+            start = stop
 
     cdef inline void scan_rows(
         self, Batch* batch, Py_ssize_t start, Py_ssize_t stop
@@ -83,8 +88,13 @@ cdef class Slabs(Structure):
         cdef double* columns = space.columns
         cdef Points slab = Points(columns, False, count, rows.dims, 1, padded, rows.ids + start)
         for row in range(padded):
+            if is_compact(&rows):
+                read_row(&rows, start + min(row, count - 1), batch.row)
             for axis in range(rows.dims):
-                columns[axis * padded + row] = value(&rows, start + min(row, count - 1), axis)
+                columns[axis * padded + row] = (
+                    batch.row[axis] if is_compact(&rows)
+                    else value(&rows, start + min(row, count - 1), axis)
+                )
         # Measuring the first points twice is cheaper than selecting among them all.
         cdef Py_ssize_t k = points_needed(batch.collectors)
         cdef Py_ssize_t sample = min(count, <Py_ssize_t>MOST_SAMPLED) & -SAMPLE_UNIT

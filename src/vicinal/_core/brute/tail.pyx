@@ -2,7 +2,7 @@
 
 cimport cython
 
-from vicinal._core.base.arrays cimport Points, element, value, view_points, view_stored
+from vicinal._core.base.arrays cimport FLOAT32, Points, element, value, view_points, view_stored
 from vicinal._core.search.batch cimport Batch, scan
 from vicinal._core.search.collector cimport refresh_limit
 from vicinal._core.search.spans cimport make_span, span
@@ -40,7 +40,7 @@ cdef class Tail(Structure):
         cdef void* place
         if not (
             self.is_longest and self.count + new.count <= self.capacity
-            and new.dims == self.points.dims and new.is_float32 >= self.points.is_float32
+            and new.dims == self.points.dims and (new.format == FLOAT32 or self.points.format != FLOAT32)
         ):
             return None
         # A copy of the index must not write over these rows.
@@ -48,7 +48,7 @@ cdef class Tail(Structure):
         for row in range(new.count):
             for axis in range(new.dims):
                 place = element(&self.points, self.count + row, axis)
-                if self.points.is_float32:
+                if self.points.format == FLOAT32:
                     (<float*>place)[0] = <float>value(new, row, axis)
                 else:
                     (<double*>place)[0] = value(new, row, axis)

@@ -1,5 +1,6 @@
 """The state of the screen's search for one batch, and the step that all its parts share: the stages."""
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from vicinal._core.base.arrays cimport Points
@@ -24,9 +25,11 @@ from vicinal._core.brute.probes cimport (
     reach_for,
     terms_at,
 )
+from vicinal._core.brute.products cimport product_floor
 from vicinal._core.brute.projection cimport (
     LEADING,
     Projecting,
+    Projection,
     bytes_per_row,
     error_of,
     lay_out_projecting,
@@ -123,10 +126,12 @@ cdef inline Collector* collector_of(const Workspace* space, const Probe* probe) 
 
 
 cdef inline void aim_at_limit(const Workspace* space, Probe* probe) noexcept nogil:
-    aim(probe, space.blocks, reach_for(
-        limit_of(collector_of(space, probe)), space.blocks.projection.unit,
-        error_of(&space.blocks.projection, probe.image),
-    ))
+    cdef const Projection* projection = &space.blocks.projection
+    cdef double limit = limit_of(collector_of(space, probe))
+    if projection.for_products:
+        probe.product_floor = product_floor(probe.image[projection.width - 2], limit, projection.unit)
+        limit = INFINITY
+    aim(probe, space.blocks, reach_for(limit, projection.unit, error_of(projection, probe.image)))
 
 
 cdef inline void code_stage(

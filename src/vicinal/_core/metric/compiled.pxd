@@ -1,16 +1,12 @@
 """A metric as the core sees it. sums.pxd defines its sums, and this file their map to distances."""
 
-from libc.float cimport DBL_MIN
+from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport asin, pow, sin, sqrt
 
 cdef extern from "<fenv.h>" nogil:
     enum:
         FE_UNDERFLOW
     int feraiseexcept(int flags)
-
-cdef enum:
-    # Up to 2 to this power no gap overflows, as a weight or a period would turn inf into NaN.
-    LARGEST_SCALED_EXPONENT = 1022
 
 cdef enum Norm:
     EUCLIDEAN
@@ -20,6 +16,9 @@ cdef enum Norm:
     WHOLE_POWER
     REAL_POWER
     RESCALED     # the distances of another metric, where its sums overflow or underflow
+    # No box bounds these two, so only brute force serves them.
+    NEGATED_PRODUCT
+    DIFFERING_BITS  # each coordinate is a byte
 
 cdef enum Root:
     DIVIDED
@@ -54,6 +53,13 @@ cdef class CompiledMetric:
     cdef Metric metric
     cdef object owners
     cpdef double limit(self, double radius) noexcept
+
+
+cdef inline double largest_coordinate(const Metric* metric) noexcept nogil:
+    """Beyond this a sum could be NaN: inf less inf, or an infinite gap times a weight of 0."""
+    if metric.norm == NEGATED_PRODUCT:
+        return 2.0 ** 490
+    return DBL_MAX if metric.weights == NULL and metric.periods == NULL else 2.0 ** 1022
 
 
 cdef inline double distance_of(const Metric* metric, double sum) noexcept nogil:

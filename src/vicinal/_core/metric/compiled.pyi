@@ -2,8 +2,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-LARGEST_SCALED_COORDINATE: float
-
 class CompiledMetric:
     def __init__(
         self,
@@ -14,6 +12,8 @@ class CompiledMetric:
         root: str,
         prices: NDArray[Any],
     ) -> None: ...
+    @property
+    def largest_coordinate(self) -> float: ...
     def rescaled(self) -> CompiledMetric: ...
     def limit(self, radius: float) -> float: ...
     def radii_to_limits(self, values: NDArray[Any]) -> None: ...

@@ -8,8 +8,6 @@ from vicinal._core.base.bitcast cimport from_bits, to_bits
 from vicinal._core.base.lanes cimport MOST_LANES, round_up
 from vicinal._core.metric.powers cimport power_slack
 
-LARGEST_SCALED_COORDINATE = 2.0 ** LARGEST_SCALED_EXPONENT
-
 # Up to here repeated multiplication is many times faster than pow.
 cdef double HIGHEST_WHOLE_POWER = 16
 
@@ -39,10 +37,16 @@ cdef class CompiledMetric:
         else:
             metric.norm = WHOLE_POWER if p <= HIGHEST_WHOLE_POWER and p == <int>p else REAL_POWER
             metric.root = POWER_ROOT
-        if root in ("sum", "half", "mean"):
+        if root in ("product", "bits"):
+            metric.norm = NEGATED_PRODUCT if root == "product" else DIFFERING_BITS
+        if root in ("sum", "half", "mean", "product", "bits"):
             metric.root = DIVIDED
         elif root == "arc":
             metric.root = ARC
+
+    @property
+    def largest_coordinate(self):
+        return largest_coordinate(&self.metric)
 
     def rescaled(self):
         """A slower metric whose sums are this one's distances, however large or small."""
@@ -57,6 +61,8 @@ cdef class CompiledMetric:
 
     cpdef double limit(self, double radius) noexcept:
         """The largest sum whose distance is within the radius; inf if every finite sum is."""
+        if self.metric.norm == NEGATED_PRODUCT:
+            return radius
         if radius < 0:
             return -1
         cdef int64_t top = to_bits(INFINITY), step = 1, middle

@@ -32,6 +32,7 @@ from vicinal._core.base.lanes cimport (
     lowest_bit,
     maximum,
     minimum,
+    population,
     read,
     splat,
     store,
@@ -323,6 +324,38 @@ cdef inline lanes row_terms(
     elif Kind is Weighted:
         gap = gap * load(metric.weights + axis)
     return term(kind, metric, gap)
+
+
+cdef inline double negated_product(
+    const double* query, const coordinate* row, Py_ssize_t dims
+) noexcept nogil:
+    """Minus the inner product, whose terms are added in the usual order. It is never -0."""
+    cdef lanes strands[STRANDS]
+    cdef double values[STRANDS]
+    cdef Py_ssize_t part, axis = 0
+    cdef double sum = 0
+    for part in range(STRANDS // LANES):
+        strands[part] = splat(0)
+    while axis < dims:
+        for part in range(STRANDS // LANES):
+            strands[part] = strands[part] + where(
+                first_lanes(dims - axis), load(query + axis) * read(row + axis), splat(0)
+            )
+            axis += LANES
+    for part in range(STRANDS // LANES):
+        store(values + part * LANES, strands[part])
+    for part in range(STRANDS):
+        sum += values[part]
+    return 0 - sum
+
+
+cdef inline double differing_bits(
+    const double* query, const coordinate* row, Py_ssize_t dims
+) noexcept nogil:
+    cdef Py_ssize_t axis, count = 0
+    for axis in range(dims):
+        count += population(<int>query[axis] ^ <int>row[axis])
+    return count
 
 
 cdef inline double gap_to(

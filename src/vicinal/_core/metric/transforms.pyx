@@ -1,11 +1,11 @@
 """Coordinate transforms, row by row in one fixed order: BLAS and NumPy round by batch size."""
 
-from libc.math cimport cos, fabs, frexp, ldexp, sin, sqrt
+from libc.math cimport cos, sin, sqrt
 
-from vicinal._core.base.arrays cimport Points, doubles, value, view_points
+from vicinal._core.base.arrays cimport FLOAT32, Points, doubles, value, view_points
 from vicinal._core.base.job cimport Job
-from vicinal._core.base.lanes cimport coordinate
 from vicinal._core.base.scratch cimport Scratch
+from vicinal._core.metric.rows cimport safe_square_length, widen
 from vicinal._core.metric.sums cimport STRANDS
 
 cdef enum:
@@ -38,15 +38,12 @@ cdef class ToUnitLength(Transform):
         cdef Py_ssize_t row, axis, dims = self.source.dims, count = stop - start
         cdef double* units = self.target + start * dims
         # Separate loops keep each load well behind the store that it depends on.
-        if self.source.is_float32:
+        if self.source.format == FLOAT32:
             widen(<float*>self.source.data + start * dims, units, count * dims)
         else:
             widen(<double*>self.source.data + start * dims, units, count * dims)
         for row in range(count):
-            lengths[row] = square_length(units + row * dims, dims)
-            if not 1e-200 < lengths[row] < 1e200:
-                rescale(units + row * dims, dims)
-                lengths[row] = square_length(units + row * dims, dims)
+            lengths[row] = safe_square_length(units + row * dims, dims)
         for row in range(count):
             lengths[row] = sqrt(lengths[row])
         if dims < STRANDS:
@@ -57,46 +54,6 @@ cdef class ToUnitLength(Transform):
             for row in range(count):
                 for axis in range(dims):
                     units[row * dims + axis] /= lengths[row]
-
-
-cdef void rescale(double* vector, Py_ssize_t dims) noexcept nogil:
-    """Bring the largest value near 1. Scaling by a power of two changes no digit."""
-    cdef Py_ssize_t axis
-    cdef double largest = 0
-    cdef int exponent
-    for axis in range(dims):
-        largest = max(largest, fabs(vector[axis]))
-    frexp(largest, &exponent)
-    for axis in range(dims):
-        vector[axis] = ldexp(vector[axis], -exponent)
-
-
-cdef inline void widen(const coordinate* source, double* target, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        target[i] = source[i]
-
-
-cdef inline double square_length(const double* vector, Py_ssize_t dims) noexcept nogil:
-    """In the order of metric/sums.pxd."""
-    cdef double strands[STRANDS]
-    cdef Py_ssize_t i, block
-    cdef double sum = 0
-    if dims < STRANDS:
-        for i in range(dims):
-            sum += vector[i] * vector[i]
-        return sum
-    for i in range(STRANDS):
-        strands[i] = 0
-    for block in range(dims // STRANDS):
-        for i in range(STRANDS):
-            strands[i] += vector[STRANDS * block + i] * vector[STRANDS * block + i]
-    vector += dims - dims % STRANDS
-    for i in range(dims % STRANDS):
-        strands[i] += vector[i] * vector[i]
-    for i in range(STRANDS):
-        sum += strands[i]
-    return sum
 
 
 cdef class ToSphere(Transform):

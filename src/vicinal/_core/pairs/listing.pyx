@@ -6,7 +6,7 @@ sorted by id, each point scans only what follows it, and its pairs come out sort
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from vicinal._core.base.arrays cimport Points, int32s, int64s, view_stored
+from vicinal._core.base.arrays cimport FLOAT32, Points, int32s, int64s, view_stored
 from vicinal._core.base.job cimport Job, Watch, fetch_and_add, should_stop, watch_for
 from vicinal._core.base.lanes cimport (
     LANES,
@@ -139,7 +139,7 @@ cdef class ListPairs(Job):
             order_ranks(
                 near.ids, near.places, near.count, 0, near.count, near.sums, <uint8_t*>near.columns
             )
-            if self.points.is_float32:
+            if self.points.format == FLOAT32:
                 fetch(&near, <float*>self.points.data, self.points.axis_step, dims, &leaf)
             else:
                 fetch(&near, <double*>self.points.data, self.points.axis_step, dims, &leaf)

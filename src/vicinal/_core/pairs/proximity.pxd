@@ -6,7 +6,7 @@ between the boxes, for the reason given in metric/sums.pxd.
 
 from libc.string cimport memset
 
-from vicinal._core.base.arrays cimport Points
+from vicinal._core.base.arrays cimport FLOAT32, Points
 from vicinal._core.base.lanes cimport (
     LANES,
     MOST_LANES,
@@ -133,7 +133,7 @@ cdef inline void bound_points(
 ) noexcept nogil:
     """Write the least sum to each point of another leaf, in whole strips."""
     cdef Py_ssize_t count = round_up(run.count, STRIP)
-    if points.is_float32:
+    if points.format == FLOAT32:
         store_point_gaps(gap_sums, leaf, <float*>points.data + run.start, points.axis_step, count)
     else:
         store_point_gaps(gap_sums, leaf, <double*>points.data + run.start, points.axis_step, count)

@@ -1,12 +1,14 @@
 """A batch of queries, and all that a structure does with one: measure, and count the work."""
 
 from libc.stdint cimport int32_t
+from libc.string cimport memset
 
-from vicinal._core.base.arrays cimport Points, element, value
+from vicinal._core.base.arrays cimport FLOAT64, Points, element, value
 from vicinal._core.base.job cimport Job, Watch
 from vicinal._core.base.lanes cimport LANES, MOST_LANES, load_some, round_up, splat, store
 from vicinal._core.base.scratch cimport Scratch, take, take_doubles
 from vicinal._core.metric.compiled cimport Metric, Work
+from vicinal._core.metric.rows cimport is_compact, read_row
 from vicinal._core.search.boxes cimport Branches
 from vicinal._core.search.collector cimport Collector
 from vicinal._core.search.spans cimport span
@@ -26,6 +28,7 @@ cdef struct Batch:
     Collector* collectors
     int32_t* nearby         # for each query, the position of some stored points near it
     bint is_sorted          # whether each query is likely to lie near the one before
+    double* row             # room for one point, with padding
     Scratch scratch
     Watch watch
 
@@ -94,6 +97,11 @@ cdef inline double measure_row(
     const Batch* batch, Py_ssize_t slot, const Points* rows, Py_ssize_t row, double limit
 ) noexcept nogil:
     """The sum to one point that is stored as a row. It may be abandoned once past the limit."""
+    cdef Points point
+    if is_compact(rows):
+        read_row(rows, row, batch.row)
+        point = Points(batch.row, FLOAT64, 1, rows.dims, rows.dims, 1, NULL)
+        rows, row = &point, 0
     return kernels_of(batch.metric).row(NULL, batch.metric, query_of(batch, slot), rows, row, limit)
 
 
@@ -117,6 +125,9 @@ cdef inline void lay_out_batch(
     batch.queries = take_doubles(scratch, size * batch.width)
     batch.collectors = <Collector*>take(scratch, size, sizeof(Collector))
     batch.nearby = <int32_t*>take(scratch, size, sizeof(int32_t))
+    batch.row = take_doubles(scratch, batch.width)
+    if batch.row != NULL:
+        memset(batch.row + batch.width - MOST_LANES, 0, MOST_LANES * sizeof(double))
     batch.scratch = scratch[0]
 
 
@@ -124,7 +135,7 @@ cdef inline void load_queries(Batch* batch, Points queries, const Py_ssize_t* ro
     cdef Py_ssize_t slot, part, axis, width = batch.width
     cdef double* query = batch.queries
     for slot in range(batch.count):
-        if queries.axis_step == 1 and not queries.is_float32 and width == MOST_LANES:
+        if queries.axis_step == 1 and queries.format == FLOAT64 and width == MOST_LANES:
             for part in range(MOST_LANES // LANES):
                 axis = part * LANES
                 store(query + axis, load_some(
@@ -133,6 +144,9 @@ cdef inline void load_queries(Batch* batch, Points queries, const Py_ssize_t* ro
         else:
             for part in range(MOST_LANES // LANES):
                 store(query + width - MOST_LANES + part * LANES, splat(0))
-            for axis in range(queries.dims):
-                query[axis] = value(&queries, rows[slot], axis)
+            if queries.axis_step == 1 or is_compact(&queries):
+                read_row(&queries, rows[slot], query)
+            else:
+                for axis in range(queries.dims):
+                    query[axis] = value(&queries, rows[slot], axis)
         query += width

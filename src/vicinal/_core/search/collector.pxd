@@ -59,7 +59,7 @@ cdef struct Collector:
     double limit            # Nothing that comes after (limit, limit_id) can be in the answer.
     double limit_id
     double box_limit        # Boxes beyond this stay closed.
-    double safe_limit       # While `limit` is a guess, the limit before it; otherwise -1.
+    double safe_limit       # While `limit` is a guess, the limit before it; otherwise -inf.
     Py_ssize_t k
     Py_ssize_t tighten_at   # the count at which it pays to lower the limit
     Py_ssize_t filtered     # how many candidates have passed the filter
@@ -159,20 +159,21 @@ cdef inline void guess_limit(Collector* collector, double guess) noexcept nogil:
 
 cdef inline bint confirm_guess(Collector* collector) noexcept nogil:
     """Whether the search is complete. If a guess was too low, start afresh and return False."""
-    if collector.safe_limit < 0:
+    if collector.safe_limit == -INFINITY:
         return True
     drop_excluded(collector)
     if collector.count < collector.k:
         withdraw_guess(collector)
         return False
-    collector.box_limit, collector.safe_limit = min(collector.box_limit, collector.limit), -1
+    collector.box_limit = min(collector.box_limit, collector.limit)
+    collector.safe_limit = -INFINITY
     return True
 
 
 cdef inline void withdraw_guess(Collector* collector) noexcept nogil:
-    if collector.safe_limit >= 0:
+    if collector.safe_limit > -INFINITY:
         discard(collector)
-        collector.limit, collector.safe_limit = collector.safe_limit, -1
+        collector.limit, collector.safe_limit = collector.safe_limit, -INFINITY
 
 
 cdef inline bint only_counts(const Collector* collector) noexcept nogil:
@@ -222,7 +223,7 @@ cdef inline void start_collecting(Collector* collector, Py_ssize_t k, double lim
     collector.k = k
     collector.capacity = capacity_for(k)
     collector.limit = collector.box_limit = limit
-    collector.limit_id, collector.safe_limit = no_limit_id(), -1
+    collector.limit_id, collector.safe_limit = no_limit_id(), -INFINITY
     collector.tighten_at = k if collector.rules.goal == NEAREST else collector.capacity
 
 

@@ -9,7 +9,7 @@ from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint32_t
 
-from vicinal._core.base.arrays cimport Points
+from vicinal._core.base.arrays cimport FLOAT32, Points
 from vicinal._core.base.lanes cimport (
     LANES,
     at_most,
@@ -34,8 +34,10 @@ from vicinal._core.base.lanes cimport (
 from vicinal._core.metric.compiled cimport (
     BRANCH_OPENED,
     CHEBYSHEV,
+    DIFFERING_BITS,
     EUCLIDEAN,
     MANHATTAN,
+    NEGATED_PRODUCT,
     POINT_SCANNED,
     CompiledMetric,
     Metric,
@@ -56,10 +58,12 @@ from vicinal._core.metric.sums cimport (
     Shape,
     Weighted,
     column_sums,
+    differing_bits,
     dims_of,
     exact_sum,
     has_rough_terms,
     made_exact,
+    negated_product,
     root_margin,
     row_sum,
     sum_above,
@@ -181,7 +185,7 @@ cdef void scan_strips(
     cdef uint8_t within[CHUNK * STRIP_VECTORS]
     if spend(batch, POINT_SCANNED, count * STRIP):
         return
-    if points.is_float32:
+    if points.format == FLOAT32:
         measure_strips(kind, <float*>points.data, batch, points, strips, count, sums, within)
     else:
         measure_strips(kind, <double*>points.data, batch, points, strips, count, sums, within)
@@ -237,7 +241,7 @@ cdef void sample_nearby(
     Kind* kind, Batch* batch, const Points* points, Py_ssize_t count
 ) noexcept nogil:
     """In each empty collector, bound from above the sums to `count` points from `batch.nearby`."""
-    if points.is_float32:
+    if points.format == FLOAT32:
         measure_nearby(kind, <float*>points.data, batch, points.axis_step, count)
     else:
         measure_nearby(kind, <double*>points.data, batch, points.axis_step, count)
@@ -271,7 +275,7 @@ cdef inline inlined measure_block(
 cdef void block_sums(
     Kind* kind, const Metric* metric, const Points* points, const Block* block, double* sums
 ) noexcept nogil:
-    if points.is_float32:
+    if points.format == FLOAT32:
         measure_block(kind, <float*>points.data, points.axis_step, metric, block[0], sums)
     else:
         measure_block(kind, <double*>points.data, points.axis_step, metric, block[0], sums)
@@ -281,7 +285,7 @@ cdef double pair_sum(
     Kind* kind, const Metric* metric, const double* query, const Points* points, Py_ssize_t row,
     double limit,
 ) noexcept nogil:
-    if points.is_float32:
+    if points.format == FLOAT32:
         return row_sum(kind, metric, query, <const float*>points.data + row * metric.dims, limit)
     return row_sum(kind, metric, query, <const double*>points.data + row * metric.dims, limit)
 
@@ -403,6 +407,23 @@ cdef void expand_branches(
     frontier.leaf_count = next_leaf - frontier.leaves
 
 
+cdef inline double unbounded_sum(
+    const Metric* metric, const double* query, const coordinate* row
+) noexcept nogil:
+    if metric.norm == NEGATED_PRODUCT:
+        return negated_product(query, row, metric.dims)
+    return differing_bits(query, row, metric.dims)
+
+
+cdef double unbounded_pair_sum(
+    void* kind, const Metric* metric, const double* query, const Points* points, Py_ssize_t row,
+    double limit,
+) noexcept nogil:
+    if points.format == FLOAT32:
+        return unbounded_sum(metric, query, <const float*>points.data + row * metric.dims)
+    return unbounded_sum(metric, query, <const double*>points.data + row * metric.dims)
+
+
 cdef Kernels kernels_for(Kind* kind) noexcept:
     return Kernels(
         <Scan>scan_spans[Kind], <Sums>block_sums[Kind], <Sample>sample_nearby[Kind],
@@ -418,13 +439,18 @@ cdef Kernels weighted_kernels = kernels_for(<Weighted*>NULL)
 cdef Kernels manhattan_kernels = kernels_for(<Manhattan*>NULL)
 cdef Kernels chebyshev_kernels = kernels_for(<Chebyshev*>NULL)
 cdef Kernels general_kernels = kernels_for(<General*>NULL)
+# Metrics that no box bounds can only measure rows.
+cdef Kernels row_kernels
+row_kernels.row = unbounded_pair_sum
 
 
 def specialise(CompiledMetric compiled):
     """Give a metric the fastest kernels that serve it."""
     cdef Metric* metric = &compiled.metric
     cdef bint plain = metric.weights == NULL and metric.periods == NULL
-    if plain and metric.norm == EUCLIDEAN and metric.dims == 2:
+    if metric.norm in (NEGATED_PRODUCT, DIFFERING_BITS):
+        metric.kernels = &row_kernels
+    elif plain and metric.norm == EUCLIDEAN and metric.dims == 2:
         metric.kernels = &euclidean2_kernels
     elif plain and metric.norm == EUCLIDEAN and metric.dims == 3:
         metric.kernels = &euclidean3_kernels

@@ -7,7 +7,7 @@ of some stored points near that query.
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from vicinal._core.base.arrays cimport Points, int32s, int64s, view_points
+from vicinal._core.base.arrays cimport Points, int32s, int64s, view_any
 from vicinal._core.base.job cimport Job, watch_for
 from vicinal._core.base.scratch cimport Scratch, take
 from vicinal._core.metric.compiled cimport CompiledMetric
@@ -36,7 +36,7 @@ cdef class Locate(Job):
     ):
         self.owners = queries, rows, nearby
         self.structure, self.compiled, self.k = structure, compiled, k
-        view_points(&self.queries, queries, None)
+        view_any(&self.queries, queries, None)
         self.total = len(queries if rows is None else rows)
         self.rows = <Py_ssize_t*>int64s(rows, self.total)
         self.nearby = int32s(nearby, self.total)

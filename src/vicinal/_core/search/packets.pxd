@@ -11,7 +11,7 @@ from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from vicinal._core.base.arrays cimport Points
+from vicinal._core.base.arrays cimport FLOAT32, Points
 from vicinal._core.base.lanes cimport (
     LANES,
     at_most,
@@ -295,7 +295,7 @@ cdef inline Run copy_run(Packet* packet, Py_ssize_t start, Py_ssize_t count) noe
             mask ^= (not passes(collector, points.ids[at + lane])) << lane
         store(copied + kept, compress(mask, load(points.ids + at)))
         for axis in range(points.dims):
-            if points.is_float32:
+            if points.format == FLOAT32:
                 values = read(<float*>points.data + axis * points.axis_step + at)
             else:
                 values = read(<double*>points.data + axis * points.axis_step + at)
@@ -319,7 +319,7 @@ cdef inline void scan_leaf(Kind* kind, Packet* packet, span leaf, unsigned queri
     while start < stop:
         count = min(stop - start, RUN // 2 if fresh else RUN)
         run = Run(<double*>points.data + start, points.axis_step, points.ids + start, count)
-        if points.is_float32 or is_filtered(packet.batch.collectors):
+        if points.format == FLOAT32 or is_filtered(packet.batch.collectors):
             run = copy_run(packet, start, count)
             spend(packet.batch, POINT_SCANNED, 2 * count)
         left = queries if run.count else 0

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memchr
 
-from vicinal._core.base.arrays cimport doubles, element, int64s, uint8s, value, view_points
+from vicinal._core.base.arrays cimport doubles, element, int64s, uint8s, value, view_any
 from vicinal._core.base.job cimport Watch, fetch_and_add, watch_for
 from vicinal._core.base.lanes cimport SLACK, prefetch
 from vicinal._core.base.scratch cimport take, take_doubles
@@ -40,7 +40,7 @@ cdef class Search(Job):
         """`limit` is the greatest sum wanted: one float, or one for each row of results."""
         cdef Points points
         self.owners = structures, queries, limit
-        view_points(&points, queries, None)
+        view_any(&points, queries, None)
         self.start(structures, compiled, points)
         if isinstance(limit, float):
             self.limit = limit

@@ -1,7 +1,6 @@
 """Selecting and sorting candidates by (sum, id), with few branches.
 
 Heaps and insertion mispredict about once a candidate; counting and partitioning do not.
-Sums must not be negative, or ties among them come out in the wrong order.
 """
 
 from libc.math cimport INFINITY
@@ -26,6 +25,7 @@ from vicinal._core.base.lanes cimport (
     lowest,
     minimum,
     no_counts,
+    sign_bits,
     splat,
     store,
     store_counts,
@@ -84,6 +84,8 @@ cdef inline bint pack_keys(
         # Adding 2**52 leaves a whole number in the low bits.
         shifted = keeping_bits(load(ids + i * LANES) + whole, 0xffffffffU)
         store(keys + i * LANES, with_bits_of(load(sums + i * LANES), shifted))
+        # An id would make a negative sum lower, and so reverse the order of ties.
+        unfit |= first_bits(count - i * LANES) & sign_bits(load(sums + i * LANES))
         unfit |= first_bits(count - i * LANES) & ~bits(both(
             less(load(ids + i * LANES), splat(2.0 ** 32)),
             equal(load(sums + i * LANES), keeping_bits(load(sums + i * LANES), -0x100000000LL)),

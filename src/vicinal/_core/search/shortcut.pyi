@@ -22,6 +22,7 @@ class Shortcut:
         missing_id: int,
         removals: tuple[NDArray[Any], int, int] | None,
         meter: Meter,
+        word: object,
     ) -> None: ...
     def after_adding(self, X: object) -> tuple[Tail, Shortcut] | None: ...
     def query(

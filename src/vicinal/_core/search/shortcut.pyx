@@ -19,6 +19,7 @@ from vicinal._core.search.shortcut_arguments cimport (
     are_ready,
     read_listed,
     read_number,
+    view_bytes,
     view_rows,
 )
 
@@ -51,15 +52,17 @@ cdef class Shortcut:
     cdef tuple structures
     cdef CompiledMetric compiled
     cdef Meter meter
-    cdef object removals
+    cdef object removals, word
     cdef Filter filter
     cdef Py_ssize_t size
     cdef int64_t missing_id
 
     def __init__(
         self, tuple structures, CompiledMetric compiled not None, Py_ssize_t size,
-        int64_t missing_id, removals, Meter meter not None,
+        int64_t missing_id, removals, Meter meter not None, word,
     ):
+        """`word` is the dtype of packed codes, and otherwise None."""
+        self.word = word
         self.structures, self.compiled, self.meter = structures, compiled, meter
         self.size, self.missing_id = size, missing_id
         self.removals, self.filter = removals, view_filter(None, 0, removals)
@@ -90,7 +93,10 @@ cdef class Shortcut:
         cdef Points queries
         cdef double distance
         ndim[0] = 0
-        if type(Q) is list or type(Q) is tuple:
+        if self.word is not None:
+            if type(Q) is ndarray and Q.dtype == self.word:
+                ndim[0] = view_bytes(&queries, Q)
+        elif type(Q) is list or type(Q) is tuple:
             ndim[0] = read_listed(&queries, Q, room)
         elif type(Q) is ndarray:
             dtype = Q.dtype
@@ -103,7 +109,7 @@ cdef class Shortcut:
             and 0 < queries.count <= self.meter.most_queries
             and self.meter.cost < self.meter.allowance
             and read_number(radius, &distance) and distance >= 0
-            and are_ready(&queries, &self.compiled.metric)
+            and (self.word is not None or are_ready(&queries, &self.compiled.metric))
             and (distance == INFINITY or has_default_rounding())
         ):
             return None

@@ -3,8 +3,8 @@
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY, fabs
 
-from vicinal._core.base.arrays cimport Points, value
-from vicinal._core.metric.compiled cimport LARGEST_SCALED_EXPONENT, Metric
+from vicinal._core.base.arrays cimport UINT8, Points, value
+from vicinal._core.metric.compiled cimport Metric, largest_coordinate
 
 cdef enum:
     MOST_LISTED_DIMS = 32
@@ -47,15 +47,31 @@ cdef inline int view_rows(Points* points, object array) except -1:
     return ndim
 
 
+cdef inline int view_bytes(Points* points, object words) except -1:
+    """Like `view_rows`, for the bytes of an array of integers."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(words, &view, PyBUF_STRIDES)
+    cdef int ndim = view.ndim if view.ndim <= 2 else 0
+    if ndim and view.strides[ndim - 1] == view.itemsize:
+        points[0] = Points(
+            view.buf, UINT8, view.shape[0] if ndim == 2 else 1,
+            view.shape[ndim - 1] * view.itemsize, view.strides[0], 1, NULL,
+        )
+    else:
+        ndim = 0
+    PyBuffer_Release(&view)
+    return ndim
+
+
 cdef inline bint are_ready(const Points* points, const Metric* metric) noexcept:
     """Whether all the values are in range, and inside any periodic box."""
     cdef Py_ssize_t row, axis
-    cdef double x
+    cdef double x, largest = largest_coordinate(metric)
     cdef bint ready = True
     for row in range(points.count):
         for axis in range(points.dims):
             x = value(points, row, axis)
-            ready &= fabs(x) <= 2.0 ** LARGEST_SCALED_EXPONENT
+            ready &= fabs(x) <= largest
             if metric.periods != NULL and metric.periods[axis] < INFINITY:
                 ready &= 0 <= x < metric.periods[axis]
     return ready

@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY
 
-from vicinal._core.base.arrays cimport Points, doubles, int64s, structs, view_stored
+from vicinal._core.base.arrays cimport FLOAT32, Points, doubles, int64s, structs, view_stored
 from vicinal._core.base.job cimport Job
 from vicinal._core.base.lanes cimport (
     LANES,
@@ -147,7 +147,7 @@ cdef class Bound(Job):
                 self.bound_branch(
                     self.boxes + ~span_start(child) * box_values(self.points.dims), box
                 )
-            elif self.points.is_float32:
+            elif self.points.format == FLOAT32:
                 self.bound_leaf(<float*>self.points.data, child, box)
             else:
                 self.bound_leaf(<double*>self.points.data, child, box)

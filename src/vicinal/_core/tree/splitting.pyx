@@ -3,7 +3,16 @@
 from libc.math cimport INFINITY, nextafter
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from vicinal._core.base.arrays cimport Points, doubles, int32s, int64s, structs, uint8s, view_stored
+from vicinal._core.base.arrays cimport (
+    FLOAT32,
+    Points,
+    doubles,
+    int32s,
+    int64s,
+    structs,
+    uint8s,
+    view_stored,
+)
 from vicinal._core.base.job cimport Job, Watch, fetch_and_add, should_stop, watch_for
 from vicinal._core.base.lanes cimport (
     LANES,
@@ -151,7 +160,7 @@ cdef class Split(Job):
         cdef Py_ssize_t offset = node.start + start * SLACK
         cdef Watch watch = watch_for(self)
         cdef Task task = Task(0, 0, node.count, self.spare + offset, self.masks + offset, watch)
-        if self.points.is_float32:
+        if self.points.format == FLOAT32:
             self.grow(<float*>self.points.data, &task, node, self.depth)
         else:
             self.grow(<double*>self.points.data, &task, node, self.depth)

@@ -17,7 +17,8 @@ def make_job(request: Request, snapshot: Snapshot, mask: Mask | None) -> Search:
     job = Search(structures, metric.compiled, request.queries, request.limits)
     if request.own_ids is not None:
         job.skip_own(request.own_ids, request.by_id)
-    if mask is not None or removals is not None:
+    # A count without a filter takes a point to be within any radius of itself.
+    if mask is not None or removals is not None or metric.is_signed:
         job.filter(mask, snapshot.next_id, removals.for_core() if removals else None)
     if request.eps:
         job.approximate(metric.shrinkage(request.eps))
@@ -49,7 +50,7 @@ def _z_order(
     request: Request, snapshot: Snapshot, places: NDArray[np.int64] | None
 ) -> NDArray[np.int64]:
     order = np.arange(0, len(request.queries) << 32, 1 << 32) if places is None else places << 32
-    job = ZOrder(request.queries, snapshot.metric.weights, order)
+    job = ZOrder(request.queries[:], snapshot.metric.weights, order)
     run(job, 1)
     job.next_pass()
     run(job, request.workers)

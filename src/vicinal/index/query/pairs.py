@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal._common.blocks import row_slices
 from vicinal._common.memory import Integers, allocate_pairs, offsets_of
 from vicinal._common.progress import progress_bar
 from vicinal._common.sampling import sample_rows
@@ -40,7 +41,8 @@ class Pairs(NamedTuple):
     def within(self, radius: float, allowed: NDArray[np.bool_] | None) -> Integers:
         """Sorted rows (i, j) with i < j."""
         kind, dims = self.snapshot.kind, self.snapshot.metric.dims
-        joins = dims <= MOST_JOINED_DIMS or kind is not BruteSegment
+        has_boxes = self.snapshot.metric.family.has_boxes
+        joins = has_boxes and (dims <= MOST_JOINED_DIMS or kind is not BruteSegment)
         own, ids = self.snapshot.renumbered(TreeSegment if joins else kind, allowed, self.workers)
         if own.count < 2:
             return allocate_pairs(0)
@@ -57,6 +59,8 @@ class Pairs(NamedTuple):
     ) -> NDArray[Any]:
         """The total in each bin. `weights` are by id, and without `points` serve both ends."""
         dtype = np.int64 if weights is None and point_weights is None else np.float64
+        if not self.snapshot.metric.family.has_boxes:
+            return self._binned_hits(points, radii, weights, point_weights).astype(dtype)
         own, ids = self.snapshot.renumbered(TreeSegment, None, self.workers)
         asking = (
             own if points is None else Snapshot.of(TreeSegment, points, 0, own.metric, self.workers)
@@ -80,6 +84,32 @@ class Pairs(NamedTuple):
         if not np.isfinite(binned).all():
             raise ValueError("weights overflow float64 once multiplied and added; scale them down")
         return binned
+
+    def _binned_hits(
+        self,
+        points: Floats | None,
+        radii: Vector,
+        weights: Vector | None,
+        point_weights: Vector | None,
+    ) -> Vector:
+        """`binned` without a tree: list the hits of a few queries at a time."""
+        snapshot, totals, own_ids = self.snapshot, np.zeros(len(radii)), None
+        if points is None:
+            own_ids, points = snapshot.in_id_order()
+            point_weights = None if weights is None else weights[own_ids.astype(np.intp)]
+        for rows in row_slices(
+            len(points) if len(radii) else 0, MOST_TOTALS // (snapshot.count + 1)
+        ):
+            request = Request(snapshot, points[rows], float(radii[-1]), workers=self.workers)
+            hits, snapshot = answers.hits(request, in_id_order=True), request.snapshot
+            askers = np.repeat(np.arange(rows.start, rows.stop), np.diff(hits.offsets))
+            products = (
+                np.ones(len(askers)) if own_ids is None else 1.0 * (hits.ids > own_ids[askers])
+            )
+            for factors, places in (weights, hits.ids), (point_weights, askers):
+                products *= 1 if factors is None else factors[places]
+            totals += np.bincount(radii.searchsorted(hits.distances), products, len(radii))
+        return totals
 
     def _joined(self, own: Snapshot, radius: float, likely_pairs: int) -> Integers:
         tree, runs = own.segments[0], np.empty((own.count, 2), np.int64)

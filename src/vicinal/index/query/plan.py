@@ -58,6 +58,7 @@ def open_shortcut(snapshot: Snapshot) -> Shortcut | None:
             snapshot.next_id,
             removals.for_core() if removals else None,
             _history_of(snapshot),
+            snapshot.metric.word,
         )
     return snapshot.shortcut
 

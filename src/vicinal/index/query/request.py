@@ -9,9 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._common.blocks import row_slices
+from vicinal._common.labels import in_column_order
 from vicinal._common.missing import with_nan_for_missing, with_stand_ins
 from vicinal._common.progress import Bar
-from vicinal._common.validation import Floats, Vector, as_features, as_mask, as_size, as_sizes
+from vicinal._common.validation import (
+    Floats,
+    Vector,
+    as_bytes,
+    as_features,
+    as_floats,
+    as_mask,
+    as_size,
+    as_sizes,
+    check_width,
+)
 from vicinal.index.metrics import Metric
 from vicinal.index.segments.snapshot import Mask, Snapshot
 
@@ -104,8 +115,12 @@ def check_request(
     if len(request.queries) > MOST_QUERIES:
         raise ValueError(f"Q has too many rows: one call takes at most {MOST_QUERIES:,}")
     request.eps, request.mask = as_size(eps, "eps"), as_mask(mask, snapshot.next_id)
-    request.radii = _nothing_unless(is_whole, _as_radii(radii, radii_name, request.shape))
+    request.radii = _nothing_unless(
+        is_whole, _as_radii(radii, radii_name, request.shape, snapshot.metric.is_signed)
+    )
     request.workers = workers
+    if request.eps and snapshot.metric.is_signed:
+        raise ValueError("eps has no meaning for inner products, which can be 0 or negative")
     return request
 
 
@@ -121,6 +136,11 @@ def of_stored_points(snapshot: Snapshot) -> Request:
 def as_points_of(values: ArrayLike, name: str, metric: Metric) -> Floats:
     """An array of shape (..., d) in the metric's columns, whose values are not yet checked."""
     omits = metric.omits_missing
+    if metric.word is not None:
+        values = in_column_order(values, metric.feature_names, name)
+        codes = as_bytes(values, name, metric.word.itemsize)
+        check_width(np.shape(values), metric.n_features, name)
+        return codes
     values = with_nan_for_missing(values, name) if omits else values
     return as_features(values, name, metric.n_features, metric.feature_names, allows_nan=omits)
 
@@ -132,7 +152,7 @@ def as_queries(
 
     If any rows stand in for ones with missing values, also say which do not.
     """
-    points, is_whole = as_points_of(Q, "Q", metric), None
+    points, is_whole = as_floats(as_points_of(Q, "Q", metric), "Q"), None
     rows = points if points.ndim == 2 else points.reshape(-1, points.shape[-1])
     if metric.omits_missing:
         rows, is_whole = with_stand_ins(rows)
@@ -140,8 +160,8 @@ def as_queries(
 
 
 def _nothing_unless(is_whole: Mask | None, radii: Radii) -> Radii:
-    """No point is within a negative radius."""
-    return radii if is_whole is None else np.where(is_whole, radii, -1.0)
+    """No point is within a radius of -inf."""
+    return radii if is_whole is None else np.where(is_whole, radii, -np.inf)
 
 
 def _is_worth_blocks(Q: Any, metric: Metric) -> bool:
@@ -151,10 +171,10 @@ def _is_worth_blocks(Q: Any, metric: Metric) -> bool:
     return Q.dtype.kind in "biuf" and (metric.changes_space or not is_ready)
 
 
-def _as_radii(radii: ArrayLike, name: str, shape: tuple[int, ...]) -> Radii:
+def _as_radii(radii: ArrayLike, name: str, shape: tuple[int, ...], signed: bool) -> Radii:
     if type(radii) is float:
-        return as_size(radii, name)
-    sizes = as_sizes(radii, name)
+        return as_size(radii, name, signed)
+    sizes = as_sizes(radii, name, signed)
     if not sizes.ndim:
         return float(sizes)
     if sizes.shape != shape:

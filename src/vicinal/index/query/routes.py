@@ -49,7 +49,11 @@ def rival_offers(
         yield Offer(Route(snapshot.kind, None, 1), setup, 2 * present_rate / len(snapshot.segments))
 
     count = snapshot.count if work.allowed is None else work.allowed
-    others = (TreeSegment, BruteSegment) if snapshot.adapts or is_masked else ()
+    others = (
+        (TreeSegment, BruteSegment)
+        if (snapshot.adapts or is_masked) and metric.family.has_boxes
+        else ()
+    )
     for kind in dict.fromkeys((snapshot.kind, *others)):
         if kind is snapshot.kind and present.merged_from == 0:
             continue

@@ -1,16 +1,19 @@
 """Brute force as a segment."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from vicinal._common.blocks import blocks_of
 from vicinal._common.threads import THREAD_SECONDS, count_workers
-from vicinal._common.validation import Floats
+from vicinal._common.validation import NARROW_TYPES, Floats, as_floats
 from vicinal._core.brute import screen, slabs
 from vicinal._core.search.search import Search
 from vicinal._core.search.structure import Structure
 from vicinal.index import costs
 from vicinal.index.metrics import Metric
+from vicinal.index.segments.compact import CompactRows, check_given, stays_compact
 from vicinal.index.segments.screens import Screen, Screened, screens_for
 from vicinal.index.segments.segment import Arrays, Ids, Segment
 
@@ -23,8 +26,10 @@ class BruteSegment(Segment):
 
     by_axes = False
 
-    def __init__(self, arrays: Arrays, dims: int) -> None:
+    def __init__(self, arrays: Arrays, dims: int, normalises: bool = False) -> None:
         super().__init__(arrays, dims)
+        if normalises or self.points.dtype in NARROW_TYPES:
+            self.points = CompactRows(self.points, normalises)
         self.structure = slabs.Slabs(self.points, self.ids)
         self.cached: tuple[Screen, Screened] | None = None
 
@@ -33,15 +38,23 @@ class BruteSegment(Segment):
         return cls(cls.gather(rows, ids, workers), rows.shape[1])
 
     @classmethod
-    def build_new(cls, given: Floats, first_id: int, metric: Metric, workers: int | None) -> Self:
-        if not metric.changes_space:
-            return super().build_new(given, first_id, metric, workers)
-        # Rows keep their order, so they can be transformed straight into the store.
+    def build_new(cls, given: NDArray[Any], ids: Ids, metric: Metric, workers: int | None) -> Self:
+        is_held = given.dtype in NARROW_TYPES or given.dtype in (np.float32, np.float64)
+        given = given if is_held else as_floats(given, "X")
+        is_compact = stays_compact(given.dtype, metric)
+        if not (is_compact or metric.changes_space):
+            return super().build_new(given, ids, metric, workers)
         count = len(given)
-        arrays = cls.allocate(count, metric.dims, np.dtype(np.float64))
-        metric.transform(given, "X", workers, out=cls.view(arrays["store"], count, metric.dims))
-        arrays["ids"][:count] = np.arange(first_id, first_id + count)
-        return cls(arrays, metric.dims)
+        arrays = cls.allocate(count, metric.dims, given.dtype if is_compact else np.dtype(float))
+        store = cls.view(arrays["store"], count, metric.dims)
+        arrays["ids"][:count] = np.arange(ids, ids + count) if isinstance(ids, int) else ids
+        if not is_compact:
+            metric.transform(as_floats(given, "X"), "X", workers, out=store)
+            return cls(arrays, metric.dims)
+        check_given(given, metric, "X")
+        for block in blocks_of(*given.shape):
+            store[block] = given[block]
+        return cls(arrays, metric.dims, metric.changes_space)
 
     def needs(self, screen: Screen | None, metric: Metric) -> bool:
         """Whether `structure_with` would have to make this screen."""

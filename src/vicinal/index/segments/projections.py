@@ -48,6 +48,7 @@ class Projection:
     bands: NDArray[np.int32] | None = None
     gain: float = 0
     stage_starts: tuple[int, ...] = (0,)
+    for_products: bool = False
 
 
 def plain_projection(points: Floats, metric: Metric) -> Projection:
@@ -59,13 +60,21 @@ def plain_projection(points: Floats, metric: Metric) -> Projection:
     middle = np.sort(columns)[:, len(sample) // 4 : len(sample) - len(sample) // 4]
     with np.errstate(all="ignore"):
         centre = np.nan_to_num((middle / middle.shape[1]).sum(axis=1))
+        centre *= not metric.is_signed  # Moving the origin would change inner products.
         sizes = np.sort(np.abs((columns - centre[:, None]) * weights[:, None]).max(axis=0))
         typical = float(sizes[len(sizes) // 2] or sizes[-1] or 1)
         unit = 2.0 ** -min(max(math.frexp(typical)[1], -500), 500)
         # A smaller factor only shortens distances, and a subnormal one may have been rounded up.
         scales = np.minimum(weights * unit, sys.float_info.max)
     scales[scales < sys.float_info.min] = 0
-    return Projection(metric.dims, padded(centre), padded(scales), unit, metric.dims)
+    return Projection(
+        metric.dims,
+        padded(centre),
+        padded(scales),
+        unit,
+        metric.dims,
+        for_products=metric.is_signed,
+    )
 
 
 def _placed_sample(points: Floats, plain: Projection, count: int) -> Vector:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicinal._common.blocks import blocks_of
 from vicinal._common.memory import aligned_empty
-from vicinal._common.threads import run
 from vicinal._core.brute import packing, screen
 from vicinal._core.search.structure import Structure
 from vicinal.index import costs
 from vicinal.index.metrics import Metric
 from vicinal.index.segments.blocks import make_screen
+from vicinal.index.segments.compact import given_rows
 from vicinal.index.segments.projections import Projection, Survey, plain_projection
 from vicinal.index.segments.segment import Segment
 
@@ -44,21 +45,35 @@ def screens_for(count: int, metric: Metric) -> tuple[Screen, ...]:
         return ()
     if metric.p == 2 and metric.dims <= MOST_SCREENED_DIMS:
         flat = (BYTES, SHORTS) if screen.HAS_BYTES else (SHORTS,)
-        return (*flat, STAGED, ORDERED) if count >= FEWEST_ORDERED_POINTS else flat
-    if metric.p < math.inf and metric.weights is None and metric.dims <= packing.MOST_DIMS:
-        return (BITS,)
+        return (
+            (*flat, STAGED, ORDERED)
+            if count >= FEWEST_ORDERED_POINTS and not metric.is_signed
+            else flat
+        )
+    bits = metric.dims if metric.word is None else 8 * metric.dims
+    if metric.p < math.inf and metric.weights is None and bits <= packing.MOST_BITS:
+        return (BITS if metric.word is None else PACKED,)
     return ()
 
 
 def _pack_bits(segment: Segment, metric: Metric, workers: int | None) -> Screened:
-    """Count differing bits if all values are 0 or 1, and otherwise screen nothing."""
-    count, dims = segment.points.shape
-    shape = -(-count // packing.BLOCK_POINTS), 2 * -(-dims // 8), packing.BLOCK_POINTS
+    """Count differing bits if the rows are packed or all 0 or 1, and otherwise screen nothing."""
+    rows, size = given_rows(segment.points, metric), packing.BLOCK_POINTS
+    assert rows is not None
+    width = -(-metric.dims // 8) if metric.word is None else metric.dims
+    shape = -(-segment.count // size), width, size
     blocks = aligned_empty(math.prod(shape), np.uint8).reshape(shape)
-    blocks[-1] = 0
+    for some in blocks_of(len(blocks), size * metric.dims):
+        codes = rows[some.start * size : some.stop * size]
+        if metric.word is None:
+            if ((is_one := codes == 1) != codes).any():
+                return Screened(segment.structure, 0)
+            codes = np.packbits(is_one, axis=1, bitorder="little")
+        if len(codes) % size:
+            codes = np.pad(codes, ((0, -len(codes) % size), (0, 0)))
+        blocks[some] = codes.reshape(-1, size, width).transpose(0, 2, 1)
     packed = packing.Bits(segment.points, segment.ids, blocks, segment.structure)
-    run(job := packing.Pack(packed), workers)
-    return Screened(packed, blocks.nbytes) if job.is_binary else Screened(segment.structure, 0)
+    return Screened(packed, blocks.nbytes)
 
 
 def _make_flat(segment: Segment, metric: Metric, workers: int | None, in_bytes: bool) -> Screened:
@@ -100,3 +115,4 @@ SHORTS = Screen("shorts", costs.making_screen, _coded(2), partial(_make_flat, in
 STAGED = Screen("staged", costs.making_staged_screen, costs.staged_query, _make_staged)
 ORDERED = Screen("ordered", costs.making_ordered_screen, costs.ordered_query, _make_ordered)
 BITS = Screen("bits", costs.making_screen, _coded(0.25), _pack_bits)
+PACKED = Screen("packed", costs.making_screen, _coded(2), _pack_bits)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from vicinal._common.memory import CACHE_LINE, aligned_empty
 from vicinal._common.threads import run
-from vicinal._common.validation import Floats, check_range
+from vicinal._common.validation import Floats, as_floats, check_range
 from vicinal._core.base import gathering
 from vicinal._core.search.search import Search
 from vicinal._core.search.structure import SLACK, Structure
@@ -40,7 +40,8 @@ class Segment(ABC):
         self.arrays = arrays
         self.count = len(arrays["ids"]) - SLACK
         self.ids = arrays["ids"][: self.count]
-        self.points = self.view(arrays["store"], self.count, dims)
+        # In brute force these may be `CompactRows`.
+        self.points: Any = self.view(arrays["store"], self.count, dims)
         # Not cached_property: on Python 3.11 its lock could be held across a fork.
         self._id_range: range | None = None
         self._id_table: NDArray[np.integer[Any]] | None = None
@@ -52,11 +53,12 @@ class Segment(ABC):
         """Copy and order some C-contiguous rows, at least one."""
 
     @classmethod
-    def build_new(cls, given: Floats, first_id: int, metric: Metric, workers: int | None) -> Self:
+    def build_new(cls, given: NDArray[Any], ids: Ids, metric: Metric, workers: int | None) -> Self:
         """`build` from points as the caller gave them: unchecked, and not yet transformed."""
+        given = as_floats(given, "X")
         if metric.transforms:
             given = metric.transform(given, "X", workers)
-        return cls.build(given, first_id, metric, workers)
+        return cls.build(given, ids, metric, workers)
 
     def structure_with(
         self, screen: "Screen | None", metric: Metric, workers: int | None

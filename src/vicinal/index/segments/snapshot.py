@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from vicinal._common.blocks import blocks_of
 from vicinal._common.missing import with_stand_ins
 from vicinal._common.sampling import sample_places
-from vicinal._common.validation import Floats, Vector
+from vicinal._common.validation import Floats, Vector, as_floats
 from vicinal._core.brute.tail import Tail
 from vicinal._core.search.shortcut import Shortcut
 from vicinal._core.search.structure import SLACK, Structure
 from vicinal.index.metrics import Metric
+from vicinal.index.segments.compact import CompactRows, check_given, given_rows, stays_compact
 from vicinal.index.segments.history import History
 from vicinal.index.segments.removals import Removals
 from vicinal.index.segments.screens import Screen
@@ -102,16 +103,17 @@ class Snapshot:
         if metric.omits_missing:
             points, is_whole = with_stand_ins(points)
             if is_whole is not None:
-                return self._with_whole_rows(points, is_whole, workers)
-        if self.count and 4 * len(points) <= self._tail_capacity():
-            rows = metric.transform(points, "X")
+                return self._with_segment(
+                    metric.centred_near(points[is_whole]), points, is_whole, workers
+                )
+        if self.count and 4 * len(points) <= self._tail_capacity() and self._can_have_tail:
+            rows = metric.transform(as_floats(points, "X"), "X")
             if tail := (tail or self._new_tail(rows.dtype)).extended(rows):
                 return self.with_tail(tail, None, len(rows))
         metric = metric.centred_near(points)
         next_id, last = self.next_id + len(points), len(self.segments)
         if self.tail is not None or self._first_to_merge(last, len(points)) < last:
-            rows, ids = metric.transform(points, "X", workers), np.arange(self.next_id, next_id)
-            return replace(self._with_segment(metric, rows, ids * 1.0, workers), next_id=next_id)
+            return self._with_segment(metric, points, None, workers)
         segment = self.kind.build_new(points, self.next_id, metric, workers)
         return replace(
             self,
@@ -158,7 +160,8 @@ class Snapshot:
         """The points that a mask allows, as one segment of any kind. They keep their ids."""
         if mask is None and kind is self.kind and self.is_compact:
             return self
-        snapshot = self._of(kind, *self._live(0, mask=mask), workers)
+        as_given = self._knows_given_rows(kind, 0, None)
+        snapshot = self._of(kind, *self._live(0, None, None, mask, as_given), as_given, workers)
         if mask is None:
             snapshot.history = self.history
         return snapshot
@@ -166,7 +169,8 @@ class Snapshot:
     def with_only(self, given: NDArray[np.integer[Any]], workers: int | None) -> "Snapshot":
         """Like `rebuilt`, for the points with these ids."""
         ids = _distinct(given)
-        return self._of(self.kind, self.points_of(ids), ids.astype(np.float64), workers)
+        as_given = self._knows_given_rows(self.kind, 0, None)
+        return self._of(self.kind, self.points_of(ids, as_given), ids * 1.0, as_given, workers)
 
     def renumbered(
         self, kind: type[Segment], mask: Mask | None, workers: int | None
@@ -195,12 +199,13 @@ class Snapshot:
             ordered[block] = rows.take(order[block], axis=0)
         return ids[order], ordered
 
-    def points_of(self, given: NDArray[np.integer[Any]]) -> Floats:
+    def points_of(self, given: NDArray[np.integer[Any]], as_given: bool = False) -> Floats:
         """The points with these ids, all of which must be in use."""
         ids, holders = given.astype(np.int64), self._holders(given)
-        points = np.empty((len(ids), self.metric.dims), _widest(self._parts(0)))
-        for segment, held in zip(self.segments, holders, strict=True):
-            points[held] = segment.points[segment.positions(ids[held])]
+        parts = list(self._parts(0, None, as_given))
+        points = np.empty((len(ids), self.metric.dims), _widest(parts))
+        for segment, (rows, _), held in zip(self.segments, parts, holders, strict=False):
+            points[held] = rows[segment.positions(ids[held])]
         if self.tail is not None:
             places = ids - (self.next_id - self.tail.count)
             points[places >= 0] = self.tail.contents()[0][places[places >= 0]]
@@ -214,37 +219,52 @@ class Snapshot:
             found.append(points[places[self._are_wanted(ids[places], mask)]])
         return np.concatenate(found)
 
-    def _with_whole_rows(self, points: Floats, is_whole: Mask, workers: int | None) -> "Snapshot":
-        """Add these rows alone. The others use up their ids."""
-        metric = self.metric.centred_near(points[is_whole])
-        rows = metric.transform(points, "X", workers)[is_whole]
-        ids = self.next_id + np.flatnonzero(is_whole).astype(np.float64)
-        grown = self._with_segment(metric, rows, ids, workers)
-        return replace(grown, next_id=self.next_id + len(points))
-
     def _with_segment(
-        self, metric: Metric, rows: Floats, ids: Vector, workers: int | None
+        self, metric: Metric, given: NDArray[Any], is_whole: Mask | None, workers: int | None
     ) -> "Snapshot":
-        """Add transformed rows, merged with the tail and any segments of like size."""
-        first, count = self._first_to_merge(len(self.segments), len(rows)), self.count + len(rows)
-        if first < len(self.segments) or self.tail is not None:
-            rows, ids = self._live(first, new=(rows, ids))
-        built = (self.kind.build(rows, ids, metric, workers),) if len(rows) else ()
+        """Add rows, merged with the tail and any segments of like size.
+
+        Those that are not whole only use up their ids.
+        """
+        kept = slice(None) if is_whole is None else is_whole
+        ids = (self.next_id + np.arange(len(given), dtype=np.float64))[kept]
+        first = self._first_to_merge(len(self.segments), len(ids))
+        if as_given := self._knows_given_rows(self.kind, first, None) and stays_compact(
+            given.dtype, metric
+        ):
+            check_given(given, metric, "X")
+        rows = given if as_given else metric.transform(as_floats(given, "X"), "X", workers)
+        rows, all_ids = self._live(first, None, (rows[kept], ids), None, as_given)
+        built = _build(self.kind, rows, all_ids, as_given, metric, workers)
         return replace(
             self,
             metric=metric,
             segments=self.segments[:first] + built,
             tail=None,
-            count=count,
+            count=self.count + len(ids),
+            next_id=self.next_id + len(given),
             removed_counts=self.removed_counts[:first] + (0,) * len(built),
         )._trimmed()
 
+    @property
+    def _can_have_tail(self) -> bool:
+        """A tail holds floats, which would widen compact rows when they merge."""
+        is_compact = any(isinstance(segment.points, CompactRows) for segment in self.segments)
+        return self.metric.family.has_boxes and not is_compact
+
+    def _knows_given_rows(self, kind: type[Segment], first: int, stop: int | None) -> bool:
+        """Whether a new segment can be made from the rows as they were given, and stay compact."""
+        parts = self._parts(first, stop)
+        return not kind.by_axes and all(
+            given_rows(rows, self.metric) is not None for rows, _ in parts
+        )
+
     def _of(
-        self, kind: type[Segment], rows: Floats, ids: Vector, workers: int | None
+        self, kind: type[Segment], rows: Floats, ids: Vector, as_given: bool, workers: int | None
     ) -> "Snapshot":
-        snapshot = Snapshot.of(kind, rows, ids, self.metric, workers)
-        snapshot.adapts, snapshot.next_id = self.adapts, self.next_id
-        return snapshot
+        built = _build(kind, rows, ids, as_given, self.metric, workers)
+        counts = (0,) * len(built)
+        return Snapshot(kind, self.metric, self.adapts, built, None, len(ids), self.next_id, counts)
 
     def _tail_capacity(self) -> int:
         return max(TAIL_VALUES // self.metric.dims, SHORTEST_TAIL)
@@ -280,9 +300,13 @@ class Snapshot:
             merged += self.segments[first].count
         return first
 
-    def _parts(self, first: int, stop: int | None = None) -> Iterator[tuple[Floats, Vector]]:
+    def _parts(
+        self, first: int, stop: int | None = None, as_given: bool = False
+    ) -> Iterator[tuple[Any, Vector]]:
         """The points and ids of some segments, and without a `stop` those of the tail."""
-        yield from ((segment.points, segment.ids) for segment in self.segments[first:stop])
+        for segment in self.segments[first:stop]:
+            points = segment.points
+            yield given_rows(points, self.metric) if as_given else points, segment.ids
         if stop is None and self.tail is not None:
             yield self.tail.contents()
 
@@ -296,13 +320,16 @@ class Snapshot:
         stop: int | None = None,
         new: tuple[Floats, Vector] | None = None,
         mask: Mask | None = None,
+        as_given: bool = False,
     ) -> tuple[Floats, Vector]:
         """The rows and ids that `_parts` still hold, then any new rows, in the widest type."""
         if mask is not None and SELECTIVE * np.count_nonzero(mask) < self.count and self.is_compact:
             segment, allowed = self.segments[0], np.flatnonzero(mask)
             allowed = allowed[segment.holds(allowed)]
-            return np.ascontiguousarray(segment.points[segment.positions(allowed)]), allowed * 1.0
-        parts = [(points, ids, self._kept(ids, mask)) for points, ids in self._parts(first, stop)]
+            points, _ = next(self._parts(0, None, as_given))
+            return np.ascontiguousarray(points[segment.positions(allowed)]), allowed * 1.0
+        sources = self._parts(first, stop, as_given)
+        parts = [(points, ids, self._kept(ids, mask)) for points, ids in sources]
         if new is not None:
             parts.append((*new, None))
         count = sum(len(points if kept is None else kept) for points, _, kept in parts)
@@ -325,9 +352,10 @@ class Snapshot:
         return np.flatnonzero(np.concatenate(wanted))
 
     def _rebuilt_between(self, first: int, stop: int | None, workers: int | None) -> "Snapshot":
-        rows, ids = self._live(first, stop)
+        as_given = self._knows_given_rows(self.kind, first, stop)
+        rows, ids = self._live(first, stop, as_given=as_given)
         segments, counts = list(self.segments), list(self.removed_counts)
-        built = [self.kind.build(rows, ids, self.metric, workers)] if len(ids) else []
+        built = _build(self.kind, rows, ids, as_given, self.metric, workers)
         segments[first:stop], counts[first:stop] = built, [0] * len(built)
         tail = None if stop is None else self.tail
         return replace(
@@ -344,9 +372,23 @@ class Snapshot:
         return replace(self, removals=None)
 
 
+def _build(
+    kind: type[Segment],
+    rows: Floats,
+    ids: Vector,
+    as_given: bool,
+    metric: Metric,
+    workers: int | None,
+) -> tuple[Segment, ...]:
+    """One segment, or none if there are no rows."""
+    if not len(ids):
+        return ()
+    return ((kind.build_new if as_given else kind.build)(rows, ids, metric, workers),)
+
+
 def _widest(parts: Iterable[tuple[Any, ...]]) -> np.dtype[Any]:
     """The type that holds the points with which each part starts."""
-    return np.result_type(*[part[0] for part in parts] or [float])
+    return np.result_type(*[part[0].dtype for part in parts] or [float])
 
 
 def _distinct(ids: NDArray[np.integer[Any]]) -> NDArray[np.integer[Any]]:

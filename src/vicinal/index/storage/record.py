@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._common.blocks import blocks_of
-from vicinal._common.validation import Floats, check_range
+from vicinal._common.validation import NARROW_TYPES, Floats
 from vicinal.index.metrics import Metric, make_metric
 from vicinal.index.segments.brute import BruteSegment
+from vicinal.index.segments.compact import CompactRows, check_given, stays_compact
 from vicinal.index.segments.grid import GridSegment
 from vicinal.index.segments.segment import Arrays, Segment
 from vicinal.index.segments.snapshot import MOST_POINTS, Snapshot
@@ -18,8 +19,9 @@ from vicinal.index.storage import cache
 from vicinal.index.storage.archive import FilePath, Record, Refusal, read_archive, write_archive
 
 FORMAT = "vicinal index"
-# Raise this only if an earlier vicinal would misread the record. Every version stays readable.
-VERSION = 1
+# Raise this only if an earlier vicinal would misread the record. Every version stays readable,
+# and a record is marked with the earliest that can hold it.
+VERSION = 2
 
 STRUCTURES: dict[str, type[Segment]] = {
     "kdtree": TreeSegment,
@@ -40,7 +42,7 @@ def to_record(snapshot: Snapshot) -> tuple[dict[str, Any], Arrays]:
     metric = snapshot.metric
     header = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1 if metric.family.has_boxes else 2,
         "structure": next(name for name, kind in STRUCTURES.items() if kind is snapshot.kind),
         "adapts": snapshot.adapts,
         "count": snapshot.count,
@@ -52,12 +54,17 @@ def to_record(snapshot: Snapshot) -> tuple[dict[str, Any], Arrays]:
         "omits_missing": metric.omits_missing,
         "weights_depend_on_p": metric.weights_depend_on_p,
     }
+    if metric.word is not None:
+        header["word_bytes"] = metric.word.itemsize
     if metric.feature_names is not None:
         header["feature_names"] = list(metric.feature_names)
     arrays = {name: getattr(metric, name) for name in METRIC_ARRAYS}
     if snapshot.count:
         (segment,) = snapshot.segments
-        header["steps"] = [stride // segment.points.itemsize for stride in segment.points.strides]
+        rows = segment.points
+        if isinstance(rows, CompactRows):
+            header["version"], header["as_given"], rows = 2, True, rows.stored
+        header["steps"] = [stride // rows.itemsize for stride in rows.strides]
         header["layout"] = cache.LAYOUT
         arrays |= {"points": segment.arrays["store"], "ids": segment.arrays["ids"]}
         arrays |= cache.arrays_of(segment)
@@ -82,17 +89,28 @@ def from_record(archive: Record, workers: int | None) -> Snapshot:
     count = _whole(header["count"], "count", most=MOST_POINTS)
     next_id = _whole(header["next_id"], "next_id", least=count)
     adapts = header.get("adapts") is True
+    _require(kind is BruteSegment or metric.family.has_boxes, "the metric needs brute force")
     if not count:
         return Snapshot(kind, metric, adapts, next_id=next_id)
 
-    store, ids = archive.array("points", np.float32, np.float64), archive.array("ids", float)
-    points = _checked_points(store, count, header["steps"], metric)
+    as_given = header.get("as_given") is True
+    store = archive.array("points", np.float32, np.float64, *(NARROW_TYPES if as_given else ()))
+    ids, points = archive.array("ids", float), _view_points(store, count, header["steps"], metric)
     _check_ids(ids, count, next_id)
+    if as_given:
+        _require(kind is BruteSegment and stays_compact(store.dtype, metric), "as_given is wrong")
+        check_given(np.ascontiguousarray(points), metric, "points")
+    else:
+        _check_points(store, points, metric)
+    _require(metric.word is None or store.dtype == np.uint8, "packed bits are not bytes")
     segment = None
     if header["layout"] == cache.LAYOUT:
         segment = cache.restore(kind, archive, {"store": store, "ids": ids}, points, workers)
     if segment is None:
-        segment = kind.build(np.ascontiguousarray(points), ids[:count], metric, workers)
+        build = kind.build_new if as_given else kind.build
+        segment = build(np.ascontiguousarray(points), ids[:count], metric, workers)
+    elif as_given:
+        segment = BruteSegment(segment.arrays, metric.dims, metric.changes_space)
     return replace(Snapshot.holding(segment, metric, next_id), adapts=adapts)
 
 
@@ -122,7 +140,13 @@ def _read_metric(archive: Record) -> Metric:
         _require("centre" in found or not header["count"], "the metric has no centre")
         metric = make_metric(n_features, "euclidean").replace(name=name, **found)
     else:
-        metric = make_metric(n_features, name, float(header["p"]), None, weights, periods)
+        size = header.get("word_bytes", 1)
+        _require(
+            size == 1 or (size in (2, 4, 8) and name == "packed_hamming"), "word_bytes is wrong"
+        )
+        metric = make_metric(
+            n_features, name, float(header["p"]), None, weights, periods, None, int(size)
+        )
     names = header.get("feature_names")
     if names is not None:
         names = tuple(names)
@@ -136,17 +160,19 @@ def _read_metric(archive: Record) -> Metric:
     )
 
 
-def _checked_points(store: Floats, count: int, steps: list[Any], metric: Metric) -> Floats:
+def _view_points(store: Floats, count: int, steps: list[Any], metric: Metric) -> Floats:
     point_step, axis_step = (_whole(step, "a step", least=1) for step in steps)
     _require(store.ndim == 1 and len(store) >= count * metric.dims, "points is too short")
-    check_range(store[None], "points")
     # NumPy refuses strides that leave the buffer.
     strides = point_step * store.itemsize, axis_step * store.itemsize
-    points: Floats = np.ndarray((count, metric.dims), store.dtype, store, 0, strides)
+    return np.ndarray((count, metric.dims), store.dtype, store, 0, strides)
+
+
+def _check_points(store: Floats, points: Floats, metric: Metric) -> None:
+    metric.check(store[None], "points")
     if metric.periods is not None:
         inside = (points.min(axis=0) >= 0) & (points.max(axis=0) < metric.periods)
         _require((inside | (metric.periods == np.inf)).all(), "a point is outside the box")
-    return points
 
 
 def _check_ids(ids: NDArray[np.float64], count: int, next_id: int) -> None:
