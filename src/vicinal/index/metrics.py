@@ -63,7 +63,8 @@ FAMILIES = {
         extra_dims=1,
     ),
 }
-NATIVE_METRICS = frozenset(FAMILIES)
+# Those that every structure serves.
+NATIVE_METRICS = frozenset(name for name, family in FAMILIES.items() if family.has_boxes)
 
 
 def minkowski_power(name: str, p: float) -> float | None:

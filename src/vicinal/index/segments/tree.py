@@ -32,6 +32,8 @@ class TreeSegment(Segment):
 
     @classmethod
     def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
+        if not metric.family.has_boxes:
+            raise ValueError(f"this needs a tree, which metric {metric.name!r} cannot have")
         count, dims = rows.shape
         arrays = cls.gather(rows, ids, workers)
         points = cls.view(arrays["store"], count, dims)
