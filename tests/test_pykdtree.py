@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from vicinal.pykdtree import KDTree
 
 X = np.array([[0, 0], [3, 4], [6, 8]])
-NO_ID = 2**32 - 1
+NO_ID, FAR = 2**32 - 1, np.sqrt(np.finfo(float).max)
 
 
 @pytest.mark.parametrize(("given", "used"), [("f4", "f4"), ("f8", "f8"), ("i2", "f8")])
@@ -26,6 +26,7 @@ def test_shapes_and_types(given, used):
     ("options", "distances", "ids"),
     [
         ({"distance_upper_bound": 10}, [0, 5, np.inf], [0, 1, 3]),
+        ({"distance_upper_bound": np.inf, "mask": [0, 1, 1]}, [0, FAR, FAR], [0, NO_ID, NO_ID]),
         ({"distance_upper_bound": 0}, [np.inf] * 3, [3, 3, 3]),
         ({"distance_upper_bound": 6, "sqr_dists": True}, [0, 25, np.inf], [0, 1, 3]),
         ({"mask": [[1, 0, 0]], "sqr_dists": True}, [25, 100, np.finfo(float).max], [1, 2, NO_ID]),

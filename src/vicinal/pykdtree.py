@@ -98,12 +98,13 @@ class KDTree(metaclass=DropIn):
         Returns
         -------
         distances, ids : ndarray of shape (n_queries, k), or (n_queries,) for ``k=1``
-            Of the points' type, and uint32. Under a bound, a missing neighbour has distance inf
-            and id `n`. Otherwise its squared distance and id are the largest of their types.
+            Of the points' type, and uint32. Under a finite bound, a missing neighbour has distance
+            inf and id `n`. Otherwise its squared distance and id are the largest of their types.
         """
-        queries, is_bounded = _as_rows(query_pts, "query_pts"), distance_upper_bound is not None
+        queries = _as_rows(query_pts, "query_pts")
         check_width(queries.shape, self.ndim, "query_pts")
-        bound = as_size(distance_upper_bound, "distance_upper_bound") if is_bounded else inf
+        bound = inf if distance_upper_bound is None else distance_upper_bound
+        bound = as_size(bound, "distance_upper_bound")
         index, limit = (
             (self.__index.with_sums(), bound * bound) if sqr_dists else (self.__index, bound)
         )
@@ -118,7 +119,7 @@ class KDTree(metaclass=DropIn):
             distances[:], ids[:] = inf, self.n
         distances = distances.astype(self.__dtype, copy=False)
         ids = ids.astype(np.uint32 if self.n < 2**32 - 1 else np.uint64)
-        if not is_bounded and (ids[:, -1] == self.n).any():
+        if bound == inf and (ids[:, -1] == self.n).any():
             missing, largest = ids == self.n, np.finfo(self.__dtype).max
             distances[missing] = largest if sqr_dists else np.sqrt(largest)
             ids[missing] = np.iinfo(ids.dtype).max

@@ -59,12 +59,14 @@ def _over_query(reduction: np.ufunc, values: NDArray, offsets: NDArray | None) -
     return np.repeat(reduction.reduceat(values, offsets[:-1][counts > 0]), counts[counts > 0])
 
 
-def _call_rule(rule: Callable, distances: NDArray, offsets: NDArray | None) -> NDArray:
+def _call_rule(rule: Callable, distances: NDArray, offsets: NDArray | None) -> NDArray | None:
+    given = rule(distances.copy() if offsets is None else split_rows(distances, offsets))
+    if given is None:  # As in scikit-learn, this means equal weights.
+        return None
     if offsets is None:
-        weights = np.array(rule(distances.copy()), dtype=np.float64)
-    else:
-        rows = list(rule(split_rows(distances, offsets)))
-        weights = np.concatenate(rows, dtype=np.float64, casting="unsafe")  # They may be objects.
+        weights = np.array(given, dtype=np.float64)
+    else:  # The rows may hold objects.
+        weights = np.concatenate(list(given), dtype=np.float64, casting="unsafe")
     if weights.shape != distances.shape:
         raise ValueError("the function given as `weights` must return one weight per distance")
     return weights

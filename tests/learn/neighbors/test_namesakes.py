@@ -130,3 +130,9 @@ def test_a_tree_owns_its_rows_and_takes_columns_by_position():
 def test_trees_refuse_bad_input(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+@pytest.mark.parametrize("name", ["KNeighborsClassifier", "RadiusNeighborsRegressor"])
+def test_a_weight_function_that_returns_none_gives_equal_weights(name):
+    model = getattr(ours, name)(weights=lambda distances: None).fit(X, 1.0 * Y)
+    assert_allclose(model.predict(Q), getattr(theirs, name)().fit(X, 1.0 * Y).predict(Q))
