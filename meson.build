@@ -23,4 +23,5 @@ install_subdir(
   install_dir: py.get_install_dir(),
   exclude_files: strays,
 )
+py.install_sources('src/vicinal/api/__init__.pxd', subdir: 'vicinal/api')
 subdir('src/vicinal/_core')

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 import vicinal
 from vicinal._common.cores import count_workers
 
-POINTS = 200_000
+POINTS, ATOMS = 200_000, 50_000
 IMPUTED_SAMPLE = 4
 
 # The package reads its number of threads once, and needs a process for each.
@@ -61,3 +61,72 @@ def test_imputer(race, threads):
         target=10,
         scale={"scikit-learn": IMPUTED_SAMPLE},
     )
+
+
+@pytest.mark.parametrize("cloud", ["lidar_autzen", "lidar_lonestar"])
+def test_normals(race, threads, cloud):
+    small_gicp = pytest.importorskip("small_gicp")
+    X = cloud_of(cloud)
+
+    def theirs():
+        points = small_gicp.PointCloud(X)
+        small_gicp.estimate_normals(points, small_gicp.KdTree(points, threads), 20, threads)
+
+    race(lambda: vicinal.normals(X, 20), {"small_gicp": theirs}, target=1.5)
+
+
+@pytest.mark.parametrize("neighbours", [12, 52, 150], ids="{} neighbours".format)
+def test_periodic_pairs(race, threads, neighbours):
+    vesin = pytest.importorskip("vesin")
+    X = synthetic.uniform(ATOMS, 3)
+    r = (neighbours / ATOMS / (4 / 3 * np.pi)) ** (1 / 3)
+
+    def theirs():
+        calculator = vesin.NeighborList(cutoff=r, full_list=False, n_threads=threads)
+        return calculator, calculator.compute(X, np.eye(3), True, "PD", copy=False)
+
+    race(
+        lambda: vicinal.build_index(X, boxsize=1).query_pairs(r, return_offsets=True),
+        {"vesin": theirs},
+        target=1.5,
+        note="ours are sorted, vesin's are not",
+    )
+
+
+@pytest.mark.parametrize("search", ["k = 1", "k = 10", "radius", "count"])
+def test_single_queries_from_numba(race, search):
+    numba_kdtree, numba = pytest.importorskip("numba_kdtree"), pytest.importorskip("numba")
+    from vicinal.api.numba import count, nearest, within
+
+    X, rng = cloud_of("lidar_autzen"), np.random.default_rng(0)
+    Q = rng.choice(X, 50_000) + rng.normal(size=(50_000, 3))
+    index, tree = vicinal.build_index(X), numba_kdtree.KDTree(X)
+    k = int(search.removeprefix("k = ")) if search.startswith("k") else 0
+    r, counts = float(np.median(index.query(Q[:100], 20)[0][:, -1])), search == "count"
+
+    @numba.njit
+    def ours(handle, Q):
+        distances, ids, total = np.empty(k or 1000), np.empty(k or 1000, np.int64), 0
+        for query in Q:
+            if k:
+                total += nearest(handle, query, distances, ids)
+            else:
+                total += (
+                    count(handle, query, r) if counts else within(handle, query, r, distances, ids)
+                )
+        return total
+
+    @numba.njit
+    def theirs(tree, Q):
+        total = 0
+        for query in Q:
+            if k:
+                total += tree.query(query, k)[2][0]
+            else:
+                found = tree.query_radius(query, r, return_length=counts)[0]
+                total += found[0] if counts else len(found)
+        return total
+
+    handle = vicinal.api.Handle(index)
+    assert ours(handle, Q[:1000]) == theirs(tree, Q[:1000])
+    race(lambda: ours(handle, Q), {"numba-kdtree": lambda: theirs(tree, Q)}, target=1.5)

@@ -23,6 +23,7 @@ ALLOWED = {
     "pykdtree": BELOW,
     "patching": BELOW,
     "neighbors": {"vicinal.learn", "sklearn"},
+    "api": BELOW,
     "jobs": BELOW,
     "learn": BELOW | {"sklearn", "vicinal.jobs"},
     "plot": BELOW | {"sklearn"},

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from vicinal._core import simd_level
 from vicinal.index import BruteForce, EliasGrid, Hits, Index, KDTree, build_index, load
-from vicinal.jobs import components
+from vicinal.jobs import components, normals
 from vicinal.patching import patch, unpatch
 
 if TYPE_CHECKING:
@@ -65,13 +65,14 @@ __all__ = [
     "components",
     "kneighbors_graph",
     "load",
+    "normals",
     "patch",
     "radius_neighbors_graph",
     "simd_level",
     "unpatch",
 ]
 
-_SUBMODULES = ("dask", "harness", "neighbors", "plot", "pykdtree", "spatial")
+_SUBMODULES = ("api", "dask", "harness", "neighbors", "plot", "pykdtree", "spatial")
 _LEARN_MODULES = {
     "toolkit.bayes": ("bayes_error_bounds",),
     "toolkit.boxes": ("CategoryBoxClassifier",),

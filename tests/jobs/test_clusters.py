@@ -73,6 +73,16 @@ def test_components_of_an_updated_index_are_in_order_of_id():
     assert_array_equal(vicinal.components(index, 0.02), expected)
 
 
+def test_components_under_metrics_that_have_no_tree():
+    rng = np.random.default_rng(0)
+    X, codes = rng.integers(-9, 9, (200, 5)), rng.integers(2**16, size=(200, 2), dtype=np.uint16)
+    index = vicinal.build_index(X, metric="inner_product")
+    assert_array_equal(vicinal.components(index, -170), linked(-X @ X.T, -170))
+    index = vicinal.build_index(codes, metric="packed_hamming")
+    differing = np.bitwise_count(codes[:, None] ^ codes).sum(axis=2)
+    assert_array_equal(vicinal.components(index, 8), linked(differing, 8))
+
+
 @pytest.mark.parametrize("scale", [2.0**-600, 2.0**600])
 def test_components_where_squares_leave_the_range(scale):
     X = towns(300, 2)

@@ -46,6 +46,11 @@ def allocate_pairs(count: int) -> Integers:
     return _empty((count, 2), np.int64, count)
 
 
+def allocate_offsets(count: int, dims: int) -> NDArray[np.float64]:
+    """A vector for each of so many pairs, which are held beside them."""
+    return _empty((count, dims), np.float64, count, ENTRY_BYTES + 8 * dims)
+
+
 def offsets_of(counts: Integers) -> Integers:
     """Where each row of a flat result starts, and where the last ends."""
     offsets = np.zeros(len(counts) + 1, np.int64)
@@ -88,8 +93,10 @@ def _limit_files() -> Iterator[Path]:
                     yield GROUP_FOLDER / controller / folder / LIMIT_FILES[controller]
 
 
-def _empty(shape: tuple[int, ...], dtype: DTypeLike, entries: int) -> np.ndarray:
-    size = entries * ENTRY_BYTES
+def _empty(
+    shape: tuple[int, ...], dtype: DTypeLike, entries: int, entry_bytes: int = ENTRY_BYTES
+) -> np.ndarray:
+    size = entries * entry_bytes
     try:
         if size > LARGE_RESULT_BYTES and size > memory_limit():
             raise MemoryError

@@ -30,7 +30,14 @@ elif host_machine.cpu_family() == 'aarch64'
 endif
 
 # These hold no vector code, so one build serves every level.
-scalar = ['base/cpu', 'base/job', 'metric/compiled', 'pairs/containers', 'search/structure']
+scalar = [
+  'base/cpu',
+  'base/job',
+  'metric/compiled',
+  'pairs/containers',
+  'pairs/offsets',
+  'search/structure',
+]
 vectorised = [
   'base/gathering',
   'brute/arranging',
@@ -43,6 +50,7 @@ vectorised = [
   'grid/grid',
   'jobs/clustering',
   'jobs/donors',
+  'jobs/normals',
   'learn/category_boxes',
   'learn/condensing',
   'learn/exhaustive',
@@ -53,6 +61,7 @@ vectorised = [
   'search/ordering',
   'search/search',
   'search/shortcut',
+  'search/single',
   'search/zorder',
   'tree/bounding',
   'tree/kdtree',

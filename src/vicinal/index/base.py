@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Never, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Never, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -448,25 +448,39 @@ class Index:
             return counts
         return self._ask(answers.count, Q, r, "r", mask, eps, workers, progress)
 
+    @overload
     def query_pairs(
+        self, r: float, *, return_offsets: Literal[False] = False, **options: Any
+    ) -> Integers: ...
+
+    @overload
+    def query_pairs(
+        self, r: float, *, return_offsets: Literal[True], **options: Any
+    ) -> tuple[Integers, Vector]: ...
+
+    def query_pairs(  # type: ignore[misc]
         self,
         r: float,
         *,
+        return_offsets: bool = False,
         mask: ArrayLike | None = None,
         eps: float = 0.0,
         workers: int | None = None,
         progress: bool = False,
         **unknown: Never,
-    ) -> Integers:
+    ) -> Integers | tuple[Integers, Vector]:
         """Find every pair of stored points within r, as sorted rows (i, j) with i < j.
 
-        With a mask, both must be allowed.
+        With a mask, both must be allowed. `return_offsets` adds a second result, of shape
+        (n_pairs, d): ``x[j] - x[i]``, taken to the nearest image in a periodic box.
 
         Examples
         --------
         >>> import vicinal
         >>> vicinal.KDTree([[0], [5], [1]]).query_pairs(1)
         array([[0, 2]])
+        >>> vicinal.KDTree([[0], [5], [9]], boxsize=10).query_pairs(1, return_offsets=True)
+        (array([[0, 2]]), array([[-1.]]))
         """
         if unknown:
             refuse_keywords("query_pairs", unknown)
@@ -475,7 +489,7 @@ class Index:
         allowed = as_mask(mask, snapshot.next_id)
         pairs = Pairs(snapshot, self._workers_for(workers), progress)
         with DefaultRounding():
-            return pairs.within(r, allowed)
+            return pairs.with_offsets(r, allowed) if return_offsets else pairs.within(r, allowed)
 
     def count_pairs(
         self,

@@ -167,6 +167,13 @@ class Metric:
         """Whether `transform` does more than check that the values are finite."""
         return self.changes_space or self.compiled.largest_coordinate < sys.float_info.max
 
+    def require_own_coordinates(self, purpose: str) -> None:
+        if self.changes_space or not self.family.has_boxes:
+            raise ValueError(
+                f"{purpose} needs a metric on the points' own coordinates, such as Minkowski's; "
+                f"got {self.name!r}"
+            )
+
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 

@@ -12,6 +12,7 @@ from vicinal._core.metric import transforms
 
 # An angle that was rounded to float32 may lie just past its end.
 _ANGLE_SLACK = 1 + 1e-6
+LARGEST_ANGLES = np.pi / 2 * _ANGLE_SLACK, 2 * np.pi * _ANGLE_SLACK
 
 
 def to_unit_length(rows: Floats, out: Floats, name: str, workers: int | None) -> None:
@@ -50,8 +51,8 @@ def wrap(points: Floats, periods: Vector) -> Floats:
 
 
 def _check_radians(points: Floats, name: str) -> None:
-    for column, (angle, end) in enumerate((("latitude", np.pi / 2), ("longitude", 2 * np.pi))):
-        faults = np.abs(points[:, column]) > end * _ANGLE_SLACK
+    for column, angle in enumerate(("latitude", "longitude")):
+        faults = np.abs(points[:, column]) > LARGEST_ANGLES[column]
         if faults.any():
             row = faults.argmax()
             raise ValueError(

@@ -62,8 +62,8 @@ def components(X: ArrayLike | Index, r: float, *, workers: int | None = None) ->
     >>> vicinal.components(vicinal.KDTree([[0], [9], [1], [5]], boxsize=10), r=1)
     array([0, 0, 0, 1])
     """
-    r = as_size(r, "r")
     index = X if isinstance(X, Index) else index_for_clusters(X, workers=workers)
+    r = as_size(r, "r", index.metric.is_signed)
     return density_clusters(index, r, 1, None, workers).labels
 
 
@@ -83,10 +83,13 @@ def density_clusters(
     with DefaultRounding():
         if weights is not None:
             weights = _with_exact_sums(weights, min_samples)
-        lists = snapshot.kind is BruteSegment and snapshot.metric.dims > MOST_JOINED_DIMS
+        needs_lists = not snapshot.metric.family.has_boxes
+        lists = needs_lists or (
+            snapshot.kind is BruteSegment and snapshot.metric.dims > MOST_JOINED_DIMS
+        )
         if lists:
             snapshot = snapshot.renumbered(BruteSegment, None, workers)[0]
-            lists = LISTING_COST * (mean_count(snapshot, radius) - 1) < snapshot.count
+            lists = needs_lists or LISTING_COST * mean_count(snapshot, radius) < snapshot.count
         cluster = _by_listing if lists else _by_tree
         roots, is_core = cluster(snapshot, radius, min_samples, weights, workers)
     # Noise, with its root of -1, takes the last entry.
@@ -138,9 +141,11 @@ def _by_listing(
         request = replace(request, queries=points[rows], later_queries=count - rows.stop)
         hits = answers.hits(request, in_id_order=True)
         owners = np.repeat(np.arange(rows.start, rows.stop), np.diff(hits.offsets))
-        # Each point finds itself, so no row is empty.
-        found = np.ones(len(owners)) if weights is None else weights[hits.ids]
-        is_core[rows] = np.add.reduceat(found, hits.offsets[:-1]) >= needed
+        if weights is None:
+            # A point counts, though under an inner product it may not find itself.
+            is_core[rows] = np.maximum(np.diff(hits.offsets), 1) >= needed
+        else:
+            is_core[rows] = np.bincount(owners, weights[hits.ids])[rows] >= needed
         # A pair with a later block is linked in that block's turn.
         from_core = is_core[owners]
         linked = from_core & is_core[hits.ids]

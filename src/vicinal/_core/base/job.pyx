@@ -5,6 +5,13 @@ from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY
 from libc.stdlib cimport free, malloc
 
+from vicinal._core.base.rounding cimport (
+    clear_range_error,
+    fenv_t,
+    fesetenv,
+    has_range_error,
+    suspend_rounding,
+)
 from vicinal._core.base.scratch cimport CACHE_LINE
 
 cdef extern from "Python.h":
@@ -21,18 +28,6 @@ cdef extern from "<time.h>" nogil:
         long long tv_sec
         long tv_nsec
     int timespec_get(timespec* time, int base)
-
-cdef extern from "<fenv.h>" nogil:
-    enum:
-        FE_OVERFLOW
-        FE_UNDERFLOW
-    ctypedef struct fenv_t:
-        pass
-    const fenv_t* FE_DFL_ENV
-    int fegetenv(fenv_t* state)
-    int fesetenv(const fenv_t* state)
-    int fetestexcept(int flags)
-    int feclearexcept(int flags)
 
 # How long a step may go without handling signals.
 cdef double LOOK_SECONDS = 0.03
@@ -67,14 +62,6 @@ cdef class DefaultRounding:
             fesetenv(&self.saved)
 
 
-cdef bint suspend_rounding(fenv_t* saved) noexcept nogil:
-    if has_default_rounding():
-        return False
-    fegetenv(saved)
-    fesetenv(FE_DFL_ENV)
-    return True
-
-
 cdef class Job:
     """`total` items, which `step` handles `grain` at a time."""
 
@@ -85,7 +72,7 @@ cdef class Job:
         """Handle some items. Any number of threads may be here at once."""
 
     cdef void note_range_error(self) noexcept nogil:
-        if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
+        if has_range_error():
             self.range_error = True
 
     cdef void look(self, Watch* watch) noexcept nogil:
@@ -116,8 +103,7 @@ cdef class Job:
         scratch = Scratch(memory + (-<size_t>memory & (CACHE_LINE - 1)), 0, scratch.used)
         cdef bint rounding_changed = suspend_rounding(&saved)
         with nogil:
-            if fetestexcept(FE_OVERFLOW | FE_UNDERFLOW):
-                feclearexcept(FE_OVERFLOW | FE_UNDERFLOW)
+            clear_range_error()
             deadline = now() + seconds if seconds < INFINITY else INFINITY
             while not self.cancelled:
                 start = fetch_and_add(&self.cursor, self.grain)

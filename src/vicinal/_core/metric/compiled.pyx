@@ -1,11 +1,10 @@
 """A metric's parameters, and the map between its sums and the distances that users see."""
 
 from libc.math cimport INFINITY, M_PI_2
-from libc.stdint cimport int64_t
 
 from vicinal._core.base.arrays cimport doubles
-from vicinal._core.base.bitcast cimport from_bits, to_bits
 from vicinal._core.base.lanes cimport MOST_LANES, round_up
+from vicinal._core.metric.limits cimport largest_sum
 from vicinal._core.metric.powers cimport power_slack
 
 # Up to here repeated multiplication is many times faster than pow.
@@ -60,31 +59,7 @@ cdef class CompiledMetric:
         return other
 
     cpdef double limit(self, double radius) noexcept:
-        """The largest sum whose distance is within the radius; inf if every finite sum is."""
-        if self.metric.norm == NEGATED_PRODUCT:
-            return radius
-        if radius < 0:
-            return -1
-        cdef int64_t top = to_bits(INFINITY), step = 1, middle
-        if distance_of(&self.metric, from_bits(top - 1)) <= radius:
-            return INFINITY
-        cdef int64_t inside = min(to_bits(rough_sum_of(&self.metric, radius + 0.0)), top - 1)
-        cdef int64_t outside = inside + 1
-        while inside > 0 and distance_of(&self.metric, from_bits(inside)) > radius:
-            outside = inside
-            inside = max(inside - step, 0)
-            step += min(step, top - step)
-        while outside < top and distance_of(&self.metric, from_bits(outside)) <= radius:
-            inside = outside
-            outside += min(step, top - outside)
-            step += min(step, top - step)
-        while outside - inside > 1:
-            middle = inside + (outside - inside) // 2
-            if distance_of(&self.metric, from_bits(middle)) <= radius:
-                inside = middle
-            else:
-                outside = middle
-        return from_bits(inside)
+        return largest_sum(&self.metric, radius)
 
     def radii_to_limits(self, values):
         cdef double* numbers = doubles(values, values.size)

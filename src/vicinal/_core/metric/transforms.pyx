@@ -2,8 +2,7 @@
 
 from libc.math cimport cos, sin, sqrt
 
-from vicinal._core.base.arrays cimport FLOAT32, Points, doubles, value, view_points
-from vicinal._core.base.job cimport Job
+from vicinal._core.base.arrays cimport FLOAT32, doubles, value, view_points
 from vicinal._core.base.scratch cimport Scratch
 from vicinal._core.metric.rows cimport safe_square_length, widen
 from vicinal._core.metric.sums cimport STRANDS
@@ -15,10 +14,6 @@ cdef enum:
 
 
 cdef class Transform(Job):
-    cdef tuple owners
-    cdef Points source
-    cdef double* target
-
     def __init__(self, source, target):
         self.owners = source, target
         view_points(&self.source, source, None)
@@ -29,19 +24,29 @@ cdef class Transform(Job):
     cdef Py_ssize_t target_dims(self) noexcept:
         return self.source.dims
 
+    cdef void apply(
+        self, const Points* source, Py_ssize_t start, Py_ssize_t stop, double* target
+    ) noexcept nogil:
+        """Transform up to `grain` rows, which need not be those of the job."""
+
+    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
+        self.apply(&self.source, start, stop, self.target)
+
 
 cdef class ToUnitLength(Transform):
     """A zero row gives NaN."""
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
+    cdef void apply(
+        self, const Points* source, Py_ssize_t start, Py_ssize_t stop, double* target
+    ) noexcept nogil:
         cdef double lengths[MOST_ROWS]
-        cdef Py_ssize_t row, axis, dims = self.source.dims, count = stop - start
-        cdef double* units = self.target + start * dims
+        cdef Py_ssize_t row, axis, dims = source.dims, count = stop - start
+        cdef double* units = target + start * dims
         # Separate loops keep each load well behind the store that it depends on.
-        if self.source.format == FLOAT32:
-            widen(<float*>self.source.data + start * dims, units, count * dims)
+        if source.format == FLOAT32:
+            widen(<float*>source.data + start * dims, units, count * dims)
         else:
-            widen(<double*>self.source.data + start * dims, units, count * dims)
+            widen(<double*>source.data + start * dims, units, count * dims)
         for row in range(count):
             lengths[row] = safe_square_length(units + row * dims, dims)
         for row in range(count):
@@ -62,16 +67,18 @@ cdef class ToSphere(Transform):
     cdef Py_ssize_t target_dims(self) noexcept:
         return 3
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
+    cdef void apply(
+        self, const Points* source, Py_ssize_t start, Py_ssize_t stop, double* target
+    ) noexcept nogil:
         cdef Py_ssize_t row
         cdef double latitude, longitude, ring
         for row in range(start, stop):
-            latitude = value(&self.source, row, 0)
-            longitude = value(&self.source, row, 1)
+            latitude = value(source, row, 0)
+            longitude = value(source, row, 1)
             ring = cos(latitude)
-            self.target[3 * row + 2] = sin(latitude)
-            self.target[3 * row] = ring * cos(longitude)
-            self.target[3 * row + 1] = ring * sin(longitude)
+            target[3 * row + 2] = sin(latitude)
+            target[3 * row] = ring * cos(longitude)
+            target[3 * row + 1] = ring * sin(longitude)
 
 
 cdef class Whiten(Transform):
@@ -86,15 +93,17 @@ cdef class Whiten(Transform):
         self.centre = doubles(centre, self.source.dims)
         self.matrix = doubles(matrix, self.source.dims * self.source.dims)
 
-    cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
-        cdef Py_ssize_t row, i, j, dims = self.source.dims
+    cdef void apply(
+        self, const Points* source, Py_ssize_t start, Py_ssize_t stop, double* target
+    ) noexcept nogil:
+        cdef Py_ssize_t row, i, j, dims = source.dims
         cdef double* white
         cdef double centred
         for row in range(start, stop):
-            white = self.target + row * dims
+            white = target + row * dims
             for j in range(dims):
                 white[j] = 0
             for i in range(dims):
-                centred = value(&self.source, row, i) - self.centre[i]
+                centred = value(source, row, i) - self.centre[i]
                 for j in range(dims):
                     white[j] += centred * self.matrix[i * dims + j]

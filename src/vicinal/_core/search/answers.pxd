@@ -40,6 +40,25 @@ cdef struct Repeat:
     Py_ssize_t original
 
 
+cdef struct Neighbours:
+    Py_ssize_t count
+    const double* sums
+    const double* ids
+
+
+cdef inline void rank_neighbours(Batch* batch) noexcept nogil:
+    cdef Py_ssize_t slot
+    for slot in range(batch.count):
+        drop_excluded(batch.collectors + slot)
+        keep_ranks(batch.collectors + slot, 0)
+
+
+cdef inline Neighbours neighbours_of(const Batch* batch, Py_ssize_t slot) noexcept nogil:
+    """Those of one query after `rank_neighbours`, in order of (sum, id)."""
+    cdef const Collector* collector = batch.collectors + slot
+    return Neighbours(collector.count, collector.sums, collector.ids)
+
+
 cdef inline void write_row(
     const Answers* answers, const Metric* metric, const Collector* collector, Py_ssize_t offset,
     Py_ssize_t length,

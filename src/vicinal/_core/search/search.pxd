@@ -23,6 +23,10 @@ cdef struct Workspace:
     double* candidates   # which the collectors share out
 
 
+cdef class Consumer:
+    cdef void consume(self, const Batch* batch, const Py_ssize_t* rows) noexcept nogil
+
+
 cdef class Search(Job):
     cdef tuple owners
     cdef void* structures[MOST_STRUCTURES]
@@ -31,6 +35,7 @@ cdef class Search(Job):
     cdef Points queries
     cdef Rules rules
     cdef Answers answers
+    cdef Consumer consumer
     cdef readonly Py_ssize_t batch_size
     cdef Py_ssize_t room, k
     cdef double limit

@@ -6,6 +6,8 @@ from vicinal._core.base.job import Job
 from vicinal._core.metric.compiled import CompiledMetric
 from vicinal._core.search.structure import Structure
 
+class Consumer: ...
+
 class Search(Job):
     def __init__(
         self,
@@ -34,6 +36,7 @@ class Search(Job):
     def nearest(
         self, k: int, distances: NDArray[Any], ids: NDArray[Any], missing_id: int
     ) -> None: ...
+    def feed(self, k: int, consumer: Consumer) -> None: ...
     def count(self, counts: NDArray[Any]) -> None: ...
     def keep_while_counting(
         self,

@@ -8,7 +8,7 @@ from vicinal._core.base.arrays cimport doubles, element, int64s, uint8s, value, 
 from vicinal._core.base.job cimport Watch, fetch_and_add, watch_for
 from vicinal._core.base.lanes cimport SLACK, prefetch
 from vicinal._core.base.scratch cimport take, take_doubles
-from vicinal._core.search.answers cimport Repeat, copy_answers, write_answers
+from vicinal._core.search.answers cimport Repeat, copy_answers, rank_neighbours, write_answers
 from vicinal._core.search.batch cimport lay_out_batch, load_queries
 from vicinal._core.search.collector cimport (
     COUNT,
@@ -27,6 +27,13 @@ cdef enum:
     BATCH_CANDIDATES = 1 << 17
     # A count that keeps its hits has the room of a search for this many.
     KEPT_NEIGHBOURS = 96
+
+
+cdef class Consumer:
+    """Reduces each query's neighbours while they are in the cache, so that none is stored."""
+
+    cdef void consume(self, const Batch* batch, const Py_ssize_t* rows) noexcept nogil:
+        """Read a finished batch with `neighbours_of`. Any number of threads may be here at once."""
 
 
 cdef class Search(Job):
@@ -95,6 +102,11 @@ cdef class Search(Job):
         self.answers.columns = columns
         self.answers.missing_id = missing_id
         self.size_batches(k)
+
+    def feed(self, Py_ssize_t k, Consumer consumer not None):
+        """Like `nearest`, but the neighbours go to a consumer."""
+        self.consumer = consumer
+        self.fill_rows(k, 0, None, None, 0)
 
     def count(self, counts):
         self.owners += (counts,)
@@ -206,7 +218,11 @@ cdef class Search(Job):
                 (<Structure>self.structures[i]).search(batch)
                 if batch.watch.stopped:
                     return
-            write_answers(self.answers, batch, space.rows)
+            if self.consumer is None:
+                write_answers(self.answers, batch, space.rows)
+            else:
+                rank_neighbours(batch)
+                self.consumer.consume(batch, space.rows)
             done += batch.count
         copy_answers(self.answers, self.rules.goal == COUNT, space.repeats, space.repeat_count)
         if self.finished_steps != NULL:
@@ -228,7 +244,7 @@ cdef class Search(Job):
         space.repeat_count = 0
         if not self.is_sorted or self.limits != NULL or queries.ids != NULL:
             return total
-        if self.rules.goal == LIST or self.answers.kept_at != NULL:
+        if self.rules.goal == LIST or self.answers.kept_at != NULL or self.consumer is not None:
             return total
         for axis in range(queries.dims):
             for i in range(1, total):
@@ -276,7 +292,7 @@ cdef class Search(Job):
                 place = self.answers.offsets[row]
                 prefetch(self.answers.ids + place)
                 prefetch(self.answers.distances + place)
-            elif rules.goal == NEAREST:
+            elif columns:
                 # Both ends of the row, which is all of it for small k.
                 for end in range(2):
                     place = row * columns + end * (columns - 1)

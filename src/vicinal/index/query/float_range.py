@@ -66,6 +66,12 @@ def mend_hits(request: Request, goal: Goal, hits: Hits, unlisted: Flags | None) 
     _redo(request, 0, goal, rows, sound, hits.distances, hits.ids)
 
 
+def mend_rows(request: Request, k: int, goal: Goal, rows: Flags) -> None:
+    """Answer these rows afresh, for a goal that reduces the neighbours and keeps no distance."""
+    rows = rows | _is_tiny(request.snapshot.metric, request.radii)
+    run(_rescaled(request), k, goal, request.places_of(rows))
+
+
 def _redo(
     request: Request,
     k: int,

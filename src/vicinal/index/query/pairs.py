@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._common.blocks import row_slices
-from vicinal._common.memory import Integers, allocate_pairs, offsets_of
+from vicinal._common.memory import Integers, allocate_offsets, allocate_pairs, offsets_of
 from vicinal._common.progress import progress_bar
 from vicinal._common.sampling import sample_rows
 from vicinal._common.threads import run
 from vicinal._common.validation import Floats
 from vicinal._core.base.job import Job
 from vicinal._core.pairs import counting, listing
+from vicinal._core.pairs.offsets import WriteOffsets
 from vicinal._core.search.structure import SLACK
 from vicinal.index.metrics import Vector
 from vicinal.index.query import answers, float_range
@@ -40,15 +41,35 @@ class Pairs(NamedTuple):
 
     def within(self, radius: float, allowed: NDArray[np.bool_] | None) -> Integers:
         """Sorted rows (i, j) with i < j."""
+        pairs, _, ids = self._numbered(radius, allowed)
+        return pairs if ids is None else ids[pairs]
+
+    def with_offsets(
+        self, radius: float, allowed: NDArray[np.bool_] | None
+    ) -> tuple[Integers, Vector]:
+        """Those rows, and for each the vector from point i to the nearest image of point j."""
+        metric = self.snapshot.metric
+        metric.require_own_coordinates("return_offsets")
+        pairs, own, ids = self._numbered(radius, allowed)
+        offsets = allocate_offsets(len(pairs), metric.dims)
+        points = own.in_id_order()[1].astype(np.float64, copy=False)
+        periods = np.full(metric.dims, np.inf) if metric.periods is None else metric.periods
+        run(WriteOffsets(points, periods, pairs, offsets), self.workers)
+        return pairs if ids is None else ids[pairs], offsets
+
+    def _numbered(
+        self, radius: float, allowed: NDArray[np.bool_] | None
+    ) -> tuple[Integers, Snapshot, Integers | None]:
+        """The pairs under ids from 0, then the results of `Snapshot.renumbered`."""
         kind, dims = self.snapshot.kind, self.snapshot.metric.dims
         has_boxes = self.snapshot.metric.family.has_boxes
         joins = has_boxes and (dims <= MOST_JOINED_DIMS or kind is not BruteSegment)
         own, ids = self.snapshot.renumbered(TreeSegment if joins else kind, allowed, self.workers)
         if own.count < 2:
-            return allocate_pairs(0)
+            return allocate_pairs(0), own, ids
         likely = self._estimate(own, radius)
         pairs = self._joined(own, radius, likely) if joins else self._searched(own, radius)
-        return pairs if ids is None else ids[pairs]
+        return pairs, own, ids
 
     def binned(
         self,
