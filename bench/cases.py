@@ -1,10 +1,13 @@
 """The jobs that the benchmarks time, by name. Each is made only when it is asked for."""
 
 import functools
+import itertools
 
 import datasets
 import numpy as np
 import synthetic
+from sklearn.datasets import load_sample_image
+from sklearn.decomposition import PCA
 from synthetic import clusters, gaussian, uniform, unit_length
 
 from vicinal.harness.job import Job
@@ -97,6 +100,20 @@ def _wordllama(k):
     return held_out(_shuffled(rows), 5000, k)
 
 
+def fashion_components(copies):
+    """The first 50 principal components of Fashion-MNIST's images, and of shifted copies."""
+    images = datasets.points("fashion_mnist", "X_train", np.float32)
+    pca = PCA(50, random_state=0).fit(images[::6])
+    shifts = sorted(itertools.product(range(-2, 3), repeat=2), key=np.linalg.norm)[:copies]
+    shifted = (np.roll(images.reshape(-1, 28, 28), shift, (1, 2)) for shift in shifts)
+    return np.vstack([pca.transform(copy.reshape(-1, 28 * 28)) for copy in shifted])
+
+
+def _patches():
+    grey = load_sample_image("china.jpg").mean(axis=2, dtype=np.float32)
+    return np.lib.stride_tricks.sliding_window_view(grey, (8, 8)).reshape(-1, 64)
+
+
 FEW_DIMENSIONS = {
     "uniform 2-D, 1M, k=1": lambda: drawn(uniform, 10**6, 2, 200_000, 1),
     "uniform 3-D, 1M, k=1": lambda: drawn(uniform, 10**6, 3, 200_000, 1),
@@ -165,6 +182,14 @@ MANY_DIMENSIONS = {
 
 MANY_DIMENSIONS_LARGE = {
     "Gaussian 128-D, 1M, k=10": lambda: drawn(gaussian, 10**6, 128, 2000, 10),
+}
+
+# Rows alone, as float32, for neighbour graphs.
+STRUCTURED = {
+    "Fashion-MNIST, 60k x 784": lambda: datasets.points("fashion_mnist", "X_train", np.float32),
+    "its components, 180k x 50": lambda: fashion_components(3),
+    "patches of a photograph, 266k x 64": _patches,
+    "sensor table, 100k x 36": lambda: synthetic.correlated_table(100_000, 36).astype(np.float32),
 }
 
 

@@ -1,4 +1,4 @@
-"""The published plots, drawn from the details that test_scaling.py records."""
+"""The published plots, drawn from the details that the benchmarks record."""
 
 import numpy as np
 from matplotlib.colors import ListedColormap
@@ -66,6 +66,24 @@ def winners(ratios):
     figure.suptitle(f"The fastest to build and query (k = {k}), and its lead over the second")
     patches = [Patch(color=colour, label=name) for name, colour in STRUCTURES.items()]
     figure.legend(handles=patches, loc="outside right center", frameon=False)
+    return figure
+
+
+def graph_time_against_size(ratios):
+    """The time for an exact neighbour graph; None if test_graphs.py did not measure it."""
+    sweeps = _grouped(ratios, "growth")
+    if not sweeps:
+        return None
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    ax = figure.subplots()
+    for data, sweep in sweeps.items():
+        steps = sorted((ratio.details["n"], ratio.ours, *ratio.peers.values()) for ratio in sweep)
+        sizes, ours, squared = zip(*steps, strict=True)
+        ax.loglog(sizes, ours, "o-", color=STRUCTURES["vicinal.BruteForce"], label=data)
+        ax.loglog(sizes, squared, "--", color="0.55", label="growth as n squared")
+    ax.set(xlabel=AXIS_NAMES["n"], ylabel="seconds", title="Build and query_self(14), one thread")
+    ax.grid(alpha=0.25)
+    ax.legend(frameon=False)
     return figure
 
 

@@ -30,6 +30,7 @@ PEER_PACKAGES = {
 FIGURES = {
     "scaling.png": ("Time against n, d and k", figures.time_against_size),
     "winners.png": ("Which structure wins where", figures.winners),
+    "graphs.png": ("An exact neighbour graph: time against n", figures.graph_time_against_size),
 }
 
 

@@ -16,7 +16,7 @@ from vicinal.harness.contestants import (
 )
 
 PATIENCE = 4
-TARGETS = {"target": 2.5, "mean_target": 4}
+TARGETS = {"target": 2.5, "mean_target": 5}
 
 VARIANT_CASES = ("letter 16-D, k=5", "Gaussian 32-D, 100k, k=10", "wordllama 256-D, k=10")
 

@@ -13,6 +13,7 @@ import vicinal
 from vicinal._core.brute.screen import HAS_BYTES
 from vicinal.index.query import plan
 from vicinal.index.segments import projections, screens
+from vicinal.index.segments.blocks import ordered_blocks
 
 R = np.random.default_rng
 
@@ -23,7 +24,8 @@ def rotated_onto(directions_for):
     def make(segment, metric, workers):
         plain = projections.plain_projection(segment.points, metric)
         projection = projections.rotated(plain, directions_for(metric.dims))
-        return screens._screened(segment, projection, workers, HAS_BYTES, in_tree_order=True)
+        blocks = ordered_blocks(segment.points, segment.ids, projection, workers)
+        return screens.screened(segment, blocks)
 
     return make
 

@@ -63,6 +63,11 @@ def making_ordered_screen(count: int, dims: int) -> float:
     return 30 * CALL + 5000 * dims + count * (150 + 1.5 * dims)
 
 
+def trying_ordered_screen(count: int, dims: int) -> float:
+    """It pays only if the queries are look-ups, which about half the time they are not."""
+    return 2 * making_ordered_screen(count, dims)
+
+
 def making_staged_screen(count: int, dims: int) -> float:
     """Finding the directions, and rotating the points onto them."""
     return making_ordered_screen(count, dims) + (count / 200 + 300) * dims * min(dims, 160)
@@ -89,7 +94,7 @@ def screened_query(count: int, dims: int, k: int, batch: int, code_bytes: float)
 def staged_query(count: int, dims: int, k: int, batch: int) -> float:
     """With as much structure as real data tends to have, which spares most of the codes."""
     code_bytes = min(dims, 64 + dims / 16) * CODE_BYTES
-    return 1000 + 10 * dims + screened_query(count // 8, dims, 2 * k, batch, code_bytes)
+    return 200 + 10 * dims + screened_query(count // 10, dims, k, batch, code_bytes)
 
 
 def ordered_query(count: int, dims: int, k: int, batch: int) -> float:
@@ -99,3 +104,9 @@ def ordered_query(count: int, dims: int, k: int, batch: int) -> float:
     """
     searched = min(count, 1024) if k <= 1 else 1.1 * count
     return count / 256 + screened_query(int(searched), dims, k, batch, dims * CODE_BYTES)
+
+
+def mutual_query(count: int, dims: int, k: int) -> float:
+    """One stored point's share, when each pair is tested once: half the codes, but a sample too."""
+    tests = screened_query(int(0.57 * count), dims, k, LARGEST_BATCH, dims * CODE_BYTES)
+    return tests + 3000 + 10 * dims + k * (100 + 3 * k)

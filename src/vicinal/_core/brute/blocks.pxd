@@ -63,8 +63,8 @@ cdef struct Blocks:
     # stage, and then the largest error E for every stage; see tile.pxd.
     double* centres
     uint8_t* row_codes           # only if the projection drops directions; see row_codes.pxd
+    const int32_t* rows          # where each point is stored, or NULL for every row in turn
     # The rest are NULL unless the points are in tree order.
-    const int32_t* rows          # where each point is stored
     const int32_t* next_equal    # for each row, the next that equals it, or -1; NULL if none does
     float* group_boxes
     float* block_boxes
@@ -124,11 +124,11 @@ cdef inline int view_blocks(Blocks* blocks, object source, const Points* points)
 
 
 cdef inline bint is_ordered(const Blocks* blocks) noexcept nogil:
-    return blocks.rows != NULL
+    return blocks.block_boxes != NULL
 
 
 cdef inline Py_ssize_t row_of(const Blocks* blocks, Py_ssize_t point) noexcept nogil:
-    return blocks.rows[point] if is_ordered(blocks) else point
+    return point if blocks.rows == NULL else blocks.rows[point]
 
 
 cdef inline Py_ssize_t set_count(const Blocks* blocks) noexcept nogil:

@@ -1,4 +1,4 @@
-from typing import Any, final
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -8,7 +8,6 @@ HAS_BYTES: bool
 TILE_ROWS: int
 BATCH_QUERIES: int
 
-@final
 class Screen(Structure):
     def __init__(self, points: NDArray[Any], ids: NDArray[Any], blocks: object) -> None: ...
     @property
@@ -18,6 +17,15 @@ class Screen(Structure):
     @property
     def survivors(self) -> int: ...
     @property
-    def nbytes(self) -> int: ...
-    @property
     def is_ordered(self) -> bool: ...
+
+class MutualScreen(Screen):
+    def __init__(
+        self,
+        points: NDArray[Any],
+        ids: NDArray[Any],
+        blocks: object,
+        limits: NDArray[Any],
+        sums: NDArray[Any],
+        neighbours: NDArray[Any],
+    ) -> None: ...

@@ -7,11 +7,10 @@ After each step, only the queries that are still alive go on. Each query starts 
 so that its limit is tight early. Points that are not in tree order have no boxes.
 """
 
-cimport cython
 from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from vicinal._core.base.arrays cimport Points, view_stored_rows
+from vicinal._core.base.arrays cimport Points, doubles, int64s, uint8s, view_stored_rows
 from vicinal._core.base.job cimport fetch_and_add
 from vicinal._core.base.lanes cimport HAS_BYTE_DOT, lowest_bit
 from vicinal._core.base.scratch cimport Scratch
@@ -27,6 +26,7 @@ from vicinal._core.brute.blocks cimport (
     set_count,
     view_blocks,
 )
+from vicinal._core.brute.graph cimport Graph, worst_sum
 from vicinal._core.brute.guessing cimport guess_from_home, guess_from_sample, start_estimating
 from vicinal._core.brute.probes cimport Probe, probe_bytes
 from vicinal._core.brute.projection cimport LEADING, Projection, bytes_per_row, project
@@ -47,12 +47,20 @@ from vicinal._core.brute.workspace cimport (
 )
 from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED
 from vicinal._core.search.batch cimport Batch, spend
-from vicinal._core.search.collector cimport confirm_guess, is_masked, points_needed, settle
+from vicinal._core.search.collector cimport (
+    confirm_guess,
+    is_masked,
+    lower_limit,
+    points_needed,
+    settle,
+)
 from vicinal._core.search.structure cimport Structure
 
 cdef enum:
     # Each block that is fetched serves up to this many queries.
     BATCH_SIZE = 32 * TILE_QUERIES
+    # A mutual search lowers its limits once for this many blocks.
+    BLOCKS_PER_LIMIT = 32
 
 # Groups within this share of the squared reach come before the rest, and lower the limit for them.
 cdef double NEAR_SHARE = 0.1
@@ -61,10 +69,8 @@ HAS_BYTES = bool(HAS_BYTE_DOT)
 TILE_ROWS, BATCH_QUERIES = TILE_QUERIES, BATCH_SIZE
 
 
-@cython.final
 cdef class Screen(Structure):
     cdef Blocks blocks
-    cdef readonly Py_ssize_t nbytes
     # Running totals of pairs: those asked about, and those that reached each step.
     cdef readonly Py_ssize_t pairs
     cdef Py_ssize_t totals[MOST_STEPS]
@@ -73,7 +79,6 @@ cdef class Screen(Structure):
         self.arrays = points, ids, blocks
         view_stored_rows(&self.points, points, ids)
         view_blocks(&self.blocks, blocks, &self.points)
-        self.nbytes = blocks.nbytes
         self.batch_size = BATCH_SIZE
 
     @property
@@ -104,6 +109,7 @@ cdef class Screen(Structure):
         cdef Probe* probe
         lay_out_workspace(space, &scratch, &self.blocks, batch.count)
         space.batch, space.blocks, space.points = batch, &self.blocks, &self.points
+        space.graph = NULL
         memset(space.reached, 0, sizeof(space.reached))
         project(
             projection, &space.projecting, &queries, NULL, 0, batch.count,
@@ -160,6 +166,55 @@ cdef class Screen(Structure):
         fetch_and_add(&self.pairs, batch.count * self.points.count)
         for i in range(self.blocks.stage_count + 2):
             fetch_and_add(self.totals + i, space.reached[i])
+
+
+cdef class MutualScreen(Screen):
+    """Adds each pair to the neighbours of both its points; see index/query/mutual.py.
+
+    The queries are the points themselves, in order, and `nearby` holds their places. Their
+    collectors only hold limits.
+    """
+
+    cdef Graph graph
+    cdef const double* limits
+
+    def __init__(self, points, ids, blocks, limits, sums, neighbours):
+        """The blocks are flat. The arrays follow their order, in which limits never rise."""
+        Screen.__init__(self, points, ids, blocks)
+        cdef Py_ssize_t count = self.points.count, k = sums.shape[1]
+        locks = bytearray(count)
+        self.arrays += limits, sums, neighbours, locks
+        self.limits = doubles(limits, count)
+        self.graph = Graph(
+            k, doubles(sums, count * k), int64s(neighbours, count * k), uint8s(locks, count)
+        )
+
+    cdef void search(self, Batch* batch) noexcept nogil:
+        cdef Workspace space
+        cdef Py_ssize_t slot, block, first = batch.nearby[0] // BLOCK
+        self.start(batch, &space, True)
+        space.graph = &self.graph
+        for slot in range(batch.count):
+            space.in_group[slot].query = <char*>space.searching[slot]
+            aim_at_limit(&space, space.searching[slot])
+        enter_group(&space, space.in_group, batch.count, 0)
+        for block in range(first, self.blocks.first_blocks[self.blocks.group_count]):
+            if block % BLOCKS_PER_LIMIT == 0:
+                self.lower_limits(&space, block)
+            search_block(&space, space.in_group, batch.count, block, block * BLOCK)
+            if batch.watch.stopped:
+                return
+        advance_passed(&space)
+
+    cdef void lower_limits(self, Workspace* space, Py_ssize_t block) noexcept nogil:
+        """From this block on, a pair is wanted only within the query's worst sum or this limit."""
+        cdef Py_ssize_t slot
+        advance_passed(space)
+        for slot in range(space.batch.count):
+            lower_limit(space.batch.collectors + slot, max(
+                worst_sum(&self.graph, space.batch.nearby[slot]), self.limits[block * BLOCK]
+            ))
+            aim_at_limit(space, space.searching[slot])
 
 
 cdef void sweep(Workspace* space, Py_ssize_t count, bint guesses) noexcept nogil:

@@ -5,10 +5,11 @@ Those that pass their row codes wait until the end, by when a lower limit has ru
 """
 
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from vicinal._core.base.lanes cimport bits, inlined, lowest_bit, prefetch, splat
 from vicinal._core.brute.blocks cimport BLOCK, Blocks, row_of
+from vicinal._core.brute.graph cimport add_neighbour, fetch_neighbours
 from vicinal._core.brute.guessing cimport note_estimate
 from vicinal._core.brute.probes cimport Probe, terms_of
 from vicinal._core.brute.projection cimport bytes_per_row, fetch, fetch_row
@@ -39,6 +40,8 @@ cdef inline inlined fetch_point(const Workspace* space, Py_ssize_t point) noexce
     prefetch(space.points.ids + row)
     if space.blocks.next_equal != NULL:
         prefetch(space.blocks.next_equal + row)
+    if space.graph != NULL:
+        fetch_neighbours(space.graph, point)
 
 
 cdef inline bint offer_equal_rows(Workspace* space, const Pair* pair) noexcept nogil:
@@ -59,6 +62,15 @@ cdef inline bint offer_equal_rows(Workspace* space, const Pair* pair) noexcept n
     return fell
 
 
+cdef inline void add_to_both(const Workspace* space, const Pair* pair) noexcept nogil:
+    """A sum is the same either way round, since only the signs of its differences change."""
+    cdef Py_ssize_t own = space.batch.nearby[pair.probe.slot], other = pair.point
+    cdef const double* ids = space.points.ids
+    if own < other and pair.value <= limit_of(collector_of(space, pair.probe)):
+        add_neighbour(space.graph, own, pair.value, <int64_t>ids[row_of(space.blocks, other)])
+        add_neighbour(space.graph, other, pair.value, <int64_t>ids[row_of(space.blocks, own)])
+
+
 cdef inline void measure(Workspace* space, Pair* pairs, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i
     space.reached[space.blocks.stage_count + 1] += count
@@ -70,7 +82,9 @@ cdef inline void measure(Workspace* space, Pair* pairs, Py_ssize_t count) noexce
             limit_of(collector_of(space, pairs[i].probe)),
         )
     for i in range(count):
-        if offer_equal_rows(space, pairs + i):
+        if space.graph != NULL:
+            add_to_both(space, pairs + i)
+        elif offer_equal_rows(space, pairs + i):
             aim_at_limit(space, pairs[i].probe)
 
 

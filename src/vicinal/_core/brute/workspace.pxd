@@ -15,6 +15,7 @@ from vicinal._core.brute.blocks cimport (
     is_ordered,
     set_count,
 )
+from vicinal._core.brute.graph cimport Graph
 from vicinal._core.brute.probes cimport (
     Probe,
     aim,
@@ -67,6 +68,7 @@ cdef struct Workspace:
     Batch* batch
     Blocks* blocks
     const Points* points
+    const Graph* graph  # NULL, or where a mutual search puts its pairs
     Projecting projecting
     double* images
     uint8_t* row_codes

@@ -10,6 +10,7 @@ from vicinal._common.validation import Vector
 from vicinal._core.search.search import Search
 from vicinal.index.hits import Hits, join_hits
 from vicinal.index.query import float_range
+from vicinal.index.query.mutual import fill_mutually
 from vicinal.index.query.request import Request
 from vicinal.index.query.run import run
 from vicinal.index.segments.brute import BruteSegment
@@ -51,7 +52,9 @@ def _fill_nearest(request: Request, distances: Vector, ids: Integers) -> None:
     if not k:
         distances.fill(np.inf)
         ids.fill(missing_id)
-    elif float_range.is_in_doubt(request, run(request, k, goal)):
+        return
+    unanswered, range_error = fill_mutually(request, k, distances, ids)
+    if float_range.is_in_doubt(request, run(request, k, goal, unanswered) or range_error):
         float_range.mend_nearest(request, k, goal, distances, ids)
 
 

@@ -6,8 +6,9 @@ from numpy.typing import NDArray
 from vicinal._common.memory import aligned_empty, offsets_of
 from vicinal._common.threads import run
 from vicinal._common.validation import Floats
-from vicinal._core.brute import arranging, encoding, screen
+from vicinal._core.brute import arranging, encoding
 from vicinal._core.brute.encoding import BLOCK_POINTS, BOXED_COLUMNS, SET_BOXES
+from vicinal._core.brute.screen import HAS_BYTES
 from vicinal._core.search.structure import MOST_LANES
 from vicinal.index.metrics import Vector
 from vicinal.index.segments.projections import Projection
@@ -23,24 +24,25 @@ class Blocks:
         self,
         projection: Projection,
         in_bytes: bool,
+        in_tree_order: bool,
         first_points: Rows,
-        rows: Rows | None = None,
+        rows: Rows | None,
         next_equal: Rows | None = None,
     ) -> None:
-        self.projection, self.in_bytes = projection, in_bytes
+        self.projection, self.in_bytes, self.in_tree_order = projection, in_bytes, in_tree_order
         self.first_points, self.rows, self.next_equal = first_points, rows, next_equal
         self.first_blocks = offsets_of(-(-np.diff(first_points) // BLOCK_POINTS)).astype(np.int32)
         groups, blocks = len(first_points) - 1, int(self.first_blocks[-1])
         image_width, block_words, row_bytes = encoding.sizes(projection, in_bytes)
         self.codes = aligned_empty(blocks * block_words, np.int32)
         self.steps = aligned_empty(blocks * BLOCK_POINTS, np.float32)
-        self.centres = aligned_empty((1 if rows is None else groups) * image_width, np.float64)
+        self.centres = aligned_empty((groups if in_tree_order else 1) * image_width, np.float64)
         self.centres[:] = 0
         self.centres[-MOST_LANES:] = 1
         self.errors = self.centres.reshape(-1, image_width)[:, -MOST_LANES // 2 :]
         self.row_codes = aligned_empty(int(first_points[-1]) * row_bytes, np.uint8)
-        self.group_boxes = None if rows is None else _empty_boxes(-(-groups // SET_BOXES))
-        self.block_boxes = None if rows is None else _empty_boxes(groups)
+        self.group_boxes = _empty_boxes(-(-groups // SET_BOXES)) if in_tree_order else None
+        self.block_boxes = _empty_boxes(groups) if in_tree_order else None
 
     @property
     def nbytes(self) -> int:
@@ -54,23 +56,31 @@ def _empty_boxes(sets: int) -> NDArray[np.float32]:
     return boxes
 
 
-def make_screen(
+def flat_blocks(
     points: Floats,
-    ids: Vector,
     projection: Projection,
-    in_bytes: bool,
-    in_tree_order: bool,
     workers: int | None,
-) -> screen.Screen:
-    if in_tree_order:
-        blocks = Blocks(projection, in_bytes, *_arrange(points, ids, projection, workers))
-    else:
-        starts = np.append(np.arange(0, len(points), SET_BOXES * BLOCK_POINTS), len(points))
-        blocks = Blocks(projection, in_bytes, starts.astype(np.int32))
+    in_bytes: bool = HAS_BYTES,
+    rows: Rows | None = None,
+) -> Blocks:
+    """These rows, or all, in the order given and about one centre."""
+    count = len(points if rows is None else rows)
+    starts = np.append(np.arange(0, count, SET_BOXES * BLOCK_POINTS), count).astype(np.int32)
+    return _filled(Blocks(projection, in_bytes, False, starts, rows), points, workers)
+
+
+def ordered_blocks(
+    points: Floats, ids: Vector, projection: Projection, workers: int | None
+) -> Blocks:
+    blocks = Blocks(projection, HAS_BYTES, True, *_arrange(points, ids, projection, workers))
+    return _filled(blocks, points, workers)
+
+
+def _filled(blocks: Blocks, points: Floats, workers: int | None) -> Blocks:
     errors = np.zeros((len(blocks.first_points) - 1, blocks.errors.shape[1]))
     run(encoding.Encode(points, blocks, errors), workers)
-    blocks.errors[:] = errors if in_tree_order else errors.max(axis=0)
-    return screen.Screen(points, ids, blocks)
+    blocks.errors[:] = errors if blocks.in_tree_order else errors.max(axis=0)
+    return blocks
 
 
 def _arrange(

@@ -13,9 +13,9 @@ from vicinal._core.brute import packing, screen
 from vicinal._core.search.structure import Structure
 from vicinal.index import costs
 from vicinal.index.metrics import Metric
-from vicinal.index.segments.blocks import make_screen
 from vicinal.index.segments.compact import given_rows
-from vicinal.index.segments.projections import Projection, Survey, plain_projection
+from vicinal.index.segments.blocks import Blocks, flat_blocks, ordered_blocks
+from vicinal.index.segments.projections import Survey, plain_projection
 from vicinal.index.segments.segment import Segment
 
 FEWEST_SCREENED_POINTS, FEWEST_ORDERED_POINTS = 512, 2048
@@ -79,31 +79,27 @@ def _pack_bits(segment: Segment, metric: Metric, workers: int | None) -> Screene
 def _make_flat(segment: Segment, metric: Metric, workers: int | None, in_bytes: bool) -> Screened:
     """One stage, with the points in the order in which they are stored."""
     projection = plain_projection(segment.points, metric)
-    return _screened(segment, projection, workers, in_bytes, in_tree_order=False)
+    return screened(segment, flat_blocks(segment.points, projection, workers, in_bytes))
 
 
 def _make_staged(segment: Segment, metric: Metric, workers: int | None) -> Screened:
     """Whatever a sample of the points suggests. Without structure, that is a flat screen."""
     survey = Survey(segment.points, metric)
-    projection = survey.best_projection() if survey.has_structure else survey.plain
-    return _screened(segment, projection, workers, screen.HAS_BYTES, survey.has_structure)
+    if survey.has_structure:
+        blocks = ordered_blocks(segment.points, segment.ids, survey.best_projection(), workers)
+    else:
+        blocks = flat_blocks(segment.points, survey.plain, workers)
+    return screened(segment, blocks)
 
 
 def _make_ordered(segment: Segment, metric: Metric, workers: int | None) -> Screened:
     """Tree order with no rotation, for near neighbours that a sample of the points cannot show."""
     projection = Survey(segment.points, metric).widest_first()
-    return _screened(segment, projection, workers, screen.HAS_BYTES, in_tree_order=True)
+    return screened(segment, ordered_blocks(segment.points, segment.ids, projection, workers))
 
 
-def _screened(
-    segment: Segment,
-    projection: Projection,
-    workers: int | None,
-    in_bytes: bool,
-    in_tree_order: bool,
-) -> Screened:
-    made = make_screen(segment.points, segment.ids, projection, in_bytes, in_tree_order, workers)
-    return Screened(made, made.nbytes)
+def screened(segment: Segment, blocks: Blocks) -> Screened:
+    return Screened(screen.Screen(segment.points, segment.ids, blocks), blocks.nbytes)
 
 
 def _coded(bytes_per_axis: float) -> Callable[[int, int, int, int], float]:
@@ -113,6 +109,6 @@ def _coded(bytes_per_axis: float) -> Callable[[int, int, int, int], float]:
 BYTES = Screen("bytes", costs.making_screen, _coded(1), partial(_make_flat, in_bytes=True))
 SHORTS = Screen("shorts", costs.making_screen, _coded(2), partial(_make_flat, in_bytes=False))
 STAGED = Screen("staged", costs.making_staged_screen, costs.staged_query, _make_staged)
-ORDERED = Screen("ordered", costs.making_ordered_screen, costs.ordered_query, _make_ordered)
+ORDERED = Screen("ordered", costs.trying_ordered_screen, costs.ordered_query, _make_ordered)
 BITS = Screen("bits", costs.making_screen, _coded(0.25), _pack_bits)
 PACKED = Screen("packed", costs.making_screen, _coded(2), _pack_bits)
