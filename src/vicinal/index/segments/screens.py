@@ -13,8 +13,8 @@ from vicinal._core.brute import packing, screen
 from vicinal._core.search.structure import Structure
 from vicinal.index import costs
 from vicinal.index.metrics import Metric
-from vicinal.index.segments.compact import given_rows
 from vicinal.index.segments.blocks import Blocks, flat_blocks, ordered_blocks
+from vicinal.index.segments.compact import given_rows
 from vicinal.index.segments.projections import Survey, plain_projection
 from vicinal.index.segments.segment import Segment
 
