@@ -102,11 +102,11 @@ def test_the_order_keeps_neighbours_together_beside_outliers():
     rng = np.random.default_rng(3)
     Q = rng.permutation(np.indices((100, 100)).reshape(2, -1).T).astype(float)
     Q[:400] = rng.choice([-1.7e308, -9999, 1e30], (400, 2))
-    order = np.arange(len(Q)) << 32
-    job = ZOrder(Q, None, order)
-    run(job, 1)
-    job.next_pass()
-    run(job, 2)
+    order = np.empty(len(Q), np.int64)
+    job = ZOrder(Q, None, np.arange(len(Q)) << 32, order)
+    for _ in range(3):
+        run(job, 2)
+        job.next_pass()
     rows = order >> 32
     assert sorted(rows) == list(range(len(Q)))
     assert np.median(np.abs(np.diff(Q[rows[rows >= 400]], axis=0)).max(axis=1)) <= 2

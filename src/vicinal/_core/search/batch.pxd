@@ -29,6 +29,7 @@ cdef struct Batch:
     int32_t* nearby         # for each query, the position of some stored points near it
     bint is_sorted          # whether each query is likely to lie near the one before
     double* row             # room for one point, with padding
+    Py_ssize_t dense_ahead  # how many more batches to take for dense without looking
     Scratch scratch
     Watch watch
 
@@ -120,7 +121,7 @@ cdef inline void lay_out_batch(
     Batch* batch, Scratch* scratch, const Metric* metric, Py_ssize_t size
 ) noexcept nogil:
     """What is left of the scratch goes to the structures."""
-    batch.metric = metric
+    batch.metric, batch.is_sorted, batch.dense_ahead = metric, False, 0
     batch.width = round_up(metric.dims, MOST_LANES)
     batch.queries = take_doubles(scratch, size * batch.width)
     batch.collectors = <Collector*>take(scratch, size, sizeof(Collector))

@@ -23,12 +23,14 @@ from vicinal._core.base.lanes cimport (
     first_bits,
     from_mask,
     greater_where,
+    highest,
     inlined,
     keeping_bits,
     lanes,
     less,
     lesser_where,
     load,
+    lowest,
     lowest_bit,
     maximum,
     minimum,
@@ -45,10 +47,12 @@ from vicinal._core.metric.sums cimport (
     MOST_LANE_AXES,
     NEAREST_CORNER,
     POINT,
+    STRANDS,
     Columns,
     Kind,
     column_sums,
     dims_of,
+    extent_sums,
     lane_sums,
 )
 from vicinal._core.search.batch cimport MOST_PACKED_NEIGHBOURS, Batch, query_of, spend
@@ -60,6 +64,7 @@ from vicinal._core.search.collector cimport (
     passes,
     points_needed,
 )
+from vicinal._core.search.extent cimport Extent
 from vicinal._core.search.selection cimport comes_before
 from vicinal._core.search.spans cimport STRIP, span, span_count, span_start
 
@@ -70,11 +75,15 @@ cdef enum:
     RUN = 128
     WORD = 64
     RUN_VECTORS = RUN // LANES
+    VECTORS_PER_BRANCH = FANOUT // LANES
     VECTORS_PER_STRIP = STRIP // LANES
     # Rows are sorted and merged this many at a time, in registers.
     BLOCK = 4
     KEPT_ROWS = MOST_PACKED_NEIGHBOURS + BLOCK
     NEW_ROWS = RUN + BLOCK
+    # Reaching a leaf takes as long as scanning this many points, and a branch as opening this many.
+    LEAF_WORK = 64
+    BRANCH_WORK = 8
 
 
 cdef struct Row:
@@ -107,6 +116,7 @@ cdef struct Packet:
     const Points* points
     const Branches* tree
     Py_ssize_t k
+    Py_ssize_t work  # on the leaf in hand, in points scanned
     double shrink
     unsigned started  # the queries that have a limit from points near them
 
@@ -173,7 +183,7 @@ cdef inline void insert_rows(Packet* packet, Part* part, Py_ssize_t count) noexc
     cdef Row new[BLOCK]
     cdef Row held[BLOCK]
     cdef Py_ssize_t i, block, rank, k = packet.k
-    spend(packet.batch, POINT_SCANNED, count * (BLOCK + k))
+    packet.work += count * (BLOCK + k)
     for i in range(BLOCK - 1):
         packet.rows[count + i] = empty_row()
     for block in range(<size_t>(count + BLOCK - 1) // BLOCK):
@@ -316,23 +326,25 @@ cdef inline void scan_leaf(Kind* kind, Packet* packet, span leaf, unsigned queri
     cdef unsigned left, own, fresh = queries & ~packet.started
     cdef Run run
     packet.started |= queries
+    packet.work = LEAF_WORK
     while start < stop:
         count = min(stop - start, RUN // 2 if fresh else RUN)
         run = Run(<double*>points.data + start, points.axis_step, points.ids + start, count)
         if points.format == FLOAT32 or is_filtered(packet.batch.collectors):
             run = copy_run(packet, start, count)
-            spend(packet.batch, POINT_SCANNED, 2 * count)
+            packet.work += 2 * count
         left = queries if run.count else 0
         while left:
             which = lowest_bit(left) // LANES
             own = part_of(left, which)
             left ^= own << which * LANES
-            spend(packet.batch, POINT_SCANNED, run.count * min(count_bits(own), most_apart + 1))
+            packet.work += run.count * min(count_bits(own), most_apart + 1)
             if count_bits(own) > most_apart or part_of(fresh, which):
                 scan_together(kind, packet, packet.parts + which, own, run)
             else:
                 scan_apart(kind, packet, which, own, run)
         start += count
+    spend(packet.batch, POINT_SCANNED, packet.work)
 
 
 cdef inline lanes least_of(const lanes* keys) noexcept nogil:
@@ -343,9 +355,12 @@ cdef inline lanes least_of(const lanes* keys) noexcept nogil:
 
 
 cdef inline void visit_branch(
-    Kind* kind, Packet* packet, Py_ssize_t branch, unsigned queries
+    Kind* kind, Packet* packet, Py_ssize_t branch, unsigned queries, Py_ssize_t visited
 ) noexcept nogil:
-    """Take each of these queries, once, through each child that could hold a candidate for it."""
+    """Take each of these queries, once, through each child that could hold a candidate for it.
+
+    They have all been through the child `visited`, unless that is -1.
+    """
     cdef Metric metric = packet.batch.metric[0]
     cdef Py_ssize_t i, child, dims = dims_of(kind, &metric)
     cdef const double* boxes = packet.tree.boxes + branch * box_values(dims)
@@ -361,7 +376,6 @@ cdef inline void visit_branch(
             for child in range(FANOUT):
                 bounds[i][child] = keys[i][child] = splat(INFINITY)
             continue
-        spend(packet.batch, BRANCH_OPENED, 1)
         for child in range(FANOUT):
             bounds[i][child] = lane_sums(
                 kind, &metric, packet.parts[i].axes, boxes + FANOUT + child, FANOUT, dims * FANOUT,
@@ -370,7 +384,10 @@ cdef inline void visit_branch(
             keys[i][child] = with_bits(
                 keeping_bits(minimum(bounds[i][child], splat(DBL_MAX)), -FANOUT), child
             )
-    while not spend(packet.batch, BRANCH_OPENED, 2):
+        if visited >= 0:
+            keys[i][visited] = splat(INFINITY)
+    spend(packet.batch, BRANCH_OPENED, BRANCH_WORK)
+    while not packet.batch.watch.stopped:
         waiting = 0
         for i in range(PARTS):
             nearest[i] = least_of(keys[i])
@@ -395,12 +412,61 @@ cdef inline void visit_branch(
             keys[i][child] = where(from_mask(going >> i * LANES), splat(INFINITY), keys[i][child])
         going &= wanting & queries
         if going and children[child] < 0:
-            visit_branch(kind, packet, ~span_start(children[child]), going)
+            visit_branch(kind, packet, ~span_start(children[child]), going, -1)
         elif going:
             scan_leaf(kind, packet, children[child], going)
 
 
-cdef inline void load_packet(Packet* packet, Py_ssize_t count) noexcept nogil:
+cdef inline unsigned children_within(const lanes* bounds, double limit) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef unsigned within = 0
+    for i in range(VECTORS_PER_BRANCH):
+        within |= bits(at_most(bounds[i], splat(limit))) << i * LANES
+    return within
+
+
+cdef inline void enter_branch(
+    Kind* kind, Packet* packet, const Extent* extent, Py_ssize_t branch, unsigned queries
+) noexcept nogil:
+    """As `visit_branch`. High in the tree, one bound for the whole packet is mostly enough."""
+    cdef const Metric* metric = packet.batch.metric
+    cdef const double* boxes = packet.tree.boxes + branch * box_values(dims_of(kind, metric))
+    cdef const span* children = packet.tree.children + branch * FANOUT
+    cdef lanes bounds[VECTORS_PER_BRANCH]
+    cdef lanes least = splat(INFINITY), most = splat(0)
+    cdef Py_ssize_t i, child
+    cdef unsigned nearest
+    for i in range(VECTORS_PER_BRANCH):
+        bounds[i] = extent_sums(
+            kind, metric, extent.lower, extent.upper, boxes + FANOUT + i * LANES, FANOUT
+        )
+        least = minimum(bounds[i], least)
+    nearest = children_within(bounds, lowest(least))
+    child = lowest_bit(nearest | 1 << FANOUT - 1)
+    if nearest != 1U << child or children[child] >= 0:
+        visit_branch(kind, packet, branch, queries, -1)
+        return
+    enter_branch(kind, packet, extent, ~span_start(children[child]), queries)
+    for i in range(PARTS):
+        most = maximum(most, where(
+            from_mask(queries >> i * LANES), packet.parts[i].box_limits, splat(0)
+        ))
+    if children_within(bounds, highest(most)) & ~nearest:
+        visit_branch(kind, packet, branch, queries, child)
+
+
+cdef inline void bound_packet(const Packet* packet, Extent* extent) noexcept nogil:
+    cdef Py_ssize_t i, axis
+    cdef lanes lower, upper
+    for axis in range(packet.points.dims):
+        lower = upper = packet.parts[0].axes[axis]
+        for i in range(1, PARTS):
+            lower = minimum(lower, packet.parts[i].axes[axis])
+            upper = maximum(upper, packet.parts[i].axes[axis])
+        extent.lower[axis], extent.upper[axis] = lowest(lower), highest(upper)
+
+
+cdef inline void load_packet(Kind* kind, Packet* packet, Py_ssize_t count) noexcept nogil:
     """Spare lanes repeat the last query."""
     cdef const Batch* batch = packet.batch
     cdef Collector* collector
@@ -411,7 +477,7 @@ cdef inline void load_packet(Packet* packet, Py_ssize_t count) noexcept nogil:
         for lane in range(LANES):
             slot = packet.slots[min(i * LANES + lane, count - 1)]
             collector = batch.collectors + slot
-            for axis in range(batch.metric.dims):
+            for axis in range(dims_of(kind, batch.metric)):
                 lanes_of(part.axes + axis)[lane] = query_of(batch, slot)[axis]
             lanes_of(&part.box_limits)[lane] = collector.box_limit
             lanes_of(&part.limits.sums)[lane] = collector.limit
@@ -444,14 +510,21 @@ cdef inline void search_in_packets(
     Py_ssize_t total, bint are_seeded,
 ) noexcept nogil:
     cdef Packet packet
+    cdef Extent extent
+    cdef unsigned queries
     cdef Py_ssize_t count
     packet.batch, packet.points, packet.tree, packet.slots = batch, points, tree, slots
     packet.k, packet.shrink = points_needed(batch.collectors), batch.collectors.rules.shrink
     while total:
         count = min(total, <Py_ssize_t>PACKET)
         packet.started = -<unsigned>are_seeded
-        load_packet(&packet, count)
-        visit_branch(kind, &packet, tree.root, (<uint64_t>1 << count) - 1)
+        load_packet(kind, &packet, count)
+        queries = (<uint64_t>1 << count) - 1
+        if are_seeded or points.dims > STRANDS or batch.metric.periods != NULL:
+            visit_branch(kind, &packet, tree.root, queries, -1)
+        else:
+            bound_packet(&packet, &extent)
+            enter_branch(kind, &packet, &extent, tree.root, queries)
         unload_packet(&packet, count)
         packet.slots += count
         total -= count

@@ -25,6 +25,8 @@ cdef enum:
     # With more axes a query reaches so many leaves that packets beat a sweep even if they are
     # sparse, and a seed is cheap beside its search.
     MOST_SWEPT_AXES = 3
+    # A batch that is clearly dense vouches for this many more.
+    DENSE_STREAK = 7
 
 
 cdef inline int32_t* lay_out_slots(Scratch* scratch, Py_ssize_t queries) noexcept nogil:
@@ -103,11 +105,18 @@ cdef class Tree(Structure):
                 node.start + (~nearby[slot] & 1) * (node.count - sample), last_start
             ))
 
-    cdef inline bint has_dense_queries(self, const Batch* batch) noexcept nogil:
+    cdef inline bint has_dense_queries(self, Batch* batch) noexcept nogil:
         cdef Batch probes = batch[0]
+        if batch.dense_ahead:
+            batch.dense_ahead -= 1
+            return True
         probes.count, probes.width = batch.count // PROBE_STEP, PROBE_STEP * batch.width
         self.locate(&probes, 1)
-        return 3 * count_repeats(probes.nearby, probes.count) >= probes.count
+        cdef Py_ssize_t repeats = count_repeats(probes.nearby, probes.count)
+        # A later segment is smaller, and what is dense for it says nothing of the first.
+        if 2 * repeats >= probes.count and is_empty(batch.collectors):
+            batch.dense_ahead = DENSE_STREAK
+        return 4 * repeats >= probes.count
 
     cdef inline void seed(self, Batch* batch) noexcept nogil:
         cdef Py_ssize_t slot, unseeded = 0

@@ -49,9 +49,10 @@ def sorted_order(
 def _z_order(
     request: Request, snapshot: Snapshot, places: NDArray[np.int64] | None
 ) -> NDArray[np.int64]:
-    order = np.arange(0, len(request.queries) << 32, 1 << 32) if places is None else places << 32
-    job = ZOrder(request.queries[:], snapshot.metric.weights, order)
-    run(job, 1)
-    job.next_pass()
-    run(job, request.workers)
+    entries = np.arange(0, len(request.queries) << 32, 1 << 32) if places is None else places << 32
+    order = np.empty_like(entries)
+    job = ZOrder(request.queries[:], snapshot.metric.weights, entries, order)
+    for _ in range(3):
+        run(job, request.workers)
+        job.next_pass()
     return order
