@@ -39,7 +39,7 @@ from vicinal._core.search.structure cimport Structure
 from vicinal._core.tree.traversal cimport (
     BATCH_SIZE,
     PROBE_STEP,
-    count_repeats,
+    density,
     descend_all,
     suits_packets,
 )
@@ -52,7 +52,6 @@ cdef enum:
     CELL_POINTS = 2
     CHANCE_POINTS = 32
     CHANCE_FAILURES = 4
-    FEW_NEIGHBOURS = 4
     # Each round's ball holds about three times the points of the one before.
     ROUNDS = 3
     # Each axis on which a query is outside cuts its ball's volume by about this factor.
@@ -107,10 +106,7 @@ cdef class Grid(Structure):
             batch.queries, False, batch.count // PROBE_STEP, 0, PROBE_STEP * batch.width, 1, NULL
         )
         number_cells(self.axes, &probes, 0, probes.count, cells)
-        # Packets gain less with more neighbours.
-        return 3 * count_repeats(cells, probes.count) >= probes.count * (
-            1 + (points_needed(batch.collectors) > FEW_NEIGHBOURS)
-        )
+        return density(batch, cells) > 1.2  # Its boxes are long and thin, and so prune less.
 
     cdef inline double likely_radius(self, const Metric* metric, Py_ssize_t k) noexcept nogil:
         """The radius of a ball that nearly always holds k points, where density is even."""

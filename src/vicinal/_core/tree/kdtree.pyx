@@ -14,7 +14,7 @@ from vicinal._core.search.structure cimport Structure
 from vicinal._core.tree.traversal cimport (
     BATCH_SIZE,
     PROBE_STEP,
-    count_repeats,
+    density,
     descend_all,
     lay_out_sweep,
     suits_packets,
@@ -112,11 +112,11 @@ cdef class Tree(Structure):
             return True
         probes.count, probes.width = batch.count // PROBE_STEP, PROBE_STEP * batch.width
         self.locate(&probes, 1)
-        cdef Py_ssize_t repeats = count_repeats(probes.nearby, probes.count)
+        cdef double found = density(batch, probes.nearby)
         # A later segment is smaller, and what is dense for it says nothing of the first.
-        if 2 * repeats >= probes.count and is_empty(batch.collectors):
+        if found > 1.2 and is_empty(batch.collectors):
             batch.dense_ahead = DENSE_STREAK
-        return 4 * repeats >= probes.count
+        return found >= 1
 
     cdef inline void seed(self, Batch* batch) noexcept nogil:
         cdef Py_ssize_t slot, unseeded = 0

@@ -66,6 +66,7 @@ cdef enum:
     FEWEST_PACKED = 4
     # One query in this many shows whether a batch is dense.
     PROBE_STEP = 4
+    FEW_NEIGHBOURS = 5
     MOST_SHARED = 2
     ORDERED_LEAVES = 3
     MOST_WAITING = 12
@@ -189,12 +190,13 @@ cdef inline bint suits_packets(const Batch* batch) noexcept nogil:
     )
 
 
-cdef inline Py_ssize_t count_repeats(const int32_t* cells, Py_ssize_t count) noexcept nogil:
-    """How many probes, which lie in these cells, share one with the probe before."""
-    cdef Py_ssize_t i, shared = 0
+cdef inline double density(const Batch* batch, const int32_t* cells) noexcept nogil:
+    """How often a probe shares its cell with the one before; 1 is where packets begin to pay."""
+    cdef Py_ssize_t i, shared = 0, count = batch.count // PROBE_STEP
     for i in range(1, count):
         shared += cells[i] == cells[i - 1]
-    return shared
+    # With more neighbours, a packet spends longer on points that only one of its queries wants.
+    return shared / (count * (0.25 if points_needed(batch.collectors) <= FEW_NEIGHBOURS else 0.6))
 
 
 cdef inline void descend_all(
