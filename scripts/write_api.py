@@ -17,7 +17,7 @@ MODULES = [
     "vicinal.spatial",
     "vicinal.neighbors",
     "vicinal.pykdtree",
-    "vicinal.dask",
+    "vicinal.api", "vicinal.dask",
     "vicinal.harness",
     "vicinal.plot",
 ]

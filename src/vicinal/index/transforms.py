@@ -39,6 +39,8 @@ def whiten(
 
 def wrap(points: Floats, periods: Vector) -> Floats:
     """Move points into a periodic box. If all are inside, the same array is returned."""
+    if points.min(initial=0) >= 0 and points.max(initial=0) < periods.min():
+        return points
     outside = ((points < 0) | (points >= periods)) & (periods < np.inf)
     if not outside.any():
         return points

@@ -30,13 +30,23 @@ cdef class WriteOffsets(Job):
         self.offsets = doubles(offsets, self.total * self.dims)
 
     cdef void step(self, Py_ssize_t start, Py_ssize_t stop, Scratch scratch) noexcept nogil:
-        cdef Py_ssize_t pair, axis, dims = self.dims
-        cdef const double* first
-        cdef const double* second
-        for pair in range(start, stop):
-            first = self.points + self.pairs[2 * pair] * dims
-            second = self.points + self.pairs[2 * pair + 1] * dims
-            for axis in range(dims):
-                self.offsets[pair * dims + axis] = nearest_image(
-                    second[axis] - first[axis], self.periods[axis]
-                )
+        # A constant width unrolls the loop of a simulation.
+        if self.dims == 3:
+            write_offsets(self.points, self.periods, 3, self.pairs, start, stop, self.offsets)
+        else:
+            write_offsets(
+                self.points, self.periods, self.dims, self.pairs, start, stop, self.offsets
+            )
+
+
+cdef inline void write_offsets(
+    const double* points, const double* periods, Py_ssize_t dims, const int64_t* pairs,
+    Py_ssize_t start, Py_ssize_t stop, double* offsets,
+) noexcept nogil:
+    cdef Py_ssize_t pair, axis
+    cdef const double* first
+    cdef const double* second
+    for pair in range(start, stop):
+        first, second = points + pairs[2 * pair] * dims, points + pairs[2 * pair + 1] * dims
+        for axis in range(dims):
+            offsets[pair * dims + axis] = nearest_image(second[axis] - first[axis], periods[axis])

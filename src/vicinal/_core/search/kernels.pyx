@@ -69,6 +69,7 @@ from vicinal._core.metric.sums cimport (
     sum_above,
     width_of,
 )
+from vicinal._core.pairs.periodic cimport block_sums_in_box, is_simulation_box
 from vicinal._core.search.batch cimport (
     Batch,
     Block,
@@ -439,6 +440,8 @@ cdef Kernels weighted_kernels = kernels_for(<Weighted*>NULL)
 cdef Kernels manhattan_kernels = kernels_for(<Manhattan*>NULL)
 cdef Kernels chebyshev_kernels = kernels_for(<Chebyshev*>NULL)
 cdef Kernels general_kernels = kernels_for(<General*>NULL)
+cdef Kernels box_kernels = general_kernels
+box_kernels.block = block_sums_in_box
 # Metrics that no box bounds can only measure rows.
 cdef Kernels row_kernels
 row_kernels.row = unbounded_pair_sum
@@ -462,5 +465,7 @@ def specialise(CompiledMetric compiled):
         metric.kernels = &manhattan_kernels
     elif plain and metric.norm == CHEBYSHEV:
         metric.kernels = &chebyshev_kernels
+    elif is_simulation_box(metric):
+        metric.kernels = &box_kernels
     else:
         metric.kernels = &general_kernels
