@@ -17,7 +17,8 @@ MODULES = [
     "vicinal.spatial",
     "vicinal.neighbors",
     "vicinal.pykdtree",
-    "vicinal.api", "vicinal.dask",
+    "vicinal.api",
+    "vicinal.dask",
     "vicinal.harness",
     "vicinal.plot",
 ]

@@ -140,12 +140,21 @@ def test_dbscan_with_weights(dims, lowest):
     assert assert_same_fit(X, weights, eps=0.01 * dims, min_samples=8).max() > 0
 
 
-def test_dbscan_where_brute_force_lists_the_pairs(monkeypatch):
-    monkeypatch.setattr("vicinal.jobs.clusters.BLOCK_HITS", 1)
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("eps", "min_samples"), [(0.02, 3), (0.04, 20), (0.08, 90)])
+@pytest.mark.parametrize("smallest_set", [2, 40, 10**6])
+def test_dbscan_by_brute_force(monkeypatch, smallest_set, eps, min_samples, weighted):
+    monkeypatch.setattr("vicinal.learn.jobs.dbscan.index_for_clusters", vicinal.BruteForce)
+    monkeypatch.setattr("vicinal.jobs.screened_clusters.BLOCK_HITS", 1)
+    monkeypatch.setattr("vicinal.jobs.screened_clusters.SMALLEST_SEARCHED_SET", smallest_set)
+    # Tight clumps are linked to each other by none of their points' nearest.
     rng = np.random.default_rng(0)
-    X, weights = rng.normal(size=(1000, 24)), rng.integers(3, size=1000)
-    for sample_weight in None, weights:
-        assert assert_same_fit(X, sample_weight, eps=3.9, min_samples=4).max() > 0
+    flat = np.repeat(towns(150, 2), rng.integers(1, 14, 150), axis=0)
+    X = np.pad(flat + rng.normal(0, 0.002, flat.shape), [(0, 0), (0, 8)])[
+        rng.permutation(len(flat))
+    ]
+    weights = rng.integers(3, size=len(X)) if weighted else None
+    assert assert_same_fit(X, weights, eps=eps, min_samples=min_samples).max() > 0
 
 
 def test_dbscan_in_a_periodic_box():

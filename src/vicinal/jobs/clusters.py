@@ -1,13 +1,11 @@
 """Connected components and density clusters, in memory that is linear in the number of points."""
 
 import math
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from vicinal._common.blocks import row_slices
 from vicinal._common.memory import Integers
 from vicinal._common.threads import run
 from vicinal._common.validation import Vector, as_labelled_table, as_size
@@ -15,20 +13,12 @@ from vicinal._core.base.job import DefaultRounding
 from vicinal._core.jobs import clustering
 from vicinal._core.search.structure import SLACK
 from vicinal.index import Index, KDTree, build_index
-from vicinal.index.query import answers, float_range
-from vicinal.index.query.pairs import MOST_JOINED_DIMS, mean_count
-from vicinal.index.query.request import Request
+from vicinal.index.query import float_range
+from vicinal.index.query.pairs import MOST_JOINED_DIMS
 from vicinal.index.segments.brute import BruteSegment
 from vicinal.index.segments.snapshot import Snapshot
 from vicinal.index.segments.tree import TreeSegment
-
-# Listing a pair costs about as much as measuring this many in a tree that prunes nothing.
-LISTING_COST = 30
-# A block of queries could have this many hits, but is never too short to fill a batch.
-BLOCK_HITS, SHORTEST_BLOCK = 1 << 23, 128
-
-Roots = NDArray[np.int32]  # The lowest core of each point's cluster, or -1.
-Flags = NDArray[np.bool_]
+from vicinal.jobs.screened_clusters import Flags, Roots, ScreenedClusters
 
 
 class Clustering(NamedTuple):
@@ -83,15 +73,12 @@ def density_clusters(
     with DefaultRounding():
         if weights is not None:
             weights = _with_exact_sums(weights, min_samples)
-        needs_lists = not snapshot.metric.family.has_boxes
-        lists = needs_lists or (
-            snapshot.kind is BruteSegment and snapshot.metric.dims > MOST_JOINED_DIMS
-        )
-        if lists:
-            snapshot = snapshot.renumbered(BruteSegment, None, workers)[0]
-            lists = needs_lists or LISTING_COST * mean_count(snapshot, radius) < snapshot.count
-        cluster = _by_listing if lists else _by_tree
-        roots, is_core = cluster(snapshot, radius, min_samples, weights, workers)
+        is_wide = snapshot.kind is BruteSegment and snapshot.metric.dims > MOST_JOINED_DIMS
+        if is_wide or not snapshot.metric.family.has_boxes:
+            own = snapshot.renumbered(BruteSegment, None, workers)[0]
+            roots, is_core = ScreenedClusters(own, radius, workers).find(min_samples, weights)
+        else:
+            roots, is_core = _by_tree(snapshot, radius, min_samples, weights, workers)
     # Noise, with its root of -1, takes the last entry.
     numbers = np.full(len(roots) + 1, -1)
     firsts = np.flatnonzero(roots == np.arange(len(roots), dtype=np.int32))
@@ -128,33 +115,3 @@ def _by_tree(
         if not float_range.needs_rescaling(metric, radius, any(job.range_error for job in passes)):
             return roots, is_core
         metric = metric.replace(rescales=True)
-
-
-def _by_listing(
-    snapshot: Snapshot, radius: float, needed: int, weights: Vector | None, workers: int | None
-) -> tuple[Roots, Flags]:
-    """Search a block of points at a time, and keep only the hits of those that are not cores."""
-    count, points = snapshot.count, snapshot.in_id_order()[1]
-    roots, is_core = np.arange(count, dtype=np.int32), np.zeros(count, bool)
-    request, loose = Request(snapshot, points, radius, workers=workers), []
-    for rows in row_slices(count, max(BLOCK_HITS // count, SHORTEST_BLOCK)):
-        request = replace(request, queries=points[rows], later_queries=count - rows.stop)
-        hits = answers.hits(request, in_id_order=True)
-        owners = np.repeat(np.arange(rows.start, rows.stop), np.diff(hits.offsets))
-        if weights is None:
-            # A point counts, though under an inner product it may not find itself.
-            is_core[rows] = np.maximum(np.diff(hits.offsets), 1) >= needed
-        else:
-            is_core[rows] = np.bincount(owners, weights[hits.ids])[rows] >= needed
-        # A pair with a later block is linked in that block's turn.
-        from_core = is_core[owners]
-        linked = from_core & is_core[hits.ids]
-        clustering.unite_pairs(roots, owners[linked], hits.ids[linked])
-        loose.append((owners[~from_core], hits.ids[~from_core]))
-    clustering.point_to_roots(roots)
-    roots[~is_core] = count
-    for owners, ids in loose:
-        reaching = is_core[ids]
-        np.minimum.at(roots, owners[reaching], roots[ids[reaching]])
-    roots[roots == count] = -1
-    return roots, is_core

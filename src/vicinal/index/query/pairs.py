@@ -167,7 +167,8 @@ class Pairs(NamedTuple):
         """Roughly how many pairs there are, or more. If they cannot fit, raise MemoryError."""
         if own.count < MANY_POINTS:
             return own.count**2 // 2
-        pairs = int(mean_count(own, radius) * own.count / 2)
+        sample = Request(own, sample_rows(own.segments[0].points, SAMPLE_SIZE), radius, shape=(-1,))
+        pairs = int(answers.count(sample).mean() * own.count / 2)
         if pairs > MANY_PAIRS:
             # Pairs are found one by one, but neighbours are counted a box at a time.
             pairs = int(answers.count(self._of_all(own, radius)).sum()) // 2
@@ -180,12 +181,6 @@ class Pairs(NamedTuple):
     def _run(self, job: Job) -> None:
         with progress_bar(job.total, self.progress) as bar:
             run(job, self.workers, bar)
-
-
-def mean_count(own: Snapshot, radius: float) -> float:
-    """Roughly how many points of one segment are within the radius of each, itself included."""
-    sample = Request(own, sample_rows(own.segments[0].points, SAMPLE_SIZE), radius, shape=(-1,))
-    return float(answers.count(sample).mean())
 
 
 def _weighted(own: Snapshot, weights: Vector | None) -> counting.WeightedTree:
