@@ -21,6 +21,7 @@ strays = run_command(py, '-c', list_strays, check: true).stdout().splitlines()
 install_subdir(
   'src/vicinal',
   install_dir: py.get_install_dir(),
+  install_tag: 'python-runtime',
   exclude_files: strays,
 )
 py.install_sources('src/vicinal/api/__init__.pxd', subdir: 'vicinal/api')

@@ -1,6 +1,5 @@
 import gc
 import os
-import signal
 import time
 from unittest import mock
 
@@ -265,7 +264,7 @@ def test_a_worker_killed_during_a_query(client, on_each_search, lazy, tmp_path):
             marker.touch(exist_ok=False)
         except FileExistsError:
             return
-        os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(1)
 
     on_each_search(kill_one_worker)
     assert_same(index.query(chunked(Q, lazy), 5), oracle.query(X, Q, 5))

@@ -75,6 +75,7 @@ def test_a_mutated_file_is_refused_or_answers_for_its_points(structure, d, dtype
     original = contents(path)
     for case in range(60 * EFFORT):
         path.unlink()
+        path = tmp_path / f"{case}.vicinal"  # Windows keeps the name of a file while it is mapped.
         forge(path, *mutated(*original, rng))
         try:
             index = vicinal.load(path, mmap=case % 2 == 1)

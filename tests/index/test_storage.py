@@ -4,7 +4,6 @@ import json
 import mmap
 import os
 import pickle
-import resource
 import signal
 import subprocess
 import sys
@@ -18,6 +17,7 @@ import oracle
 import pytest
 from driver import assert_same
 from numpy.testing import assert_array_equal
+from processes import posix_only
 
 import vicinal
 from vicinal.index.storage import cache
@@ -229,8 +229,11 @@ def test_saving_over_a_mapped_file_leaves_its_index_whole(path):
     vicinal.KDTree(Q).save(path)
     assert_same(answers(mapped), answers(vicinal.KDTree(X)))
     assert len(vicinal.load(path)) == len(Q)
+    del mapped
+    assert list(path.parent.iterdir()) == [path]
 
 
+@posix_only
 @pytest.mark.parametrize("on_limit", ["SIG_IGN", "SIG_DFL"], ids=["full disk", "killed"])
 def test_a_save_that_stops_half_way_leaves_the_previous_file(on_limit, path):
     vicinal.KDTree(Q).save(path)
@@ -238,8 +241,8 @@ def test_a_save_that_stops_half_way_leaves_the_previous_file(on_limit, path):
     script = (
         "import resource, signal, sys, numpy, vicinal; index = vicinal.KDTree(numpy.eye(200)); "
         f"signal.signal(signal.SIGXFSZ, signal.{on_limit}); "
-        f"resource.setrlimit({resource.RLIMIT_CORE}, (0, 0)); "
-        f"resource.setrlimit({resource.RLIMIT_FSIZE}, (100_000, 100_000)); index.save(sys.argv[1])"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); "
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)); index.save(sys.argv[1])"
     )
     run = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
     assert path.read_bytes() == before
@@ -250,6 +253,7 @@ def test_a_save_that_stops_half_way_leaves_the_previous_file(on_limit, path):
         assert list(path.parent.iterdir()) == [path]
 
 
+@posix_only
 @pytest.mark.parametrize("mode", [0o600, 0o666], ids=oct)
 def test_a_save_keeps_the_files_permissions_and_links(mode, path, tmp_path):
     vicinal.KDTree(Q).save(path)
@@ -258,6 +262,14 @@ def test_a_save_keeps_the_files_permissions_and_links(mode, path, tmp_path):
     vicinal.KDTree(X).save(str(link))
     assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, mode)
     assert len(vicinal.load(path)) == len(X)
+
+
+def test_saving_again_under_a_name_beyond_ascii_leaves_one_file(tmp_path):
+    path = tmp_path / "näher 近"
+    for points in X, Q:
+        vicinal.KDTree(points).save(path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert len(vicinal.load(path, mmap=True)) == len(Q)
 
 
 def test_a_read_only_file_is_not_replaced(path):
@@ -272,7 +284,9 @@ def refuse(*_):
     raise PermissionError
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.skipif(
+    os.name != "posix" or os.geteuid() != 0, reason="only root can give a file away"
+)
 def test_a_save_keeps_the_owner_and_group_or_opens_the_file_to_no_other(path, monkeypatch):
     vicinal.KDTree(Q).save(path)
     os.chown(path, 1234, 5678)
@@ -303,10 +317,15 @@ def test_bad_paths(path, tmp_path):
         vicinal.load(path)
     with pytest.raises(FileNotFoundError):
         vicinal.KDTree(Q).save(path / "deeper")
+    with pytest.raises(ValueError, match="regular file"):
+        vicinal.KDTree(Q).save(tmp_path)
+
+
+@posix_only
+def test_a_pipe_is_not_replaced(path):
     os.mkfifo(path)
-    for target in path, tmp_path:
-        with pytest.raises(ValueError, match="regular file"):
-            vicinal.KDTree(Q).save(target)
+    with pytest.raises(ValueError, match="regular file"):
+        vicinal.KDTree(Q).save(path)
     assert path.is_fifo()
 
 
@@ -414,6 +433,7 @@ def test_damaged_bytes_are_refused_or_harmless(cls, mapped, path):
     index.save(path)
     content, expected = path.read_bytes(), answers(index)
     for _ in range(500):
+        loaded = None  # Windows keeps the name of a file while it is mapped.
         path.unlink()
         path.write_bytes(damaged(content, rng))
         try:
@@ -474,5 +494,5 @@ def test_a_cache_too_deep_for_the_stack_is_rebuilt(path):
 
 
 def test_a_save_to_a_missing_folder_names_the_path(tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"absent/points'$"):
+    with pytest.raises(FileNotFoundError, match=r"absent\W+points'$"):
         vicinal.KDTree([[0]]).save(tmp_path / "absent" / "points")

@@ -12,6 +12,7 @@ import numpy as np
 import oracle
 import pytest
 from driver import EFFORT, assert_same, each_structure
+from processes import posix_only
 from threadpoolctl import threadpool_limits
 
 import vicinal
@@ -167,11 +168,45 @@ def test_a_result_beyond_a_containers_memory_is_refused(groups, file, tmp_path, 
     assert memory.memory_limit() > 10**8
 
 
-@pytest.mark.parametrize("trial", ["fork_after_threads", "fork_during_updates", "process_pools"])
-def test_other_processes(trial):
+@posix_only
+@pytest.mark.parametrize("trial", ["fork_after_threads", "fork_during_updates"])
+def test_forks(trial):
     run_trial(trial)
 
 
+def test_process_pools():
+    run_trial("process_pools")
+
+
+def test_sigint_stops_a_query_that_would_take_hours():
+    code = """
+        import signal, threading, numpy as np, vicinal
+        index = vicinal.BruteForce(np.random.default_rng(0).random((200_000, 30)), p=2.5, workers=2)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+        try:
+            index.query_self(3)
+        except KeyboardInterrupt:
+            print("stopped")
+    """
+    assert run_code(code) == "stopped"
+
+
+def test_a_deep_tree_needs_only_a_small_stack():
+    """Windows gives some threads 1 MB, and musl less."""
+    code = """
+        import threading, numpy as np, vicinal
+        X = np.repeat(2.0 ** -np.arange(1000), 40)[:, None] * [1, 1, 1, 1]
+        def search():
+            for structure in vicinal.KDTree, vicinal.EliasGrid, vicinal.BruteForce:
+                print(structure(X[::-1], p=1, workers=2).query(X[::50], 9)[0].max())
+        threading.stack_size(256 * 1024)
+        threading.Thread(target=search).start()
+    """
+    assert run_code(code).split() == ["0.0"] * 3
+
+
+@posix_only
 def test_ctrl_c_stops_any_long_call_and_leaves_the_index_usable():
     run_trial("ctrl_c")
 

@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, limits or files")
+
 
 def run_python(*arguments, **variables):
     path = os.pathsep.join([str(Path(__file__).parent), *sys.path])

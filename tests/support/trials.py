@@ -3,7 +3,6 @@
 import contextlib
 import multiprocessing
 import os
-import resource
 import signal
 import sys
 import threading
@@ -82,7 +81,7 @@ def process_pools():
     os.environ.pop("OMP_NUM_THREADS", None)
     results = joblib.Parallel(2)(joblib.delayed(query_and_count_workers)(*job) for job in jobs)
     assert all(threads <= max(count_workers(-1) // 2, 1) for _, threads in results)
-    for method in ("fork", "spawn"):
+    for method in {"fork", "spawn"}.intersection(multiprocessing.get_all_start_methods()):
         with multiprocessing.get_context(method).Pool(1) as pool:
             results += pool.starmap(query_and_count_workers, jobs)
     for answer, _ in results:
@@ -168,6 +167,8 @@ def leaks():
 @contextlib.contextmanager
 def room_for(extra_bytes):
     """Cap the address space at a little more than is in use."""
+    import resource  # Windows has none.
+
     limits = resource.getrlimit(resource.RLIMIT_AS)
     in_use = resource.getpagesize() * int(Path("/proc/self/statm").read_text().split()[0])
     resource.setrlimit(resource.RLIMIT_AS, (in_use + extra_bytes, limits[1]))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from neighbor_definitions import distance_table, nearest, shrink_chunks, tied_table
 from numpy.testing import assert_allclose, assert_array_equal
+from processes import posix_only
 from scipy.sparse import csr_array, csr_matrix, dok_matrix, eye_array
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
@@ -383,6 +384,7 @@ def test_dense_queries_of_a_type_that_sparse_matrices_lack(dtype):
     assert_array_equal(search.kneighbors(np.array([[3, 0]], dtype)), ([[3, 4]], [[0, 1]]))
 
 
+@posix_only
 @pytest.mark.parametrize("method", ["kneighbors", "radius_neighbors"])
 def test_ctrl_c_stops_one_long_query_that_ties_with_every_row(method):
     rows, query = eye_array(20_000, 200_000, format="csr"), csr_array(np.ones((1, 200_000)))
