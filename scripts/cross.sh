@@ -18,6 +18,8 @@ from_conda_forge() {
 # GCC 12 is the compiler that the kernels are tuned with. The old sysroot sets the glibc needed.
 from_conda_forge tools linux-64 "python=$version" pip patchelf \
     gcc_impl_linux-64=12 sysroot_linux-64=2.28
+# These settings would write this folder into each module, as a place to look for libraries.
+rm -f "$folder"/tools/lib/gcc/*/*/specs
 export PATH=$folder/tools/bin:$PATH PIP_ROOT_USER_ACTION=ignore PYTHONNOUSERSITE=1
 unset PYTHONPATH
 pip install --quiet --group build --group wheels

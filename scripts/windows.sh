@@ -4,7 +4,8 @@
 source "$(dirname "$0")/cross.sh"
 
 # Wine's own C runtime lacks functions that NumPy calls, so Microsoft's is preferred.
-export WINEPREFIX=$folder/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml="
+# Without the debugger, a crash ends its process instead of waiting.
+export WINEPREFIX=$folder/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winedbg.exe="
 
 # Under Wine, Python fails to start if its output goes straight to a file.
 windows_python() {
