@@ -11,7 +11,9 @@ from numpy._core._multiarray_umath import __cpu_features__ as cpu_has
 import vicinal
 from vicinal._core import LEVELS
 
-modules = {file.name.partition(".")[0] for file in files("vicinal") if file.suffix in (".so", ".pyd")}
+modules = {
+    file.name.partition(".")[0] for file in files("vicinal") if file.suffix in (".so", ".pyd")
+}
 level = vicinal.simd_level()
 if platform.machine() in ("x86_64", "AMD64"):
     vectorised = [name.removesuffix("_baseline") for name in modules if name.endswith("_baseline")]

@@ -3,9 +3,11 @@
 # wheel's, and run the tests. Arguments go to pytest. Needs Debian's wine; see also cross.sh.
 source "$(dirname "$0")/cross.sh"
 
+export WINEPREFIX=$folder/wine WINEDEBUG=-all
 # Wine's own C runtime lacks functions that NumPy calls, so Microsoft's is preferred.
 # Without the debugger, a crash ends its process instead of waiting.
-export WINEPREFIX=$folder/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winedbg.exe="
+export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winedbg.exe="
+export MPLBACKEND=agg # Tk crashes Wine where there is no display.
 
 # Under Wine, Python fails to start if its output goes straight to a file.
 windows_python() {

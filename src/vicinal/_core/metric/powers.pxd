@@ -1,6 +1,6 @@
 """Bounds on size ** p for any real p, some twenty times cheaper than `pow`."""
 
-from libc.math cimport INFINITY, exp2
+from libc.math cimport INFINITY, exp2, pow
 
 from vicinal._core.base.lanes cimport (
     both,
@@ -15,6 +15,15 @@ from vicinal._core.base.lanes cimport (
     where,
     with_bits,
 )
+from vicinal._core.metric.compiled cimport FE_UNDERFLOW, feraiseexcept
+
+
+cdef inline double flagged_power(double size, double p) noexcept nogil:
+    """`pow`, which on Windows raises no flag when it underflows all the way to zero."""
+    cdef double power = pow(size, p)
+    if power == 0 and size != 0:
+        feraiseexcept(FE_UNDERFLOW)
+    return power
 
 
 cdef inline double log_error() noexcept nogil:

@@ -48,7 +48,7 @@ from vicinal._core.metric.compiled cimport (
     Metric,
     distance_of,
 )
-from vicinal._core.metric.powers cimport least_exponent, power_below
+from vicinal._core.metric.powers cimport flagged_power, least_exponent, power_below
 
 cdef enum:
     STRANDS = 8
@@ -402,7 +402,7 @@ cdef inline double power_sum(
         while axis < metric.dims:
             gap = gap_to(metric, query, box, axis) / unit
             if metric.norm == REAL_POWER:
-                strand += pow(gap, metric.p)
+                strand += flagged_power(gap, metric.p)
             else:
                 strand += lowest(whole_power(splat(gap), metric.p))
             axis += STRANDS
