@@ -369,3 +369,23 @@ def test_tiny_and_huge_distances_are_those_of_one_index(scale, options):
 def test_a_neighbour_beyond_the_range_of_floats_keeps_its_id(p):
     X = np.array([[1.7e308], [1.6e308], [0], [1.5e308], [-1e308]])
     assert_answers_as_one_index(X, (2, 1), -X, k=6, p=p)
+
+
+@numpy_or_dask
+def test_inner_products_equal_one_index(lazy):
+    X, Q = np.split(R(0).integers(-5, 6, (640, 12)).astype(np.float16), [600])
+    whole = vicinal.build_index(X, metric="inner_product")
+    shards = ShardedIndex(da.from_array(X, chunks=(170, 12)), metric="inner_product")
+    queries = da.from_array(Q, chunks=(25, 12)) if lazy else Q
+    for bound in np.inf, -70:
+        (found,) = dask.compute(shards.query(queries, 7, max_distance=bound))
+        assert_array_equal(found, whole.query(Q, 7, max_distance=bound))
+    hits, counts = dask.compute(shards.query_radius(queries, -60), shards.count_radius(queries, 3))
+    assert_array_equal(hits.ids, whole.query_radius(Q, -60).ids)
+    assert_array_equal(counts, whole.count_radius(Q, 3))
+
+
+@pytest.mark.parametrize("options", [{"metric": "packed_hamming"}, {"nan_policy": "omit"}])
+def test_options_that_shards_lack_are_refused(options):
+    with pytest.raises(ValueError, match="takes neither"):
+        ShardedIndex(da.ones((9, 2), dtype=np.uint8), **options)

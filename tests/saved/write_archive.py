@@ -36,6 +36,9 @@ COVARIANCE = np.eye(4) + 0.25
 FORMS = {
     "dense": lambda rows: rows,
     "float32": lambda rows: rows.astype(np.float32),
+    "float16": lambda rows: rows.astype(np.float16),
+    "int8": lambda rows: (rows * 250 - 125).astype(np.int8),
+    "words": lambda rows: (rows * 65535).astype(np.uint16),
     "two columns": lambda rows: rows[:, :2],
     "frame": lambda rows: pd.DataFrame(rows, columns=list("abcd")),
     "sparse": lambda rows: csr_matrix(rows * (rows > 0.3)),
@@ -70,6 +73,9 @@ SEARCHES = {
     "seuclidean": ("dense", {"metric": "seuclidean", "metric_params": {"V": WEIGHTS}}),
     "mahalanobis": ("dense", INDEX_METRICS["mahalanobis VI"]),
     "haversine": ("two columns", {"metric": "haversine"}),
+    "inner_product": ("float16", {"metric": "inner_product"}),
+    "packed_hamming": ("words", {"metric": "packed_hamming"}),
+    "narrow cosine": ("int8", {"metric": "cosine", "algorithm": "brute"}),
     "nan_euclidean": ("gaps", {"metric": "nan_euclidean"}),
     "jaccard": ("bits", {"metric": "jaccard"}),
     "yule": ("bits", {"metric": "yule"}),
@@ -145,6 +151,13 @@ def fitted():
     for place, (name, options) in enumerate(INDEX_METRICS.items()):
         form = "two columns" if name == "haversine" else "dense"
         yield f"index {name}", structures[place % 3](FORMS[form](X), **options), form
+    for metric, form in [
+        ("inner_product", "float32"),
+        ("packed_hamming", "words"),
+        ("cosine", "float16"),
+        ("euclidean", "int8"),
+    ]:
+        yield f"index {metric} of {form}", vicinal.BruteForce(FORMS[form](X), metric=metric), form
     updated = vicinal.KDTree(X[:20].astype(np.float32))
     updated.add(X[20:].astype(np.float32))
     updated.remove([3, 31])

@@ -123,13 +123,17 @@ class Router:
     def _checked(self, queries: Any, radii: Any, name: str, radii_name: str) -> tuple[Any, ...]:
         queries = as_table(queries, name)
         is_safe = self.is_safe and self.keys.is_safe(self.metric.transform(queries, name))
-        return queries, np.full(len(queries), as_sizes(radii, radii_name)), is_safe
+        radii = as_sizes(radii, radii_name, self.metric.is_signed)
+        return queries, np.full(len(queries), radii), is_safe
 
     def _bounds(self, queries: np.ndarray, name: str) -> Iterator[tuple[int, np.ndarray]]:
         """For each shard, a finite lower bound on the sum from each query to any of its points."""
         metric = self.metric
         axes = np.ascontiguousarray(metric.transform(queries, name).T, np.float64)
         for number, (lower, upper) in enumerate(self.boxes[..., None]):
+            if not metric.family.has_boxes:
+                yield number, np.full(len(queries), -sys.float_info.max)
+                continue
             with np.errstate(over="ignore", under="ignore"):
                 gaps = np.abs(axes - np.clip(axes, lower, upper))
                 if metric.periods is not None:

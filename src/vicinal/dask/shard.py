@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vicinal._common.memory import ranges
-from vicinal._common.validation import as_table
+from vicinal._common.validation import as_narrow_table, as_table
 from vicinal.dask.keys import Keys
 from vicinal.dask.routing import Request
 from vicinal.index.chooser import build_fastest
@@ -24,7 +24,8 @@ class Shard:
         transformed, self.keys = metric.transform(points, self.name), Keys(metric)
         self.box, self.is_safe = _bounding_box(transformed), self.keys.is_safe(transformed)
         del transformed
-        self.index = build_fastest(points, metric, workers)
+        narrow = as_narrow_table(chunk)
+        self.index = build_fastest(points if narrow is None else narrow, metric, workers)
 
     def __sizeof__(self) -> int:
         """Dask places and spills data by this figure."""

@@ -34,7 +34,8 @@ class ShardedIndex:
     client : distributed.Client, optional
         By default Dask's current scheduler is used, which may be its local threads.
     **options
-        The keywords of `vicinal.build_index`, such as `metric`, `p` and `boxsize`.
+        The keywords of `vicinal.build_index`, such as `metric`, `p` and `boxsize`. It takes
+        neither "packed_hamming" nor `nan_policy="omit"`.
 
     Examples
     --------
@@ -54,6 +55,11 @@ class ShardedIndex:
         names, X = column_names(X), _as_dask_array(X, "X")
         if X.ndim != 2:
             raise ValueError(f"X must be 2-D, of shape (n, d); got shape {X.shape}")
+        if options.get("metric") == "packed_hamming" or options.get("nan_policy") == "omit":
+            raise ValueError(
+                "ShardedIndex takes neither metric='packed_hamming' nor nan_policy='omit'; "
+                "unpack the bits for metric='hamming', or drop the rows with missing values"
+            )
         X = _in_known_rows(X, client)
         self._count, self.n_features = X.shape
         metric = build_index(_no_rows(self.n_features, names), **options).metric
@@ -167,7 +173,7 @@ class ShardedIndex:
         else:
             Q = as_features(Q, "Q", self.n_features, self.metric.feature_names)
         if not (is_lazy and dask.is_dask_collection(radii)):
-            radii = as_sizes(radii, radii_name)
+            radii = as_sizes(radii, radii_name, self.metric.is_signed)
         shape = Q.shape[:-1]
         if radii.shape not in ((), shape):
             raise ValueError(

@@ -1,6 +1,6 @@
 """The indexes: validation, metrics, building, updates and storage, above the compiled core."""
 
-from vicinal.index.base import Index
+from vicinal.index.base import Index, rows_as_given
 from vicinal.index.chooser import build_index
 from vicinal.index.hits import Hits, join_hits
 from vicinal.index.indexes import BruteForce, EliasGrid, KDTree, load
@@ -20,6 +20,7 @@ __all__ = [
     "load",
     "make_metric",
     "minkowski_power",
+    "rows_as_given",
 ]
 
 # Pickles name a class or function by its module. The public name lets the code move.

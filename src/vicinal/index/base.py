@@ -42,6 +42,7 @@ from vicinal.index.query.pairs import Pairs
 from vicinal.index.query.plan import open_shortcut
 from vicinal.index.query.request import Request, as_points_of, as_queries, check_request
 from vicinal.index.segments.brute import BruteSegment
+from vicinal.index.segments.compact import CompactRows
 from vicinal.index.segments.segment import Segment
 from vicinal.index.segments.snapshot import Snapshot
 from vicinal.index.storage import (
@@ -630,3 +631,13 @@ class Index:
                 if self._snapshot is old:
                     self._snapshot = equivalent
         return equivalent
+
+
+def rows_as_given(index: Index) -> NDArray[Any] | None:
+    """A read-only view of the rows of a new index, if it holds them just as they were given."""
+    (segment,) = index._snapshot.segments
+    if not isinstance(segment.points, CompactRows):
+        return None
+    rows = segment.points.stored.view()
+    rows.flags.writeable = False
+    return rows

@@ -6,7 +6,12 @@ from scipy.sparse import csr_array, issparse
 
 from vicinal.learn.backends.boolean import BOOLEAN_RATIOS, BooleanSearch
 from vicinal.learn.backends.external import ExternalSearch
-from vicinal.learn.backends.indexed import CosineSearch, IndexSearch, TransformedSearch
+from vicinal.learn.backends.indexed import (
+    CosineSearch,
+    IndexSearch,
+    PackedSearch,
+    TransformedSearch,
+)
 from vicinal.learn.backends.metrics import MetricSpec
 from vicinal.learn.backends.precomputed import PrecomputedSearch
 from vicinal.learn.backends.products import CorrelationSearch, NanEuclideanSearch
@@ -20,7 +25,9 @@ DENSE_SEARCHES: dict[str, type[Search]] = {
     "cosine": CosineSearch,
     "hamming": IndexSearch,
     "haversine": TransformedSearch,
+    "inner_product": IndexSearch,
     "nan_euclidean": NanEuclideanSearch,
+    "packed_hamming": PackedSearch,
     "sqeuclidean": IndexSearch,
     **dict.fromkeys(BOOLEAN_RATIOS, BooleanSearch),
 }
@@ -56,6 +63,8 @@ def _search_type(metric: MetricSpec, is_sparse: bool) -> type[Search]:
         return ExternalSearch if 0 < metric.p < 1 else IndexSearch
     if metric.name == "mahalanobis":
         return TransformedSearch
+    if metric.params and metric.name in ("inner_product", "packed_hamming"):
+        raise ValueError(f"metric={metric.name!r} takes no metric_params")
     return ExternalSearch if metric.params else DENSE_SEARCHES.get(metric.name, ExternalSearch)
 
 

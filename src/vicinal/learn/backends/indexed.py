@@ -11,8 +11,8 @@ from scipy.sparse import issparse
 from vicinal._common.blocks import row_slices
 from vicinal._common.memory import offsets_of
 from vicinal._common.threads import count_workers
-from vicinal._common.validation import as_table
-from vicinal.index import BruteForce, EliasGrid, Hits, Index, KDTree, build_index
+from vicinal._common.validation import as_narrow_table, as_table
+from vicinal.index import BruteForce, EliasGrid, Hits, Index, KDTree, build_index, rows_as_given
 from vicinal.learn.backends.search import (
     CHUNK_ENTRIES,
     Nearest,
@@ -36,21 +36,28 @@ ALGORITHMS: dict[str, Callable[..., Index]] = {
     "grid": EliasGrid,
     "brute": BruteForce,
 }
-# A structure that suited the first rows is chosen afresh each time they multiply by this.
-REBUILD_GROWTH = 8
 
 
 class IndexSearch(Search):
     """Dense rows in an index. Queries that must be converted are converted a block at a time."""
 
     def fit(self, X: NDArray) -> None:
-        self._hold(self._build(as_table(X, "X", rounds=True)))
+        self.index = self._build(self._as_rows(X))
 
     def restore(self, rows: Any) -> None:
-        self._hold(rows)
+        self.index = rows
 
-    def _hold(self, index: Index) -> None:
-        self.index, self._rebuild_at = index, REBUILD_GROWTH * len(index)
+    def _as_rows(self, X: Samples) -> NDArray:
+        """Return X as an index takes it. Narrow types stay narrow, and no value is checked."""
+        narrow = as_narrow_table(X)
+        return as_table(X.toarray() if issparse(X) else X, "X", True) if narrow is None else narrow
+
+    def _blocks(self, Q: Samples) -> Iterator[tuple[slice, NDArray]]:
+        if not issparse(Q) and Q.dtype in (np.float32, np.float64) and Q.flags.c_contiguous:
+            yield slice(None), Q
+            return
+        for rows in row_slices(Q.shape[0], CHUNK_ENTRIES // Q.shape[1]):
+            yield rows, as_dense_points(Q[rows])
 
     def _build(self, X: NDArray) -> Index:
         metric, is_squared = self.metric, self.metric.name == "sqeuclidean"
@@ -82,7 +89,7 @@ class IndexSearch(Search):
         workers = self._explicit(workers)
         if Q is None:
             return self.index.query_self(k, workers=workers)
-        parts = (self._nearest_to_block(block, k, workers) for _, block in _float_blocks(Q))
+        parts = (self._nearest_to_block(block, k, workers) for _, block in self._blocks(Q))
         return gather_nearest(parts, Q.shape[0])
 
     def within(self, Q: Samples | None, radius: NDArray, order: Order, workers: int | None) -> Hits:
@@ -91,7 +98,7 @@ class IndexSearch(Search):
             return self._within_block(None, radius, order, workers)
         return gather_hits(
             self._within_block(block, radii_of(radius, rows), order, workers)
-            for rows, block in _float_blocks(Q)
+            for rows, block in self._blocks(Q)
         )
 
     def _explicit(self, workers: int | None) -> int | None:
@@ -104,34 +111,46 @@ class IndexSearch(Search):
     def _within_block(
         self, Q: NDArray | None, radius: NDArray, order: Order, workers: int | None
     ) -> Hits:
+        if self.index.metric.is_signed or radius.min() >= 0:
+            return self.index.query_radius(Q, radius, order=order, workers=workers)
         hits = self.index.query_radius(Q, np.maximum(radius, 0), order=order, workers=workers)
-        if radius.min() >= 0:
-            return hits
         is_open = np.broadcast_to(radius >= 0, len(hits))
         return keep_hits(hits, is_open[owners_of(hits)])
 
     def extended(self, X: Samples) -> Self:
-        X, grown = as_dense_points(X), copy.copy(self)
-        if len(self) + len(X) >= self._rebuild_at:
-            grown.fit(np.concatenate([self.points, X]))
-        else:
-            grown.index = copy.copy(self.index)
-            grown._add(X)
+        grown = copy.copy(self)
+        grown.index = copy.copy(self.index)
+        grown._add(self._as_rows(X))
         return grown
 
     def _add(self, X: NDArray) -> None:
         self.index.add(X)
 
 
+class PackedSearch(IndexSearch):
+    """Rows of packed bits, which must reach the index as the integers that they are."""
+
+    def _as_rows(self, X: Samples) -> NDArray:
+        return X.toarray() if issparse(X) else X
+
+    def prepare(self, X: Samples) -> Samples:
+        return self._as_rows(X)
+
+    def _blocks(self, Q: Samples) -> Iterator[tuple[slice, NDArray]]:
+        yield slice(None), Q
+
+
 class TransformedSearch(IndexSearch):
-    """The index keeps only a transform of the rows, so the rows themselves are kept beside it."""
+    """The index may keep only a transform of the rows, so this holds on to the rows themselves."""
 
     def fit(self, X: NDArray) -> None:
-        self.restore(as_dense_points(X).copy())
+        rows = self._as_rows(X)
+        self.index = self._build(rows)
+        shared = rows_as_given(self.index)
+        self._rows = GrowingArray(rows.copy() if shared is None else shared)
 
     def restore(self, rows: NDArray) -> None:
-        self._rows = GrowingArray(rows)
-        self._hold(self._build(rows))
+        self.fit(rows)
 
     def __len__(self) -> int:
         return len(self._rows.values)
@@ -158,12 +177,18 @@ class CosineSearch(TransformedSearch):
     Each is given to the index as a row of ones and then removed, which keeps the others' ids.
     """
 
-    def _build(self, X: NDArray) -> Index:
-        X, self._zero_ids = _fill_zero_rows(X)
-        index = super()._build(X)
+    def fit(self, X: NDArray) -> None:
+        rows, self._zero_ids = _fill_zero_rows(self._as_rows(X))
+        super().fit(rows)
+        self.index.remove(self._zero_ids)
+
+    @property
+    def points(self) -> NDArray:
+        rows = self._rows.values
         if len(self._zero_ids):
-            index.remove(self._zero_ids)
-        return index
+            rows = rows.copy()
+            rows[self._zero_ids] = 0
+        return rows
 
     def _add_to_index(self, X: NDArray) -> None:
         X, zero_rows = _fill_zero_rows(X)
@@ -210,17 +235,9 @@ class CosineSearch(TransformedSearch):
         return hits
 
 
-def _float_blocks(Q: Samples) -> Iterator[tuple[slice, NDArray]]:
-    if not issparse(Q) and Q.dtype in (np.float32, np.float64) and Q.flags.c_contiguous:
-        yield slice(None), Q
-        return
-    for rows in row_slices(Q.shape[0], CHUNK_ENTRIES // Q.shape[1]):
-        yield rows, as_dense_points(Q[rows])
-
-
 def _fill_zero_rows(X: NDArray) -> tuple[NDArray, NDArray]:
     """Return X with ones in place of its zero rows, and the positions of those rows."""
-    # Summing squares is much quicker than `any`, but they may also underflow to 0.
+    # Summing squares is much quicker than `any`, but they may also underflow or wrap to 0.
     suspects = np.flatnonzero(np.einsum("ij,ij->i", X, X) == 0)
     zero_rows = suspects[~X[suspects].any(axis=1)]
     if len(zero_rows):

@@ -13,7 +13,7 @@ from vicinal._common.labels import Names, in_column_order, matrix_in_column_orde
 from vicinal._common.validation import as_floats, as_sizes
 from vicinal.index import factors_of, minkowski_power
 
-METRIC_NAMES = set().union(*VALID_METRICS.values())
+METRIC_NAMES = {"inner_product", "packed_hamming"}.union(*VALID_METRICS.values())
 # scikit-learn reports these powers by name.
 EFFECTIVE_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 

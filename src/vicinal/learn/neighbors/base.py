@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config, neighbors
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -139,7 +139,7 @@ class NeighborsBase(Estimator):
 
     def _start_fit(self, X: Any) -> tuple[Samples, Names | None]:
         """Check the parameters and X, and return its rows and any labels of its columns."""
-        self._validate_params()
+        self._check_params()
         if isinstance(X, neighbors.KDTree | neighbors.BallTree):
             X = np.asarray(X.data)
         elif isinstance(X, BaseEstimator):
@@ -148,6 +148,23 @@ class NeighborsBase(Estimator):
         if self.__sklearn_is_fitted__():
             del self._search  # Its memory is freed before the next is built.
         return self._check_samples(X, reset=True), column_names(X)
+
+    def _check_params(self) -> None:
+        checked = self
+        if self.metric == "inner_product":
+            if self._divides_by_distances:
+                raise ValueError(
+                    'metric="inner_product" gives negative distances, which have no meaning for '
+                    'weights="distance" or an outlier factor; use metric="cosine"'
+                )
+            if isinstance(self.radius, Real):
+                checked = clone(self)  # Under this metric a radius may be negative.
+                checked.radius = abs(self.radius)
+        checked._validate_params()
+
+    @property
+    def _divides_by_distances(self) -> bool:
+        return False
 
     def _fit_search(self, X: Samples, columns: Names | None) -> None:
         name, params = effective_metric(self.metric, self.p, self.metric_params)

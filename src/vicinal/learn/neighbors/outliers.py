@@ -103,6 +103,10 @@ class LocalOutlierFactor(KNeighborsMixin, neighbors.LocalOutlierFactor):
         self._fit_factors(_score_type(X))
         return self
 
+    @property
+    def _divides_by_distances(self) -> bool:
+        return True
+
     def _fit_factors(self, score_type: type) -> None:
         n_samples = self.n_samples_fit_
         self.n_neighbors_ = max(1, min(self.n_neighbors, n_samples - 1))

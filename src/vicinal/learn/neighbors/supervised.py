@@ -57,6 +57,10 @@ class Predictor(NeighborsBase):
     def _is_weighted(self) -> bool:
         return self.weights not in ("uniform", None)
 
+    @property
+    def _divides_by_distances(self) -> bool:
+        return self.weights == "distance"
+
     def _fit_targets(self, y: NDArray) -> None:
         raise NotImplementedError
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal._common.labels import Names, in_column_order, matrix_in_column_order
-from vicinal.index import Index, build_index, make_metric
+from vicinal.index import NATIVE_METRICS, Index, build_index, make_metric
 from vicinal.learn.inputs import workers_for
 
 
@@ -23,6 +23,8 @@ class IndexBuilder:
         metric_params: dict | None,
         feature_weights: ArrayLike | None,
     ) -> None:
+        if metric not in NATIVE_METRICS:
+            raise ValueError(f"metric must be one of {sorted(NATIVE_METRICS)}; got {metric!r}")
         self.metric = make_metric(
             points.shape[1], metric, p, metric_params, feature_weights, names=columns
         ).centred_near(points)
