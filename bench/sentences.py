@@ -36,12 +36,11 @@ def embeddings():
     hub, onnx, tokenizers = map(
         pytest.importorskip, ("huggingface_hub", "onnxruntime", "tokenizers")
     )
-    tokenizer = tokenizers.Tokenizer.from_file(hub.hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
+    tokenizer = tokenizers.Tokenizer.from_pretrained(MODEL).compile()
     model = onnx.InferenceSession(hub.hf_hub_download(MODEL, "onnx/model.onnx"))
     texts, pooled = sentences(), []
     for start in range(0, len(texts), BATCH):
-        batch = tokenizer.encode_batch(texts[start : start + BATCH])
+        batch = tokenizer.encode_batch(texts[start : start + BATCH], padding=tokenizers.Padding())
         ids, mask = np.moveaxis([(text.ids, text.attention_mask) for text in batch], 1, 0)
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
         tokens = model.run(None, inputs)[0]

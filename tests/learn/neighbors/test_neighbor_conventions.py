@@ -255,7 +255,9 @@ def test_a_failed_fit_does_not_pair_old_densities_with_new_rows():
     [
         *(
             ({"metric": name}, np.asarray)
-            for name in sorted(DENSE_SEARCHES.keys() - {"haversine", "sokalmichener"})
+            for name in sorted(
+                DENSE_SEARCHES.keys() - {"haversine", "packed_hamming", "sokalmichener"}
+            )
         ),
         *(({"metric": name}, csr_matrix) for name in ("l1", "l2", "cosine")),
         ({"p": 0.5}, np.asarray),
