@@ -42,5 +42,5 @@ def with_stand_ins(rows: Floats) -> tuple[Floats, NDArray[np.bool_] | None]:
     is_narrow = rows.dtype in NARROW_TYPES
     if np.isfinite(rows).all() if is_narrow else all_finite(rows):
         return rows, None
-    is_whole = np.isfinite(rows).all(axis=1)
+    is_whole = np.asarray(np.isfinite(rows).all(axis=1))
     return np.where(is_whole[:, None], rows, 1), is_whole

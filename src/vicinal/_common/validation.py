@@ -221,7 +221,8 @@ def as_narrow_table(values: Any) -> NDArray[Any] | None:
         return None
     if values.dtype == np.bool_:
         return np.ascontiguousarray(values, np.uint8)
-    return np.require(values, requirements="CAE") if values.dtype in NARROW_TYPES else None
+    is_narrow = values.dtype in NARROW_TYPES
+    return np.require(np.asarray(values), requirements=["C", "A"]) if is_narrow else None
 
 
 def as_bytes(values: Any, name: str, word_bytes: int | None = None) -> NDArray[np.uint8]:
@@ -230,7 +231,7 @@ def as_bytes(values: Any, name: str, word_bytes: int | None = None) -> NDArray[n
     if words.dtype.kind in "fO" and isinstance(values, list | tuple):
         # NumPy makes floats of a list that mixes small integers with ones from 2**63 on.
         objects = np.array(values, object)
-        if all(isinstance(value, Integral) and 0 <= value < 2**64 for value in objects.flat):
+        if all(isinstance(value, Integral) and 0 <= int(value) < 2**64 for value in objects.flat):
             words = objects.astype(np.uint64)
     if words.dtype.kind not in "iu" or not words.ndim:
         raise TypeError(
@@ -238,7 +239,7 @@ def as_bytes(values: Any, name: str, word_bytes: int | None = None) -> NDArray[n
             "Use np.packbits(bits, axis=1), or metric='hamming' for one value a column"
         )
     if word_bytes not in (None, words.itemsize):
-        faults = (words < 0) | (words > 256**word_bytes - 1)  # type: ignore[operator]
+        faults = (words < 0) | (words > 256**word_bytes - 1)
         if faults.any():
             raise ValueError(
                 f"{name} has a value{first_place(faults, values)} that does not fit the stored "

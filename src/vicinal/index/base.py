@@ -62,6 +62,7 @@ def check_points(
 ) -> tuple[NDArray[Any], Metric]:
     """The table and the metric of a new index. `options` are as for `make_metric`."""
     omits, word_bytes, names = check_nan_policy(nan_policy), 1, None
+    points: NDArray[Any]
     if isinstance(metric, str) and metric == "packed_hamming":
         points = as_bytes(X, "X")
         check_table(np.shape(X), "X")
@@ -70,7 +71,8 @@ def check_points(
         points = narrow
     else:
         points, names = as_labelled_table(with_nan_for_missing(X, "X") if omits else X, "X", omits)
-    checked = make_metric(points.shape[1] // word_bytes, metric, *(*options, names, word_bytes))
+    arguments: tuple[Any, ...] = *options, names, word_bytes
+    checked = make_metric(points.shape[1] // word_bytes, metric, *arguments)
     return points, checked.replace(omits_missing=True) if omits else checked
 
 

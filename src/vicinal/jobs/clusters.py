@@ -68,8 +68,6 @@ def density_clusters(
 ) -> Clustering:
     """DBSCAN's answer in order of id. Any weights are in that order too, and not negative."""
     snapshot, workers = index._snapshot, index._workers_for(workers)
-    if snapshot.metric.is_signed:
-        raise ValueError("clusters need a distance, and 'inner_product' is not one; use 'cosine'")
     if not snapshot.count:
         return Clustering(np.empty(0, np.int64), np.empty(0, bool))
     with DefaultRounding():

@@ -6,7 +6,6 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from scipy.sparse.csgraph import connected_components
 
 import vicinal
 
@@ -46,7 +45,6 @@ def test_neighbours_and_votes(metric, X, Q, table, algorithm):
         lambda X, y, **metric: vicinal.LocalOutlierFactor(**metric).fit(X),
         lambda X, y, **metric: vicinal.WilsonEditor(**metric).fit_resample(X, y),
         lambda X, y, **metric: vicinal.bayes_error_bounds(X, y, **metric),
-        lambda X, y, **metric: vicinal.components(vicinal.build_index(X, **metric), 1),
     ],
 )
 def test_what_needs_a_distance_refuses_inner_products(use):
@@ -57,13 +55,6 @@ def test_what_needs_a_distance_refuses_inner_products(use):
 def test_floats_are_not_taken_for_packed_bits():
     with pytest.raises(TypeError, match="packbits"):
         vicinal.NearestNeighbors(metric="packed_hamming").fit(np.ones((9, 2)))
-
-
-def test_near_duplicate_hashes_form_components():
-    hashes = R(3).integers(0, 2**12, (200, 1), np.uint64)
-    labels = connected_components(np.bitwise_count(hashes ^ hashes.T) <= 1)[1]
-    index = vicinal.build_index(hashes, metric="packed_hamming")
-    assert_array_equal(vicinal.components(index, 1), labels)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8])

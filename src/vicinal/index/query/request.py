@@ -133,7 +133,7 @@ def of_stored_points(snapshot: Snapshot) -> Request:
     return Request(snapshot, points, shape=(snapshot.count,), own_ids=ids, by_id=by_id)
 
 
-def as_points_of(values: ArrayLike, name: str, metric: Metric) -> Floats:
+def as_points_of(values: ArrayLike, name: str, metric: Metric) -> NDArray[Any]:
     """An array of shape (..., d) in the metric's columns, whose values are not yet checked."""
     omits = metric.omits_missing
     if metric.word is not None:

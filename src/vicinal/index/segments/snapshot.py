@@ -327,7 +327,7 @@ class Snapshot:
             segment, allowed = self.segments[0], np.flatnonzero(mask)
             allowed = allowed[segment.holds(allowed)]
             points, _ = next(self._parts(0, None, as_given))
-            return np.ascontiguousarray(points[segment.positions(allowed)]), allowed * 1.0
+            return np.ascontiguousarray(points[segment.positions(allowed)]), allowed.astype(float)
         sources = self._parts(first, stop, as_given)
         parts = [(points, ids, self._kept(ids, mask)) for points, ids in sources]
         if new is not None:

@@ -40,7 +40,7 @@ def save_snapshot(snapshot: Snapshot, path: FilePath) -> None:
 def to_record(snapshot: Snapshot) -> tuple[dict[str, Any], Arrays]:
     """The header and arrays of a compact snapshot."""
     metric = snapshot.metric
-    header = {
+    header: dict[str, Any] = {
         "format": FORMAT,
         "version": 1 if metric.family.has_boxes else 2,
         "structure": next(name for name, kind in STRUCTURES.items() if kind is snapshot.kind),
