@@ -100,6 +100,30 @@ def test_partition_tiles_the_bounding_box(structure):
     assert_array_equal(sum(path.contains_points(places) for path in cells), 1)
 
 
+def textbook_cells(index, points_per_cell):
+    return plot.partition(index, points_per_cell=points_per_cell).collections[0].get_paths()
+
+
+@pytest.mark.parametrize("points_per_cell", [1, 4])
+def test_a_textbook_tree_has_small_leaves_that_tile_the_box(points_per_cell):
+    points = R(0).normal(size=(30, 2))
+    cells = textbook_cells(vicinal.KDTree(points), points_per_cell)
+    counts = [path.contains_points(points).sum() for path in cells]
+    assert (sum(counts), max(counts)) == (30, points_per_cell)
+    assert min(counts) >= points_per_cell / 2
+    places = R(1).uniform(points.min(axis=0), points.max(axis=0), (300, 2))
+    assert_array_equal(sum(path.contains_points(places) for path in cells), 1)
+
+
+def test_a_textbook_tree_keeps_equal_points_together():
+    assert len(textbook_cells(vicinal.KDTree([[0, 0]] * 5 + [[0, 1], [0, 2]]), 1)) == 3
+
+
+def test_a_textbook_grid_has_equal_cells():
+    cells = textbook_cells(vicinal.EliasGrid([[0, 0], [10, 100]] * 16), 2)
+    assert_allclose([path.get_extents().size for path in cells], [[11 / 4, 110 / 4]] * 16)
+
+
 def test_partition_matches_columns_by_name():
     frame = pd.DataFrame({"a": [0, 1, 2], "b": [10, 30, 20]})
     ax = plot.partition(vicinal.KDTree(frame), frame[["b", "a"]])
@@ -128,6 +152,7 @@ def test_k_selection():
         (lambda: plot.voronoi(X, Y[:5]), "y must have shape"),
         (lambda: plot.partition(vicinal.KDTree(np.eye(3))), "index must have 2 features"),
         (lambda: plot.partition(vicinal.BruteForce(X)), "KDTree or an EliasGrid"),
+        (lambda: plot.partition(vicinal.KDTree(X), points_per_cell=0), "points_per_cell"),
         (lambda: plot.decision_regions(None, X, resolution=1), "resolution"),
         (lambda: plot.k_selection(vicinal.KNeighborsClassifierCV()), "fitted"),
     ],

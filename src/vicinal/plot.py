@@ -4,6 +4,8 @@ Every function draws on `ax` (by default in a new figure) and returns it. A clas
 colour in every picture: that of its place among the sorted labels.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -198,7 +200,11 @@ def voronoi(X: ArrayLike, y: ArrayLike | None = None, *, ax: Axes | None = None)
 
 
 def partition(
-    index: KDTree | EliasGrid, X: ArrayLike | None = None, *, ax: Axes | None = None
+    index: KDTree | EliasGrid,
+    X: ArrayLike | None = None,
+    *,
+    points_per_cell: int | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the leaves of a k-d tree, or the cells of a grid.
 
@@ -208,6 +214,11 @@ def partition(
         An index of two features.
     X : array-like of shape (n_samples, 2), optional
         Points to draw over the cells.
+    points_per_cell : int, optional
+        Draw the index's points as a textbook divides them. A tree splits at the median, on each
+        axis in turn, until a leaf holds at most this many points or only equal ones. A grid has
+        as many rows as columns, and about this many points per cell. By default the index's own
+        cells are drawn, which are shaped for speed: dozens of points per leaf, and thin cells.
     ax : matplotlib.axes.Axes, optional
         Where to draw.
 
@@ -220,11 +231,19 @@ def partition(
     >>> import numpy as np, vicinal
     >>> X = np.random.default_rng(0).normal(size=(1000, 2))
     >>> ax = vicinal.plot.partition(vicinal.KDTree(X), X)
+    >>> ax = vicinal.plot.partition(vicinal.KDTree(X[:30]), X[:30], points_per_cell=2)
     """
     if not isinstance(index, KDTree | EliasGrid):
         raise TypeError(f"index must be a KDTree or an EliasGrid, got {type(index).__name__}")
     lower, upper = index.cells()
     corners = _as_plane(np.vstack([lower, upper]), "index")
+    if points_per_cell is not None:
+        if not (isinstance(points_per_cell, int | np.integer) and points_per_cell >= 1):
+            raise ValueError(f"points_per_cell must be a positive integer, got {points_per_cell!r}")
+        divide = _median_cells if isinstance(index, KDTree) else _equal_cells
+        stored = index.points().astype(float)
+        corners = np.array(_extent(stored))
+        lower, upper = np.stack(list(divide(stored, corners, points_per_cell)), axis=1)
     X = in_column_order(X, index.metric.feature_names, "X")
     points = None if X is None else _as_plane(X)
     takes_upper = np.array([[False, False], [True, False], [True, True], [False, True]])
@@ -279,6 +298,29 @@ def k_selection(search: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(xscale="log", xlabel="$k_1$", ylabel=f"validation {name}")
     ax.legend()
     return ax
+
+
+def _median_cells(points: NDArray, box: NDArray, most: int, axis: int = 0) -> Iterator[NDArray]:
+    """The leaves of Bentley's k-d tree. A box is a row of lower bounds over one of upper bounds."""
+    spread = np.ptp(points, axis=0)
+    if len(points) <= most or not spread.any():
+        yield box
+        return
+    axis = axis if spread[axis] else 1 - axis
+    values, counts = np.unique(points[:, axis], return_counts=True)
+    # Cut in the gap that is nearest to the median, so that no point lies on a line.
+    gap = np.abs(np.cumsum(counts[:-1]) - len(points) / 2).argmin()
+    is_left = points[:, axis] <= values[gap]
+    left, right = box.copy(), box.copy()
+    left[1, axis] = right[0, axis] = values[gap : gap + 2].mean()
+    yield from _median_cells(points[is_left], left, most, 1 - axis)
+    yield from _median_cells(points[~is_left], right, most, 1 - axis)
+
+
+def _equal_cells(points: NDArray, box: NDArray, points_per_cell: int) -> Iterator[NDArray]:
+    per_side = max(1, round((len(points) / points_per_cell) ** 0.5))
+    xs, ys = np.linspace(box[0], box[1], per_side + 1).T
+    return (np.column_stack(sides) for sides in product(pairwise(xs), pairwise(ys)))
 
 
 def _as_plane(X: ArrayLike, name: str = "X") -> NDArray:
