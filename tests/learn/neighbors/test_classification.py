@@ -242,4 +242,4 @@ def test_radius_outliers():
 def test_the_digits_example_reports_its_accuracy():
     script = Path(__file__).parents[3] / "examples" / "classify_digits.py"
     output = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
-    assert float(output.stdout.split("accuracy: ")[1].split("%")[0]) > 95
+    assert float(output.stdout.split("accuracy: ")[1].split("%")[0]) > 98
