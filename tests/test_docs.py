@@ -1,9 +1,8 @@
-"""The examples in the README, the docs and the docstrings run, and the pages are current."""
+"""The examples in the README, the docs and the docstrings run."""
 
 import doctest
 import pkgutil
 import re
-import runpy
 from importlib import import_module
 from pathlib import Path
 
@@ -15,6 +14,8 @@ import vicinal
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 TEXTS = {name: page.read_text(encoding="utf-8") for name, page in PAGES.items()}
+PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+RECIPES = list(re.finditer(r"^## (.+)\n(?:(?!## ).*\n)*", TEXTS["recipes.md"], re.MULTILINE))
 
 
 def find_docstrings():
@@ -47,16 +48,29 @@ def test_docstring_examples(docstring):
     assert doctest.DocTestRunner(verbose=False).run(docstring).failed == 0
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if "```python" in TEXTS[name]])
-def test_page_examples(name):
-    """A page's blocks share their variables."""
-    variables = {"__name__": "__main__"}
-    for block in re.finditer(r"^```python\n(.*?)^```", TEXTS[name], re.DOTALL | re.MULTILINE):
-        line_offset = "\n" * TEXTS[name].count("\n", 0, block.start(1))
+def run_blocks(name, start=0, end=None, variables=None):
+    """Run the Python blocks in part of a page, and return the variables that they share."""
+    text, variables = TEXTS[name][:end], variables or {"__name__": "__main__"}
+    for block in PYTHON_BLOCK.finditer(text, start):
+        line_offset = "\n" * text.count("\n", 0, block.start(1))
         exec(compile(line_offset + block[1], PAGES[name], "exec"), variables)
+    return variables
 
 
-def test_the_api_reference_is_current():
-    page = runpy.run_path(str(ROOT / "scripts" / "write_api.py"))["page"]()
-    is_current = page == TEXTS["api.md"]
-    assert is_current, "run python scripts/write_api.py"
+@pytest.mark.parametrize(
+    "name", [name for name in PAGES if "```python" in TEXTS[name] and name != "recipes.md"]
+)
+def test_page_examples(name):
+    run_blocks(name)
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe[1])
+def test_a_recipe_needs_only_the_top_of_its_page(recipe):
+    for package in re.findall(r"^import (umap|scanpy)\b", recipe[0], re.MULTILINE):
+        pytest.importorskip(package)  # These compile for a minute, so the test extra omits them.
+    run_blocks("recipes.md", *recipe.span(), run_blocks("recipes.md", end=RECIPES[0].start()))
+
+
+def test_the_reference_lists_every_public_module():
+    listed = re.findall(r"^   vicinal\.(\w+)$", TEXTS["reference.md"], re.MULTILINE)
+    assert sorted(listed) == sorted(vicinal._SUBMODULES)
