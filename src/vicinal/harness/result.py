@@ -24,7 +24,7 @@ class Result:
     error : str or None
         Why it has no figures.
     details : dict
-        For vicinal's indexes, the ``structure`` and any screen's ``survival``. For peers that
+        For vicinal's indexes, the ``structure``, and ``survival`` as in `BruteForce`. For peers that
         call OpenBLAS, the ``blas_kernel`` that ran.
     """
 

@@ -57,7 +57,7 @@ class BruteForce(Index):
 
     @property
     def survival(self) -> float:
-        """The share of pairs that the current screen has let through; NaN before it is used."""
+        """The share of pairs that integer arithmetic did not rule out; NaN before it is used."""
         segments = [
             segment for segment in self._snapshot.segments if isinstance(segment, BruteSegment)
         ]
