@@ -126,7 +126,8 @@ def _is_real(value: Any) -> bool:
 
 def _from_reals(array: NDArray[Any], name: str, source: Any) -> Floats:
     dtype = array.dtype
-    if dtype in (_FLOAT64, _FLOAT32):
+    # On Windows and Apple's CPUs a long double equals float64, but the core goes by its code.
+    if dtype in (_FLOAT64, _FLOAT32) and dtype.char != "g":
         flags = array.flags
         return array if flags.c_contiguous and flags.aligned else array.copy()
     if dtype.kind not in "biufO":
