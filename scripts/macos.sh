@@ -8,7 +8,7 @@ write_zig_cross_file macos aarch64-macos.11.0 darwin aarch64
 mkdir -p "$folder/macos/settings"
 cp "$folder/macos/lib/python$version/_sysconfigdata__darwin_darwin.py" "$folder/macos/settings"
 export PYTHONPATH=$folder/macos/settings _PYTHON_SYSCONFIGDATA_NAME=_sysconfigdata__darwin_darwin
-export _PYTHON_HOST_PLATFORM=macosx-11.0-arm64 PKG_CONFIG_LIBDIR=$folder/macos/lib/pkgconfig
+export _PYTHON_HOST_PLATFORM=macosx-11.0-arm64
 [ -e "$folder/macos-build/build.ninja" ] ||
     meson setup --cross-file "$folder/macos.ini" "$folder/macos-build"
 ninja --quiet -C "$folder/macos-build" ${JOBS:+"-j$JOBS"}
