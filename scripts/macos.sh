@@ -9,7 +9,8 @@ mkdir -p "$folder/macos/settings"
 cp "$folder/macos/lib/python$version/_sysconfigdata__darwin_darwin.py" "$folder/macos/settings"
 export PYTHONPATH=$folder/macos/settings _PYTHON_SYSCONFIGDATA_NAME=_sysconfigdata__darwin_darwin
 export _PYTHON_HOST_PLATFORM=macosx-11.0-arm64
-[ -e "$folder/macos-build/build.ninja" ] ||
-    meson setup --cross-file "$folder/macos.ini" "$folder/macos-build"
-ninja --quiet -C "$folder/macos-build" ${JOBS:+"-j$JOBS"}
-echo "Linked $(find "$folder/macos-build" -name '*-darwin.so' | wc -l) modules for macOS on arm64."
+checkout=$PWD
+cd "$folder" # Meson's probe of the linker leaves a file in the current folder.
+[ -e macos-build/build.ninja ] || meson setup --cross-file macos.ini macos-build "$checkout"
+ninja --quiet -C macos-build ${JOBS:+"-j$JOBS"}
+echo "Linked $(find macos-build -name '*-darwin.so' | wc -l) modules for macOS on arm64."
