@@ -24,8 +24,8 @@ class Result:
     error : str or None
         Why it has no figures.
     details : dict
-        For vicinal's indexes, the ``structure``, and ``survival`` as in `BruteForce`. For peers that
-        call OpenBLAS, the ``blas_kernel`` that ran.
+        For vicinal's indexes, the ``structure``, and ``survival`` as in `BruteForce`. For peers
+        that call OpenBLAS, the ``blas_kernel`` that ran.
     """
 
     name: str
