@@ -77,6 +77,7 @@ def test_normals(race, threads, cloud):
     with contextlib.suppress(ImportError):
         from open3d import geometry, utility
 
+        utility.set_max_threads(threads)
         search = geometry.KDTreeSearchParamKNN(20)
         peers["Open3D"] = lambda: geometry.PointCloud(utility.Vector3dVector(X)).estimate_normals(
             search

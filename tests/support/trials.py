@@ -121,10 +121,14 @@ def ctrl_c():
             "count_radius": partial(index.count_radius, None, 2.0),
             "query_pairs": partial(index.query_pairs, 2.0),
             "count_pairs": partial(index.count_pairs, [2.0, 3.0]),
+            "components": partial(vicinal.components, index, 2.0),
         }
         for name, call in calls.items():
             assert_interruptible(f"{structure.__name__}: {name}", call)
         assert_usable(index, wide)
+    assert_interruptible("normals", partial(vicinal.normals, tall[:50_000], 2000, workers=2))
+    imputer = vicinal.KNNImputer().fit(wide)
+    assert_interruptible("impute", partial(imputer.transform, np.where(wide < 0.01, np.nan, wide)))
     for structure in STRUCTURES[:2]:
         index = structure(tall[:1000], workers=2)
         for after in (0.01, 0.05):
