@@ -80,9 +80,9 @@ def check(index, X, Q, k, **metric):
     assert index.survival > 0
 
 
-def check_boundaries(index, X, Q, rank):
+def check_boundaries(index, X, Q, rank, **metric):
     """Each radius is the distance to a point, so any bound that is too high loses that point."""
-    tree = vicinal.KDTree(X)
+    tree = vicinal.KDTree(X, **metric)
     radii = tree.query(Q, rank)[0][:, -1]
     assert_same(index.count_radius(Q, radii), tree.count_radius(Q, radii))
     assert index.survival > 0
@@ -172,8 +172,8 @@ def test_coding_errors_that_line_up(screened, d, rank):
 
 
 def test_coding_errors_that_line_up_across_stages(screened_by):
-    """The points differ along one column of each stage."""
-    X, Q = np.split(R(0).standard_normal((3600, 128)) * np.isin(range(128), [0, 32, 96]), [600])
+    """The first stage errs, and the later ones, with one column each, hardly do."""
+    X, Q = np.split(R(0).standard_normal((3600, 128)) * np.isin(range(128), [0, 1, 32, 96]), [600])
     check_boundaries(screened_by(rotated_onto(np.eye), X), X, Q, 5)
 
 
@@ -191,6 +191,14 @@ def test_clusters_as_fine_as_the_rounding_of_their_images(screened, d, spread):
     rows = R(d).standard_normal((6, d))[np.arange(3000) % 6] + R(0).normal(0, spread, (3000, d))
     X, Q = np.split(rows, [2000])
     check_boundaries(screened(X), X, Q, 3)
+
+
+def test_a_far_cluster_as_fine_as_the_rounding_of_its_weights(screened):
+    far = 1e8 + R(0).permutation(300) * np.spacing(1e8)
+    X = np.append(R(0).standard_normal(1000), far[:200])[:, None]
+    check_boundaries(
+        screened(X, feature_weights=[0.7]), X, far[200:, None], 1, feature_weights=[0.7]
+    )
 
 
 def test_directions_that_are_not_orthogonal(screened_by):

@@ -120,8 +120,8 @@ cdef class Arrange(Job):
     cdef inline Workspace lay_out(self, Scratch* scratch) noexcept nogil:
         cdef Py_ssize_t room = self.points.count + SLACK
         return Workspace(
-            take_doubles(scratch, room), take_doubles(scratch, room), take_doubles(scratch, 2 * room),
-            <uint8_t*>take(scratch, room, 1), watch_for(self),
+            take_doubles(scratch, room), take_doubles(scratch, room),
+            take_doubles(scratch, 2 * room), <uint8_t*>take(scratch, room, 1), watch_for(self),
         )
 
     cdef void reserve(self, Scratch* scratch) noexcept nogil:
@@ -151,7 +151,8 @@ cdef class Arrange(Job):
         for row in range(points.count):
             hash = 0
             for i in range(LEADING // 2):
-                hash = (hash ^ hash >> 29 ^ (<const uint64_t*>self.key_of(row))[i]) * 0x9E3779B97F4A7C15ULL
+                hash ^= hash >> 29 ^ (<const uint64_t*>self.key_of(row))[i]
+                hash *= 0x9E3779B97F4A7C15ULL
             hash = (hash >> 32) * places >> 32
             other, latest[hash] = latest[hash], row
             self.next_equal[row] = -1
@@ -163,7 +164,9 @@ cdef class Arrange(Job):
             if not is_first[row]:
                 self.next_equal[other] = row
 
-    cdef void split_into_groups(self, Workspace* space, double* rows, Py_ssize_t count) noexcept nogil:
+    cdef void split_into_groups(
+        self, Workspace* space, double* rows, Py_ssize_t count
+    ) noexcept nogil:
         if should_stop(&space.watch, count * LEADING):
             return
         cdef double variance = self.read_widest_column(rows, count, space.values)
@@ -178,7 +181,9 @@ cdef class Arrange(Job):
         self.split_into_groups(space, rows, left)
         self.split_into_groups(space, rows + left, count - left)
 
-    cdef void split_into_blocks(self, Workspace* space, double* rows, Py_ssize_t count) noexcept nogil:
+    cdef void split_into_blocks(
+        self, Workspace* space, double* rows, Py_ssize_t count
+    ) noexcept nogil:
         if count <= BLOCK:
             return
         cdef Py_ssize_t left = (count + BLOCK) // (2 * BLOCK) * BLOCK
@@ -212,7 +217,9 @@ cdef class Arrange(Job):
             values[i] = self.key_of(rows[i])[widest]
         return variance
 
-    cdef bint is_crowded(self, const double* rows, Py_ssize_t count, double variance) noexcept nogil:
+    cdef bint is_crowded(
+        self, const double* rows, Py_ssize_t count, double variance
+    ) noexcept nogil:
         cdef Py_ssize_t probe, i, part, near
         cdef const float* key
         cdef lanes gaps, squares

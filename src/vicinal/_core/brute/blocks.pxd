@@ -162,7 +162,9 @@ cdef inline void widen(float* box, const double* image, double error) noexcept n
         box += 2 * SET
 
 
-cdef inline void bound_boxes(const float* boxes, const float* leading, float* bounds) noexcept nogil:
+cdef inline void bound_boxes(
+    const float* boxes, const float* leading, float* bounds
+) noexcept nogil:
     """The squared distances from an image's leading columns to a set of boxes."""
     cdef floats sums[SET_VECTORS][2]  # Even and odd columns, so that neither sum waits long.
     cdef floats value, gap
@@ -171,7 +173,8 @@ cdef inline void bound_boxes(const float* boxes, const float* leading, float* bo
     for part in range(SET_VECTORS):
         sums[part][0] = sums[part][1] = splat_float(0)
         for column in range(LEADING):
-            value, lower = splat_float(leading[column]), boxes + 2 * SET * column + part * WORD_LANES
+            value = splat_float(leading[column])
+            lower = boxes + 2 * SET * column + part * WORD_LANES
             gap = value - smaller_floats(
                 larger_floats(value, load_floats(lower)), load_floats(lower + SET)
             )

@@ -127,6 +127,7 @@ cdef class Encode(Job):
         cdef int32_t rows[CENTRE_SAMPLE]
         cdef lanes medians[3]
         cdef const double* three
+        cdef double* centre = centre_of(blocks, group)
         cdef Py_ssize_t i, part, width = blocks.projection.width, first = blocks.first_points[group]
         cdef Py_ssize_t count = blocks.first_points[group + 1] - first
         for i in range(CENTRE_SAMPLE):
@@ -139,14 +140,14 @@ cdef class Encode(Job):
             for i in range(3):
                 three = space.images + i * width + part * LANES
                 medians[i] = median(load(three), load(three + 3 * width), load(three + 6 * width))
-            store(centre_of(blocks, group) + part * LANES, median(medians[0], medians[1], medians[2]))
-        self.find_factors(centre_of(blocks, group), space.images)
+            store(centre + part * LANES, median(medians[0], medians[1], medians[2]))
+        self.find_factors(centre, space.images)
 
     cdef inline void find_factors(self, double* centre, const double* sample) noexcept nogil:
         """Later columns vary less, so they get finer steps. Any factors are safe."""
         cdef const Blocks* blocks = &self.blocks
         cdef double* factors = centre + factors_at(blocks)
-        cdef double step, largest = 0
+        cdef double largest = 0
         cdef Py_ssize_t i, number
         for number in range(blocks.stage_count):
             factors[number] = 0
@@ -173,7 +174,7 @@ cdef class Encode(Job):
         cdef float* steps = self.blocks.steps + block * BLOCK + lane
         cdef double squares[RUN]
         cdef double errors[RUN]
-        cdef double step, error, largest, square
+        cdef double step, needed, error, largest, square
         cdef Stage stage
         cdef Code code
         cdef int32_t* codes
@@ -184,9 +185,8 @@ cdef class Encode(Job):
             step = 2 * error_of(projection, image)
             for number in range(self.blocks.stage_count):
                 stage = self.blocks.stages[number]
-                step = max(
-                    step, choose_step(image, centre, stage.start, stage.stop, in_bytes) / factors[number]
-                )
+                needed = choose_step(image, centre, stage.start, stage.stop, in_bytes)
+                step = max(step, needed / factors[number])
             steps[i] = step
             squares[i] = errors[i] = 0
         for number in range(self.blocks.stage_count):

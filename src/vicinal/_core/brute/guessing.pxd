@@ -12,6 +12,7 @@ from vicinal._core.brute.blocks cimport BLOCK, Blocks
 from vicinal._core.brute.probes cimport Probe, terms_of
 from vicinal._core.brute.products cimport guessed_limit
 from vicinal._core.brute.projection cimport bytes_per_row, dropped_square, error_of
+from vicinal._core.brute.quantising cimport margin
 from vicinal._core.brute.workspace cimport (
     MOST_GUESSED,
     Workspace,
@@ -50,7 +51,9 @@ cdef inline void guess_from_sample(Workspace* space, Py_ssize_t count) noexcept 
         guess_from_blocks(space, count, 0, sampled, among)
 
 
-cdef inline void guess_from_home(Workspace* space, Py_ssize_t count, Py_ssize_t home) noexcept nogil:
+cdef inline void guess_from_home(
+    Workspace* space, Py_ssize_t count, Py_ssize_t home
+) noexcept nogil:
     """For the first so many of `in_group`, from the group that may hold all their neighbours."""
     cdef const Blocks* blocks = space.blocks
     cdef Py_ssize_t k = points_needed(space.batch.collectors)
@@ -109,7 +112,8 @@ cdef inline void guess_from_lanes(
         guess_limit(collector_of(space, probe), guessed_limit(side, blocks.projection.unit))
         aim_at_limit(space, probe)
         return
-    cdef double square = max(squares[rank - 1], 0.0)
+    # The margins have shrunk two squares, which with shorts can outweigh the codes' errors.
+    cdef double square = max(squares[rank - 1], 0.0) + 4 * margin() * probe.coded[last].square
     if bytes_per_row(&blocks.projection):
         # A neighbour's dropped part is about as long as the query's, and at right angles to it.
         square += 2 * dropped_square(&blocks.projection, probe.image)

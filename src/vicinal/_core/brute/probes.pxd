@@ -1,6 +1,6 @@
 """A query as the screen holds it. It is coded a stage at a time, once some block needs that stage.
 
-In memory a `Probe` is followed, for each stage, by its `Terms` (tile.pxd) and the words of its code.
+In memory a `Probe` is followed, for each stage, by its `Terms` (tile.pxd) and its code.
 """
 
 from libc.math cimport sqrt
@@ -83,14 +83,18 @@ cdef inline void aim(Probe* probe, const Blocks* blocks, double reach) noexcept 
         aim_stage(probe, blocks, stage)
 
 
-cdef inline void choose_stage_step(Probe* probe, const Blocks* blocks, Py_ssize_t stage) noexcept nogil:
+cdef inline void choose_stage_step(
+    Probe* probe, const Blocks* blocks, Py_ssize_t stage
+) noexcept nogil:
     probe.step = choose_step(
         probe.image, probe.centre, blocks.stages[stage].start, blocks.stages[stage].stop,
         blocks.in_bytes,
     )
 
 
-cdef inline void quantise_stage(Probe* probe, const Blocks* blocks, Py_ssize_t stage) noexcept nogil:
+cdef inline void quantise_stage(
+    Probe* probe, const Blocks* blocks, Py_ssize_t stage
+) noexcept nogil:
     probe.code = quantise(
         probe.image, probe.centre, blocks.stages[stage].start, blocks.stages[stage].stop,
         blocks.in_bytes, probe.step,
@@ -98,7 +102,9 @@ cdef inline void quantise_stage(Probe* probe, const Blocks* blocks, Py_ssize_t s
     )
 
 
-cdef inline void complete_stage(Probe* probe, const Blocks* blocks, Py_ssize_t stage) noexcept nogil:
+cdef inline void complete_stage(
+    Probe* probe, const Blocks* blocks, Py_ssize_t stage
+) noexcept nogil:
     cdef Terms* terms = terms_of(probe, blocks, stage)
     cdef Code code = probe.code
     cdef double step = probe.step

@@ -1,7 +1,7 @@
 """The image of a point: the coordinates in which the screen bounds distances from below.
 
 A row x is centred, weighted, scaled to about unit length and clamped, giving y. Its image is y with
-the widest axes swapped to the front, or else y's coordinates along its leading principal directions.
+the widest axes swapped to the front, or else y's coordinates along some principal directions.
 Those come from a matrix of shorts, times a gain at which the matrix lengthens no vector. So the
 matrix need not be orthogonal, and since clamping lengthens nothing either, exact images satisfy
 
@@ -111,7 +111,7 @@ cdef inline double dropped_square(const Projection* projection, const double* im
 cdef inline Projecting lay_out_projecting(
     Scratch* scratch, const Projection* projection, Py_ssize_t count
 ) noexcept nogil:
-    cdef Py_ssize_t width = 0 if projection.matrix == NULL else round_up(projection.dims, MOST_LANES)
+    cdef Py_ssize_t width = round_up(projection.dims, MOST_LANES) * (projection.matrix != NULL)
     return Projecting(
         take_doubles(scratch, width), <int32_t*>take(scratch, count * width, 2),
         take_doubles(scratch, count),
@@ -173,7 +173,9 @@ cdef inline inlined multiply(
     cdef Py_ssize_t i, j, word, word_count = (projection.dims + 1) // 2
     cdef Py_ssize_t stride = round_up(projection.dims, MOST_LANES) // 2
     cdef const int32_t* shorts = space.shorts + first * stride
-    cdef const int32_t* band = projection.matrix + column // BAND * BAND * word_count + column % BAND
+    cdef const int32_t* band = (
+        projection.matrix + column // BAND * BAND * word_count + column % BAND
+    )
     cdef double step
     cdef double* image
     for i in range(rows):
@@ -209,8 +211,9 @@ cdef inline void rotate(
 
 
 cdef inline void project(
-    const Projection* projection, const Projecting* space, const Points* points, const int32_t* rows,
-    Py_ssize_t first, Py_ssize_t count, Py_ssize_t columns, double* images, uint8_t* row_codes,
+    const Projection* projection, const Projecting* space, const Points* points,
+    const int32_t* rows, Py_ssize_t first, Py_ssize_t count, Py_ssize_t columns, double* images,
+    uint8_t* row_codes,
 ) noexcept nogil:
     """Write at least so many columns of `count` images, and their row codes unless that is NULL.
 

@@ -1,6 +1,6 @@
 """The screen's last test, for one pair: byte codes of the whole of y (projection.pxd).
 
-Where the images drop directions, many pairs pass every stage. This test sees all the axes, and reads
+Where the images drop directions, many pairs pass every stage. This test sees every axis, and reads
 a quarter or an eighth of what the exact sum would. A row's code is its bytes, each plus 128, with a
 `RowCode` at the end of their last cache line.
 """

@@ -117,7 +117,8 @@ cdef class Screen(Structure):
             space.row_codes if is_whole else NULL,
         )
         for slot in range(batch.count):
-            probe = space.searching[slot] = <Probe*>(space.probes + slot * probe_bytes(&self.blocks))
+            probe = <Probe*>(space.probes + slot * probe_bytes(&self.blocks))
+            space.searching[slot] = probe
             probe.slot, probe.image = slot, space.images + slot * projection.width
             probe.centre, probe.stages_coded = NULL, 0
             for column in range(LEADING):
@@ -146,7 +147,7 @@ cdef class Screen(Structure):
         cdef const Projection* projection = &self.blocks.projection
         cdef Workspace space
         cdef Py_ssize_t i, failed = 0
-        cdef Py_ssize_t products = projection.dims * projection.columns * (projection.matrix != NULL)
+        cdef Py_ssize_t products = projection.dims * projection.columns if projection.matrix else 0
         self.start(batch, &space, True)
         spend(batch, BYTE_FETCHED, products * sizeof(short))
         spend(

@@ -1,4 +1,4 @@
-"""What becomes of the pairs that pass every stage: perhaps the test of row codes, then the exact sum.
+"""What becomes of the pairs that pass every stage: perhaps the row codes, then the exact sum.
 
 A block's pairs wait until another block adds some, so that what they read is fetched meanwhile.
 Those that pass their row codes wait until the end, by when a lower limit has ruled out most.
@@ -163,12 +163,13 @@ cdef inline void list_passed(
     """List the pairs that passed in one block, for the `count` queries that `run_stages` left."""
     cdef const Blocks* blocks = space.blocks
     cdef const Entry* entries = space.outputs[0].entries
-    cdef Py_ssize_t i, point, row_bytes = bytes_per_row(&blocks.projection)
+    cdef Py_ssize_t i, point, last = blocks.stage_count - 1
+    cdef Py_ssize_t row_bytes = bytes_per_row(&blocks.projection)
     cdef uint64_t mask, wanted = 0
     # Before any limit falls, since the sides hold the lift of the present one.
     for i in range(count):
         space.point_masks[i] = points_passed(
-            entries[i].sums, terms_of(<Probe*>entries[i].query, blocks, blocks.stage_count - 1).floor
+            entries[i].sums, terms_of(<Probe*>entries[i].query, blocks, last).floor
         )
     advance_passed(space)
     cdef Pair* pair = space.passed.items

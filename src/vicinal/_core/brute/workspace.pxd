@@ -1,4 +1,4 @@
-"""The state of the screen's search for one batch, and the step that all its parts share: the stages."""
+"""The state of the screen's search for one batch, and the running of the stages."""
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t, uint64_t
@@ -131,7 +131,9 @@ cdef inline void aim_at_limit(const Workspace* space, Probe* probe) noexcept nog
     cdef const Projection* projection = &space.blocks.projection
     cdef double limit = limit_of(collector_of(space, probe))
     if projection.for_products:
-        probe.product_floor = product_floor(probe.image[projection.width - 2], limit, projection.unit)
+        probe.product_floor = product_floor(
+            probe.image[projection.width - 2], limit, projection.unit
+        )
         limit = INFINITY
     aim(probe, space.blocks, reach_for(limit, projection.unit, error_of(projection, probe.image)))
 
