@@ -196,9 +196,8 @@ def test_clusters_as_fine_as_the_rounding_of_their_images(screened, d, spread):
 def test_a_far_cluster_as_fine_as_the_rounding_of_its_weights(screened):
     far = 1e8 + R(0).permutation(300) * np.spacing(1e8)
     X = np.append(R(0).standard_normal(1000), far[:200])[:, None]
-    check_boundaries(
-        screened(X, feature_weights=[0.7]), X, far[200:, None], 1, feature_weights=[0.7]
-    )
+    metric = {"feature_weights": [0.7]}
+    check_boundaries(screened(X, **metric), X, far[200:, None], 1, **metric)
 
 
 def test_directions_that_are_not_orthogonal(screened_by):
