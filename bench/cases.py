@@ -72,7 +72,7 @@ def _distance_to_edges():
     return Job(*(np.ascontiguousarray(each, float) for each in (edges, pixels)), 1)
 
 
-def _patches():
+def _small_patches():
     grey = datasets.photograph("china").mean(axis=2)
     patches = np.lib.stride_tricks.sliding_window_view(grey, (3, 3)).reshape(-1, 9)
     return held_out(_shuffled(patches), 3000, 5)
@@ -152,7 +152,7 @@ FEW_DIMENSIONS = {
     ),
     "a photograph's colours and places 5-D, k=5": _colours_and_places,
     "distance to a photograph's edges, k=1": _distance_to_edges,
-    "a photograph's patches 9-D, k=5": _patches,
+    "a photograph's patches 9-D, k=5": _small_patches,
     "pendigits 8-D, k=5": lambda: _first_columns("pendigits", 8, 5),
     "letter 6-D, k=10": lambda: _first_columns("letter", 6, 10),
     "Gaussian 3-D, 1M, queries at x=-9999, k=1": _missing_values,
