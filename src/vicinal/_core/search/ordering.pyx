@@ -1,4 +1,4 @@
-"""Ordering queries so that those which touch the same memory come together.
+"""Ordering queries as a structure orders its points. Trees and grids use zorder.pyx instead.
 
 An entry of an order is an int64. Its upper half is a query's row, and its lower half the position
 of some stored points near that query.

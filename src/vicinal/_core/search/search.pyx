@@ -237,7 +237,8 @@ cdef class Search(Job):
         cdef uint8_t* is_new = space.is_new
         cdef Py_ssize_t i, axis, row, original = 0, count = 0, total = stop - start
         for i in range(total):
-            entries[i] = <uint64_t>(start + i) << 32 if self.order == NULL else self.order[start + i]
+            row = start + i
+            entries[i] = <uint64_t>row << 32 if self.order == NULL else self.order[row]
             prefetch(element(&queries, entries[i] >> 32, 0))
             prefetch(element(&queries, entries[i] >> 32, queries.dims - 1))
             is_new[i] = i == 0

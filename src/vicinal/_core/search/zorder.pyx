@@ -8,7 +8,7 @@ curve. Each crowded cell then gets a round of its own, so clumps and outliers do
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from vicinal._core.base.arrays cimport Points, doubles, int64s, value, view_points
 from vicinal._core.base.job cimport Job

@@ -183,7 +183,7 @@ cdef inline void descend(
 
 cdef inline bint suits_packets(const Batch* batch) noexcept nogil:
     return (
-        batch.count >= 2 * PROBE_STEP
+        batch.count >= (2 if batch.is_sorted else 4) * PROBE_STEP
         and 0 < points_needed(batch.collectors) <= MOST_PACKED_NEIGHBOURS
         and batch.metric.dims <= MOST_LANE_AXES
         and not has_rough_terms(<General*>NULL, batch.metric)
