@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import TypingError, njit, types
+from numba import TypingError, extending, njit, types
 from numba.core import cgutils
-from numba.extending import NativeValue, intrinsic, models, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, models, register_model, typeof_impl, unbox
 
 from vicinal.api import API_VERSION, Handle, address_of
 
@@ -20,6 +20,9 @@ __all__ = ["count", "nearest", "within"]
 # The fields of the struct `Searcher` and the values of `Error`, as in __init__.pxd.
 N_FEATURES, STATE, NEAREST, WITHIN, COUNT = range(5)
 BAD_QUERY, BAD_ARGUMENT, NO_MEMORY = -1, -2, -3
+
+# Callers leave out the first argument of an intrinsic, which its annotations do not show.
+intrinsic: Any = extending.intrinsic
 
 
 class HandleType(types.Type):

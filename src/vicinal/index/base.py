@@ -461,7 +461,7 @@ class Index:
         self, r: float, *, return_offsets: Literal[True], **options: Any
     ) -> tuple[Integers, Vector]: ...
 
-    def query_pairs(  # type: ignore[misc]
+    def query_pairs(
         self,
         r: float,
         *,

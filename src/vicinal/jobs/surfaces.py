@@ -79,7 +79,9 @@ def normals(
             return np.full((snapshot.count, dims), np.nan), np.full((snapshot.count, dims), np.nan)
         own = snapshot.renumbered(snapshot.kind, None, workers)[0]
         points = (
-            own.in_id_order()[1] if X is index else as_floats(as_labelled_table(X, "X")[0], "X")
+            own.in_id_order()[1]
+            if isinstance(X, Index)
+            else as_floats(as_labelled_table(X, "X")[0], "X")
         )
         return _find_normals(own, points, min(k, own.count), max_distance, viewpoints, workers)
 
