@@ -1,7 +1,7 @@
 """Brute force that counts differing bits: for packed codes, and for rows of zeros and ones.
 
 One look-up in a table counts a vector of points' differences from one nibble of the query. A block
-holds the first byte of each of its points, then the second, and so on. Its size depends on the level.
+holds the first byte of each point, then the second, and so on. Its size depends on the level.
 """
 
 from libc.stdint cimport uint8_t, uint16_t, uint64_t

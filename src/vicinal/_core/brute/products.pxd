@@ -1,6 +1,6 @@
 """The screen's test for inner products, which has one stage and no centre.
 
-With the names of tile.pxd, u.v = u'.v' + u'.(v - v') + (u - u').v. So if N is the largest |v| / t of
+In tile.pxd's names, u.v = u'.v' + u'.(v - v') + (u - u').v. So if N is the largest |v| / t of
 any point, a pair whose product is at least P satisfies
 
     (2 s D + 2 |u'| E + 2 e_q N) t + 0 >= 2 P.

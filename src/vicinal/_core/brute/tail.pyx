@@ -40,7 +40,8 @@ cdef class Tail(Structure):
         cdef void* place
         if not (
             self.is_longest and self.count + new.count <= self.capacity
-            and new.dims == self.points.dims and (new.format == FLOAT32 or self.points.format != FLOAT32)
+            and new.dims == self.points.dims
+            and (new.format == FLOAT32 or self.points.format != FLOAT32)
         ):
             return None
         # A copy of the index must not write over these rows.
