@@ -6,7 +6,9 @@ Arguments that are not listed below go to pytest, such as --large or -k chooser.
 import argparse
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.metadata import distributions
+from operator import attrgetter
 from pathlib import Path
 
 import figures
@@ -26,6 +28,47 @@ PEER_PACKAGES = {
     "napf",
     "faiss-cpu",
     "imbalanced-learn",
+    "pynndescent",
+    "hnswlib",
+    "dbscan",
+    "small_gicp",
+    "vesin",
+    "numba-kdtree",
+}
+# The subjects that race peers. The others compare vicinal with itself, and are for its developers.
+SECTIONS = {
+    "few dimensions": "Up to 12 dimensions",
+    "many dimensions": "From 16 dimensions",
+    "graphs": "Data with structure in many dimensions",
+    "embeddings": "Embeddings",
+    "cliffs": "Unscaled tables, filters and updates",
+    "awkward": "Calls that suit a peer",
+    "radius": "Radius queries",
+    "spatial": "SciPy's interface",
+    "estimators": "scikit-learn's estimators",
+    "whole jobs": "Whole jobs",
+    "patch": "Other libraries, under `patch()`",
+    "toolkit": "The toolkit",
+    "editing": "Editing and condensing",
+    "selection": "Choosing k",
+    "dask": "Dask",
+}
+OWN_BASELINES = {
+    "from 200k",
+    "itself, undisturbed",
+    "limit",
+    "n squared",
+    "our Euclidean",
+    "the rows as queries",
+    "the search alone",
+    "two classes",
+}
+# These groups are also shown case by case.
+HEADLINES = {
+    ("few dimensions", "query, one thread"),
+    ("many dimensions", "build and query, one thread"),
+    ("graphs", "against approximate graphs, one thread"),
+    ("embeddings", "build and query"),
 }
 FIGURES = {
     "scaling.png": ("Time against n, d and k", figures.time_against_size),
@@ -46,33 +89,45 @@ def preamble():
     return [
         "# Benchmark results",
         "Written by `python bench/publish.py`. A ratio is the best peer's cost over ours, so above "
-        "1x we lead; [compare.md](compare.md#the-benchmarks) gives the method.",
+        "1x we lead; [Performance](performance.md) gives the method and the causes.",
         f"Machine: {machine}. Peers: {peers}.",
     ]
 
 
 def summary_table(groups):
     rows = []
-    for (subject, name), group in groups.items():
+    for (_, name), group in groups.items():
         mean, worst = ratios.mean_and_worst(group)
-        found = ratios.against(mean, worst.mean_target), ratios.against(worst.value, worst.target)
-        rows.append([f"{subject}: {name}", str(len(group)), *found, worst.case])
-    return table(["Group", "Cases", "Geometric mean", "Worst", "Worst case"], rows)
+        found = ratios.against(mean, None), ratios.against(worst.value, None)
+        rows.append([name, str(len(group)), *found])
+    return table(["Work", "Cases", "Geometric mean", "Worst"], rows)
+
+
+def case_table(found, label):
+    rows = [[label(ratio), *replace(ratio, target=None).cells()[1:-1]] for ratio in found]
+    return table(["Case", "vicinal", "Against", "Its cost", "Ratio"], rows)
 
 
 def publish(found, folder):
     folder.mkdir(parents=True, exist_ok=True)
-    groups = ratios.by_group(found)
-    blocks = [*preamble(), "## Summary", summary_table(groups)]
+    blocks = preamble()
+    raced = [ratio for ratio in found if ratio.subject in SECTIONS]
+    raced = [ratio for ratio in raced if ratio.best_peer.split(" (")[0] not in OWN_BASELINES]
+    for subject, title in SECTIONS.items():
+        if groups := ratios.by_group(ratio for ratio in raced if ratio.subject == subject):
+            blocks += [f"## {title}", summary_table(groups)]
+        for key in sorted(HEADLINES & groups.keys()):
+            blocks += [f"### {key[1].capitalize()}", case_table(groups[key], attrgetter("case"))]
+    losses = sorted((ratio for ratio in raced if ratio.value < 1), key=attrgetter("value"))
+    blocks += [
+        "## Losses",
+        "Every case above in which a peer was faster. [Performance](performance.md) lists others.",
+        case_table(losses, lambda ratio: f"{ratio.group}: {ratio.case}"),
+    ]
     for file, (title, draw) in FIGURES.items():
         if figure := draw(found):
             figure.savefig(folder / file, dpi=100)
             blocks += [f"## {title}", f"![{title}]({file})"]
-    headings = ["Case", "vicinal", "Best peer", "Its cost", "Ratio", "Notes"]
-    for (subject, name), group in groups.items():
-        if not group[0].details:  # the others are in the plots
-            rows = [ratio.cells() for ratio in group]
-            blocks += [f"## {subject.capitalize()}: {name}", table(headings, rows)]
     (folder / "benchmarks.md").write_text("\n\n".join(blocks) + "\n")
 
 
