@@ -10,6 +10,7 @@ import pytest
 from driver import assert_same, each_structure
 
 import vicinal
+from vicinal._core.brute.screen import HAS_BYTES
 from vicinal.index.segments.brute import BruteSegment
 from vicinal.index.segments.snapshot import Snapshot
 from vicinal.index.segments.tree import TreeSegment
@@ -110,16 +111,18 @@ def test_many_equal_rows_in_many_dimensions_are_not_quadratic(metric):
     assert ids[[0, 1, 2000, -1]].tolist() == [[1000, 2000], [2, 3], [0, 1000], [1, 2]]
 
 
+@pytest.mark.skipif(not HAS_BYTES, reason="this SIMD level has codes of one precision")
 def test_a_screen_steps_up_and_back_down():
     X, Q = np.split(R(0).standard_normal((22_000, 64)), [20_000])
     index = vicinal.BruteForce(X)
     index.query(Q, 3)
-    usual = index._snapshot.screen
+    usual, usual_bytes = index._snapshot.screen, index.nbytes
     assert usual is not None
     check_some(index.query(Q[:100] + 1e3, 3), X, Q[:100] + 1e3, 3)
     assert index._snapshot.screen is not usual
+    assert index.nbytes > usual_bytes
     check_some(index.query(Q, 3), X, Q, 3)
-    assert index._snapshot.screen is usual
+    assert index.nbytes == usual_bytes
 
 
 @each_structure
@@ -180,7 +183,8 @@ def test_queries_in_a_removed_region_repay_a_rebuild(structure):
     index, live = structure(X), X[:, 0] < 0.8
     index.remove(np.flatnonzero(~live))
     assert not index._snapshot.is_compact
-    check_some(index.query(Q, 3), X, Q, 3, mask=live)
+    for _ in range(2):
+        check_some(index.query(Q, 3), X, Q, 3, mask=live)
     assert index._snapshot.is_compact
 
 

@@ -45,7 +45,9 @@ def fill_mutually(
     if survey.has_structure:
         return None, False
 
-    limits = _guess_limits(request, survey.plain, k)
+    limits = _guess_limits(request, survey.plain, k, ordinary)
+    if limits is None:
+        return None, False
     order = np.argsort(-limits)
     sums, found = allocate((count, k))
     sums[:], found[:] = limits[order, None], snapshot.next_id
@@ -55,7 +57,7 @@ def fill_mutually(
     job.follow(order << 32 | np.arange(count), True)
     job.count(np.empty(count, np.int64))
     job.grain = job.batch_size
-    job.set_budget(costs.CALL, MOST_OVERRUN * ordinary, np.zeros(-(-count // job.grain), bool))
+    _limit_cost(job, MOST_OVERRUN * ordinary)
     threads.run(job, workers, request.bar, 1e-9 * count * ordinary)
 
     unanswered = None
@@ -82,8 +84,15 @@ def _applies(request: Request) -> bool:
     )
 
 
-def _guess_limits(request: Request, projection: Projection, k: int) -> Vector:
-    """For each point, the sum to a point of the sample that is seldom among its k nearest."""
+def _limit_cost(job: Search, per_query: float) -> None:
+    job.set_budget(costs.CALL, per_query, np.zeros(-(-job.total // job.grain), bool))
+
+
+def _guess_limits(request: Request, projection: Projection, k: int, budget: float) -> Vector | None:
+    """For each point, the sum to a point of the sample that is seldom among its k nearest.
+
+    None if a point costs more than the budget, as it does among very many ties.
+    """
     snapshot, workers = request.snapshot, request.workers
     segment, metric = snapshot.segments[0], snapshot.metric
     rows = sample_rows(np.arange(segment.count, dtype=np.int32), segment.count // THINNING)
@@ -94,5 +103,6 @@ def _guess_limits(request: Request, projection: Projection, k: int) -> Vector:
     job = Search((structure,), metric.compiled, segment.points, math.inf)
     job.skip_own(segment.ids, False)
     job.nearest(ids.shape[1], distances, ids, 0)
+    _limit_cost(job, budget)
     threads.run(job, workers)
-    return metric.limits(distances[:, -1])
+    return None if job.over_budget else metric.limits(distances[:, -1])
