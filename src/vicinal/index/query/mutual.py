@@ -45,7 +45,7 @@ def fill_mutually(
     if survey.has_structure:
         return None, False
 
-    limits = _guess_limits(request, survey.plain, k, ordinary)
+    limits = _guess_limits(request, survey.plain, k, MOST_OVERRUN * ordinary)
     if limits is None:
         return None, False
     order = np.argsort(-limits)
