@@ -172,7 +172,7 @@ cdef class Arrange(Job):
         cdef double variance = self.read_widest_column(rows, count, space.values)
         if count <= BLOCK or count <= GROUP and not self.is_crowded(rows, count, variance):
             self.split_into_blocks(space, rows, count)
-            self.group_count += 1
+            self.group_count = self.group_count + 1  # Under nonecheck, += needs the GIL.
             self.first_points[self.group_count] = rows + count - space.rows
             return
         cdef Py_ssize_t least = max(count // LEAST_FRACTION, <Py_ssize_t>FEWEST_SPLIT_OFF)
