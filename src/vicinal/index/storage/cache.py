@@ -87,7 +87,7 @@ def _is_binary_tree(nodes: NDArray[Any], dims: int) -> bool:
 
 
 def _reaches_each_point_once(children: NDArray[np.int64], count: int) -> bool:
-    """Whether the spans (_core/search/structure.pxd) make one shallow tree of all points."""
+    """Whether the spans (_core/search/spans.pxd) make one shallow tree of all points."""
     if children.shape[1:] != (bounding.BRANCH_WIDTH,) or not len(children):
         return False
     leaves = np.sort(children[children > 0])
