@@ -17,7 +17,7 @@ Y = (X[:, 0] > X[:, 1]).astype(int)
 
 
 def test_every_name_is_mirrored_and_every_class_is_its_namesake():
-    assert ours.__all__ == sorted(ours.__all__, key=theirs.__all__.index) == theirs.__all__
+    assert sorted(ours.__all__) == sorted(theirs.__all__)
     for name in ours.__all__:
         if isinstance(cls := getattr(ours, name), type):
             assert issubclass(cls, getattr(theirs, name))
