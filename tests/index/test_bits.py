@@ -24,7 +24,7 @@ def test_every_query_on_bits(d, p, k, share):
     X, Q = np.split(rows.astype("f4" if k == 6 else "f8"), [n])
     scenario = Scenario(X, Q, k, mask=R(0).random(n) < share if share < 1 else None)
     index, expected = vicinal.BruteForce(X, p=p), ask(Oracle(X, p=p), scenario)
-    assert packed_bytes(index, Q) > 0
+    assert packed_bytes(index, Q) > 0 or d == 1  # Packing one bit pays only at some levels.
     for question, answer in ask(index, scenario).items():
         assert_same(answer, expected[question], question)
 

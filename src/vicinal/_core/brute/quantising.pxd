@@ -93,4 +93,7 @@ cdef inline Code quantise(
         errors = add_product(errors, values - rounded, values - rounded)
         sums = sums + rounded
         start += LANES
+    if LANES < 4 and in_bytes and start % 4:
+        # Vectors of two lanes can stop in the middle of a word, and whole words are multiplied.
+        store_int8(<int8_t*>packed + start, splat(0))
     return Code(total(squares), total(errors), total(sums))
