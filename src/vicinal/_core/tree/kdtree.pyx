@@ -30,7 +30,6 @@ cdef enum:
     MOST_SWEPT_AXES = 3
     # A batch that is clearly dense vouches for this many more.
     DENSE_STREAK = 7
-    LARGEST_USUAL_SAMPLE = 64
 
 
 cdef inline int32_t* lay_out_slots(Scratch* scratch, Py_ssize_t queries) noexcept nogil:
@@ -57,8 +56,8 @@ cdef class Tree(Structure):
         lay_out_sweep(scratch, queries)
 
     cdef inline Py_ssize_t sample_size(self, Py_ssize_t k) noexcept nogil:
-        cdef Py_ssize_t usual = min(self.leaf_size, <Py_ssize_t>LARGEST_USUAL_SAMPLE)
-        return min(max(usual, 3 * k + SAMPLE_UNIT - 1), self.points.count) & -SAMPLE_UNIT
+        """A whole leaf at least, so that a query on or near a point starts from that point."""
+        return min(max(self.leaf_size, 3 * k + SAMPLE_UNIT - 1), self.points.count) & -SAMPLE_UNIT
 
     cdef inline Py_ssize_t shared_node(self, const Batch* batch, Py_ssize_t size) noexcept nogil:
         """The deepest node, above those of `size` points, that holds all the queries."""

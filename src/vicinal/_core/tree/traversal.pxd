@@ -7,7 +7,7 @@ neighbouring queries at a time (search/packets.pxd), or else for one.
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint64_t
 
-from vicinal._core.base.arrays cimport Points
+from vicinal._core.base.arrays cimport Points, item_bytes
 from vicinal._core.base.lanes cimport (
     LANES,
     SLACK,
@@ -31,7 +31,7 @@ from vicinal._core.base.lanes cimport (
     with_bits,
 )
 from vicinal._core.base.scratch cimport Scratch, take
-from vicinal._core.metric.compiled cimport BRANCH_OPENED
+from vicinal._core.metric.compiled cimport BRANCH_OPENED, BYTE_FETCHED
 from vicinal._core.metric.sums cimport MOST_LANE_AXES, General, has_rough_terms
 from vicinal._core.search.batch cimport (
     MOST_PACKED_NEIGHBOURS,
@@ -53,7 +53,7 @@ from vicinal._core.search.collector cimport (
     refresh_limit,
 )
 from vicinal._core.search.extent cimport Extent, bound_balls
-from vicinal._core.search.spans cimport make_span, span, span_slot, span_start
+from vicinal._core.search.spans cimport make_span, span, span_count, span_slot, span_start
 
 cdef enum:
     # Enough independent queries to hide latency, and few enough that their candidates stay in L1.
@@ -70,6 +70,10 @@ cdef enum:
     MOST_SHARED = 2
     ORDERED_LEAVES = 3
     MOST_WAITING = 12
+    # A query that reads more than the first of these leaves nothing in the cache for the next. In a
+    # tree larger than the second, it then waits for memory longer than it computes.
+    OWN_CACHE_BYTES = 1 << 19
+    SHARED_CACHE_BYTES = 1 << 23
 
 
 cdef struct Descent:
@@ -81,6 +85,7 @@ cdef struct Descent:
     span waiting[MOST_WAITING + FANOUT]
     Py_ssize_t waiting_count
     Py_ssize_t scanned_count
+    Py_ssize_t scanned_bytes
 
 
 cdef struct Sweep:
@@ -90,7 +95,15 @@ cdef struct Sweep:
 
 
 cdef inline void scan_waiting(Descent* descent) noexcept nogil:
-    scan(descent.batch, descent.points, descent.waiting, descent.waiting_count)
+    cdef const Points* points = descent.points
+    cdef Py_ssize_t i, size = 0, point_bytes = points.dims * item_bytes(points)
+    for i in range(descent.waiting_count):
+        size += span_count(descent.waiting[i]) * point_bytes
+    descent.scanned_bytes += size
+    if descent.scanned_bytes > OWN_CACHE_BYTES and points.count * point_bytes > SHARED_CACHE_BYTES:
+        # Bytes in many columns come half as fast as those in a row.
+        spend(descent.batch, BYTE_FETCHED, 2 * size)
+    scan(descent.batch, points, descent.waiting, descent.waiting_count)
     refresh_limit(descent.batch.collectors + descent.slot)
     descent.scanned_count += descent.waiting_count
     descent.waiting_count = 0
@@ -175,7 +188,7 @@ cdef inline void descend(
     """Search one query depth first, nearest child first, lowering its limit as it goes."""
     cdef Descent descent
     descent.batch, descent.points, descent.tree, descent.slot = batch, points, tree, slot
-    descent.waiting_count = descent.scanned_count = 0
+    descent.waiting_count = descent.scanned_count = descent.scanned_bytes = 0
     open_branch(&descent, tree.root)
     if descent.waiting_count:
         scan_waiting(&descent)
