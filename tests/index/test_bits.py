@@ -53,9 +53,9 @@ def test_one_other_value_among_the_points_or_the_queries(other):
     Q[70, -1] = other
     assert_same(vicinal.BruteForce(X, p=1).query(Q, 4), oracle.query(X, Q, 4, p=1))
     X[-1] = Q[70]
-    index = vicinal.BruteForce(X, p=1)
+    index = vicinal.BruteForce(X, p=3)
     assert packed_bytes(index, Q) == 0
-    assert_same(index.query(Q, 4), oracle.query(X, Q, 4, p=1))
+    assert_same(index.query(Q, 4), oracle.query(X, Q, 4, p=3))
 
 
 @pytest.mark.parametrize(

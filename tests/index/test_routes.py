@@ -62,9 +62,9 @@ def test_an_index_that_has_grown_goes_over_to_a_tree(question, workers):
 
 def test_one_query_a_call_adds_up_to_a_tree():
     X, Q = np.split(plane(20_100, 12), [20_000])
-    index = grown_from_noise(X, p=1)
+    index = grown_from_noise(X, p=3)
     found = [index.query(q, 3) for q in Q]
-    check_some([np.array(part) for part in zip(*found, strict=True)], X, Q, 3, p=1)
+    check_some([np.array(part) for part in zip(*found, strict=True)], X, Q, 3, p=3)
     assert kind_of(index) is TreeSegment
 
 

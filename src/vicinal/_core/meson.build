@@ -42,6 +42,7 @@ vectorised = [
   'base/gathering',
   'brute/arranging',
   'brute/encoding',
+  'brute/gaps',
   'brute/packing',
   'brute/screen',
   'brute/slabs',

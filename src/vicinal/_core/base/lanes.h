@@ -229,6 +229,42 @@ PRIMITIVE words look_up_bytes(const uint8_t *table, words places) {
 #endif
 }
 
+typedef VECTOR(uint8_t, 8 * LANES) bytes;
+#ifdef X86
+typedef VECTOR(long long, LANES) raw;
+PRIMITIVE bytes larger_bytes(bytes a, bytes b) { return (bytes)X86(max_epu8)((raw)a, (raw)b); }
+PRIMITIVE bytes byte_gaps(bytes a, bytes b) {
+    return (bytes)(X86(subs_epu8)((raw)a, (raw)b) | X86(subs_epu8)((raw)b, (raw)a));
+}
+#else
+PRIMITIVE bytes larger_bytes(bytes a, bytes b) { return a ^ ((a ^ b) & (bytes)(b > a)); }
+PRIMITIVE bytes byte_gaps(bytes a, bytes b) { return (larger_bytes(a, b) << 1) - a - b; }
+#endif
+PRIMITIVE lanes splat_bytes(const void *from) {
+    int64_t eight;
+    memcpy(&eight, from, 8);
+    return (lanes)(eight + (counters){0});
+}
+PRIMITIVE lanes add_byte_gaps(lanes sum, lanes a, lanes b) {
+#if defined(X86)
+    return (lanes)((raw)sum + X86(sad_epu8)((raw)a, (raw)b));
+#elif defined(__aarch64__)
+    uint32x4_t fours = vpaddlq_u16(vpaddlq_u8(vabdq_u8((uint8x16_t)a, (uint8x16_t)b)));
+    return (lanes)vpadalq_u32((uint64x2_t)sum, fours);
+#else
+    counters total = (counters)sum;
+    for (int i = 0; i < 8 * LANES; i++) total[i / 8] += byte_gaps((bytes)a, (bytes)b)[i];
+    return (lanes)total;
+#endif
+}
+PRIMITIVE lanes larger_byte_gaps(lanes most, lanes a, lanes b) {
+    return (lanes)larger_bytes((bytes)most, byte_gaps((bytes)a, (bytes)b));
+}
+PRIMITIVE lanes add_largest_byte(lanes sum, lanes v) {
+    for (int n = 32; n >= 8; n /= 2) v = (lanes)larger_bytes((bytes)v, (bytes)shifted_right(v, n));
+    return (lanes)((counters)sum + ((counters)v & 255));
+}
+
 #ifdef __aarch64__
 #define BYTE_OFFSET 0
 #else
@@ -261,7 +297,6 @@ PRIMITIVE words add_short_dots(words sum, words a, words b) {
     __asm__(VNNI("vpdpwssd %2, %1, %0") : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 #elif defined(X86)
-    typedef VECTOR(long long, LANES) raw;
     return sum + (words)X86(madd_epi16)((raw)a, (raw)b);
 #elif defined(__aarch64__)
     int16x4_t pair = vget_low_s16((int16x8_t)b);

@@ -100,6 +100,12 @@ cdef extern from "lanes.h" nogil:
     words add_byte_dots(words sum, words a, words b)  # only if HAS_BYTE_DOT
     words add_short_dots(words sum, words a, words b)
 
+    # These take each lane as 8 unsigned bytes. They add to the bits of a sum, as to an integer.
+    lanes splat_bytes(const void* source)
+    lanes add_byte_gaps(lanes sum, lanes a, lanes b)      # all 8 absolute differences
+    lanes larger_byte_gaps(lanes most, lanes a, lanes b)  # byte by byte
+    lanes add_largest_byte(lanes sum, lanes v)
+
     void prefetch "__builtin_prefetch"(const void* address)
     int population "__builtin_popcount"(unsigned mask)
     int lowest_bit "__builtin_ctzll"(unsigned long long mask)

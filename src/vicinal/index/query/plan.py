@@ -224,10 +224,14 @@ class Plan:
         history, route = self._history, offer.route
         try:
             new = self._build(route)
-            new.structures(self._request.workers)
+            structure = new.structures(self._request.workers)[0]
         except MemoryError:
             history.learn(route, math.inf, offer.setup, self._size)
             return
+        if route.screen and new.segments and structure is new.segments[0].structure:
+            # The screen could not be made for these values, so every point would be scanned.
+            scan = costs.scanned_query(new.count, new.metric.dims, self._k, costs.LARGEST_BATCH)
+            history.learn(route, scan, scan * self._size + offer.setup, self._size)
         history.accounts[route].attempts += 1
         for account in list(history.accounts.values()):
             account.regret = 0

@@ -9,12 +9,14 @@ import numpy as np
 
 from vicinal._common.blocks import blocks_of
 from vicinal._common.memory import aligned_empty
-from vicinal._core.brute import packing, screen
+from vicinal._common.threads import run
+from vicinal._core.brute import gaps, packing, screen
 from vicinal._core.search.structure import Structure
 from vicinal.index import costs
 from vicinal.index.metrics import Metric
 from vicinal.index.segments.blocks import Blocks, flat_blocks, ordered_blocks
 from vicinal.index.segments.compact import given_rows
+from vicinal.index.segments.lattice import lattice_for
 from vicinal.index.segments.projections import Survey, plain_projection
 from vicinal.index.segments.segment import Segment
 
@@ -51,9 +53,19 @@ def screens_for(count: int, metric: Metric) -> tuple[Screen, ...]:
             else flat
         )
     bits = metric.dims if metric.word is None else 8 * metric.dims
+    by_gaps = {1: (SUMMED_GAPS,), math.inf: (LARGEST_GAP,)}.get(metric.p, ())
     if metric.p < math.inf and metric.weights is None and bits <= packing.MOST_BITS:
-        return (BITS if metric.word is None else PACKED,)
-    return ()
+        return (BITS if metric.word is None else PACKED, *by_gaps)
+    return by_gaps
+
+
+def _code_on_lattice(segment: Segment, metric: Metric, workers: int | None) -> Screened:
+    lattice, count = lattice_for(segment.points, metric), segment.count
+    levels = aligned_empty(count + -count % gaps.BLOCK_POINTS, np.float64)
+    blocks = aligned_empty(len(levels) * (metric.dims + -metric.dims % 8), np.uint8)
+    run(gaps.CodeRows(segment.points, lattice, blocks, levels), workers)
+    structure = gaps.GapScreen(segment.points, segment.ids, lattice, blocks, levels)
+    return Screened(structure, blocks.nbytes + levels.nbytes)
 
 
 def _pack_bits(segment: Segment, metric: Metric, workers: int | None) -> Screened:
@@ -110,5 +122,7 @@ BYTES = Screen("bytes", costs.making_screen, _coded(1), partial(_make_flat, in_b
 SHORTS = Screen("shorts", costs.making_screen, _coded(2), partial(_make_flat, in_bytes=False))
 STAGED = Screen("staged", costs.making_staged_screen, costs.staged_query, _make_staged)
 ORDERED = Screen("ordered", costs.trying_ordered_screen, costs.ordered_query, _make_ordered)
+SUMMED_GAPS = Screen("summed gaps", costs.making_screen, _coded(1), _code_on_lattice)
+LARGEST_GAP = Screen("largest gap", costs.making_screen, _coded(2), _code_on_lattice)
 BITS = Screen("bits", costs.making_screen, _coded(0.25), _pack_bits)
 PACKED = Screen("packed", costs.making_screen, _coded(2), _pack_bits)
