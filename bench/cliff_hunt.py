@@ -86,7 +86,8 @@ def seconds_of(start, job, enough=math.inf):
 
 
 def race(job):
-    """Our time, the fastest peer and its time, and the time of our best structure."""
+    """Our time, that before our first query, the fastest peer and its time, and our best time."""
+    building = min(timed(ours, vicinal.build_index, job)[1] for _ in range(2))
     our_time = min(seconds_of(lambda job: ours(vicinal.build_index, job), job) for _ in range(2))
     peers = {"SciPy": scipy_tree, "faiss": faiss_flat}
     times = {name: seconds_of(peer, job, FAR_BEHIND * our_time) for name, peer in peers.items()}
@@ -96,7 +97,7 @@ def race(job):
     )
     found, expected = ours(vicinal.build_index, job)(job.Q)[0][:8], scipy_tree(job)(job.Q[:8])[0]
     np.testing.assert_allclose(found, expected.reshape(found.shape), rtol=1e-9, err_msg=job.label)
-    return our_time, *min(times.items(), key=lambda item: item[1]), best
+    return our_time, building, *min(times.items(), key=lambda item: item[1]), best
 
 
 def main():
@@ -106,23 +107,26 @@ def main():
     parser.add_argument("--below", type=float, default=1, help="list the ratios below this")
     options = parser.parse_args()
     faiss.cvar.distance_compute_blas_threshold = 0
-    ratios, behind = [], 0
+    ratios, behind, lost_in_building = [], 0, 0
     for seed in range(options.first, options.stop):
         job = draw(seed)
         with threadpool_limits(1):
-            our_time, peer, peer_time, best = race(job)
+            our_time, building, peer, peer_time, best = race(job)
         if peer_time < 0.001:
             continue
         ratios.append(peer_time / our_time)
         is_behind = our_time > max(MOST_BEHIND_BEST * best, SHORTEST_JUDGED)
         behind += is_behind
+        lost_in_building += ratios[-1] < 1 and building > our_time / 2
         if is_behind or ratios[-1] < options.below:
             found = f"{ratios[-1]:5.2f}x {peer}, {best / our_time:.2f}x our best"
-            print(f"{seed:5} {found}, {our_time * 1e3:.1f} ms: {job.label}", flush=True)
+            spent = f"{our_time * 1e3:.1f} ms, {building / our_time:.0%} building"
+            print(f"{seed:5} {found}, {spent}: {job.label}", flush=True)
     losses = sum(ratio < 1 for ratio in ratios)
     print(
         f"{len(ratios)} jobs: geometric mean {statistics.geometric_mean(ratios):.1f}x, worst "
-        f"{min(ratios):.2f}x, {losses} below 1x, {behind} over {MOST_BEHIND_BEST}x our best"
+        f"{min(ratios):.2f}x, {losses} below 1x ({lost_in_building} mostly in building), "
+        f"{behind} over {MOST_BEHIND_BEST}x our best"
     )
     return losses > 0
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from vicinal._common.blocks import blocks_of
 from vicinal._common.memory import ranges
 from vicinal._common.validation import as_narrow_table, as_table
 from vicinal.dask.keys import Keys
@@ -20,12 +21,16 @@ class Shard:
     def __init__(self, chunk: Any, first_id: int, metric: Metric, workers: int | None) -> None:
         self.name = f"X[{first_id}:{first_id + len(chunk)}]"
         self.first_id = first_id
-        points = as_table(chunk, self.name)
-        transformed, self.keys = metric.transform(points, self.name), Keys(metric)
-        self.box, self.is_safe = _bounding_box(transformed), self.keys.is_safe(transformed)
-        del transformed
-        narrow = as_narrow_table(chunk)
-        self.index = build_fastest(points if narrow is None else narrow, metric, workers)
+        narrow, self.keys = as_narrow_table(chunk), Keys(metric)
+        points = as_table(chunk, self.name) if narrow is None else narrow
+        corners, self.is_safe = [], True
+        for rows in blocks_of(*points.shape):
+            name = f"X[{first_id + rows.start}:{first_id + rows.stop}]"
+            transformed = metric.transform(as_table(points[rows], name), name)
+            corners.append(_bounding_box(transformed))
+            self.is_safe &= self.keys.is_safe(transformed)
+        self.box = _bounding_box(np.vstack(corners))
+        self.index = build_fastest(points, metric, workers)
 
     def __sizeof__(self) -> int:
         """Dask places and spills data by this figure."""
