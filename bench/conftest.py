@@ -172,7 +172,9 @@ def pytest_terminal_summary(terminalreporter, config):
         rows = [ratio.cells() for ratio in group]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
-            terminalreporter.line("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+            terminalreporter.line(
+                "  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip()
+            )
         if len(group) > 1:
             terminalreporter.line(f"  {ratios.summary(group)}")
     terminalreporter.line(f"\nwritten to {config.option.ratios}")

@@ -1,23 +1,25 @@
 """Sentence embeddings of real text: the prose in the sources of five scientific packages.
 
 The model is all-MiniLM-L6-v2 (Sentence Transformers, Apache 2.0), fetched from Hugging Face.
-Embedding takes a few minutes, so the result is kept in the user's cache folder.
+Embedding takes a few minutes, so running this file does it once and keeps the result in the user's
+cache folder. onnxruntime has no build for Python 3.15 yet, so this file must also run on 3.14.
 """
 
 import importlib.util
 import re
 from pathlib import Path
 
-import joblib
 import numpy as np
-import pytest
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 PACKAGES = ("numpy", "scipy", "sklearn", "matplotlib", "pandas")
 SENTENCE = re.compile(r"(?<=[.\"] )[A-Z][a-z]* (?:[\w,'()-]+ ){4,30}[\w)]+\.")
 BATCH = 64
-
-cached = joblib.Memory(Path.home() / ".cache" / "vicinal-bench", verbose=0).cache
+FILE = Path.home() / ".cache" / "vicinal-bench" / "sentences.npy"
+HOW_TO_MAKE = (
+    "python3.14 -m venv build/sentences && build/sentences/bin/pip install --group sentences"
+    " && build/sentences/bin/python bench/sentences.py"
+)
 
 
 def sentences():
@@ -30,12 +32,12 @@ def sentences():
     return sorted(found, key=lambda sentence: (len(sentence), sentence))
 
 
-@cached
-def embeddings():
+def embed():
     """Mean-pooled and not normalised, in random order, as float32 of shape (n, 384)."""
-    hub, onnx, tokenizers = map(
-        pytest.importorskip, ("huggingface_hub", "onnxruntime", "tokenizers")
-    )
+    import huggingface_hub as hub
+    import onnxruntime as onnx
+    import tokenizers
+
     tokenizer = tokenizers.Tokenizer.from_pretrained(MODEL).compile()
     model = onnx.InferenceSession(hub.hf_hub_download(MODEL, "onnx/model.onnx"))
     texts, pooled = sentences(), []
@@ -46,3 +48,8 @@ def embeddings():
         tokens = model.run(None, inputs)[0]
         pooled.append(np.einsum("stf,st->sf", tokens, mask / mask.sum(axis=1, keepdims=True)))
     return np.random.default_rng(0).permutation(np.concatenate(pooled, dtype=np.float32))
+
+
+if __name__ == "__main__":
+    FILE.parent.mkdir(parents=True, exist_ok=True)
+    np.save(FILE, embed())

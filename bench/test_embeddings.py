@@ -17,9 +17,17 @@ from vicinal.harness.clock import best_of, seconds_of
 pytestmark = pytest.mark.usefixtures("one_thread")
 
 K, SINGLE_CALLS, BUDGET = 10, 200, 1.0
+
+
+def sentence_embeddings():
+    if not sentences.FILE.exists():
+        pytest.skip(f"make the embeddings first: {sentences.HOW_TO_MAKE}")
+    return np.load(sentences.FILE)
+
+
 TABLES = {
     "wordllama": lambda: datasets.points("wordllama", dtype=np.float32),
-    "sentences": sentences.embeddings,
+    "sentences": sentence_embeddings,
 }
 each_table = pytest.mark.parametrize("table", TABLES)
 each_metric = pytest.mark.parametrize("metric", ["inner_product", "cosine", "packed_hamming"])
@@ -112,7 +120,7 @@ def test_one_query_a_call(race_faiss, table, metric):
 @pytest.mark.parametrize("metric", ["inner_product", "cosine"])
 def test_memory(record, metric):
     """Each of a million rows is the mean of two sentences."""
-    some = sentences.embeddings().astype(np.float16)
+    some = sentence_embeddings().astype(np.float16)
     pairs = np.random.default_rng(0).integers(len(some), size=(100, 2, 10_000))
     rows = np.concatenate([(some[first] + some[second]) / 2 for first, second in pairs])
 

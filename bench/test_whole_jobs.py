@@ -1,6 +1,5 @@
 """Clusters, normals, neighbour lists and imputation beside the specialists, builds included."""
 
-import contextlib
 import os
 import subprocess
 import sys
@@ -73,16 +72,7 @@ def test_normals(race, threads, cloud):
         points = small_gicp.PointCloud(X)
         small_gicp.estimate_normals(points, small_gicp.KdTree(points, threads), 20, threads)
 
-    peers = {"small_gicp": theirs}
-    with contextlib.suppress(ImportError):
-        from open3d import geometry, utility
-
-        utility.set_max_threads(threads)
-        search = geometry.KDTreeSearchParamKNN(20)
-        peers["Open3D"] = lambda: geometry.PointCloud(utility.Vector3dVector(X)).estimate_normals(
-            search
-        )
-    race(lambda: vicinal.normals(X, 20), peers, target=1.5)
+    race(lambda: vicinal.normals(X, 20), {"small_gicp": theirs}, target=1.5)
 
 
 @pytest.mark.parametrize("neighbours", [12, 52, 150], ids="{} neighbours".format)

@@ -14,3 +14,7 @@ core_tests=(tests/index/test_{exactness,screens,bits,metrics}.py)
 install_package() {
     pip install --quiet --no-build-isolation -Cbuild-dir="$folder/meson" "$@" ".[test]"
 }
+
+requirements() {
+    python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['$1'], sep='\n')"
+}

@@ -8,9 +8,13 @@ from pathlib import Path
 
 import pytest
 
+import vicinal
+
 PACKAGE = Path(__file__).parents[1] / "src" / "vicinal"
 # A pattern rather than `ast`, which cannot read Cython.
-IMPORT = re.compile(r"^ *(?:from|c?import) +((?:vicinal|sklearn)\b|\.)(\.\w+)?", re.MULTILINE)
+IMPORT = re.compile(
+    r"^ *(?:lazy )?(?:from|c?import) +((?:vicinal|sklearn)\b|\.)(\.\w+)?", re.MULTILINE
+)
 
 BELOW = {"vicinal._core", "vicinal._common", "vicinal.index"}
 # What each part may import besides itself. "vicinal" is the top level, which reaches every part.
@@ -75,6 +79,12 @@ def test_importing_the_package_loads_no_large_library():
     # Cython registers modules of its own.
     packages = {name.split(".")[0] for name in modules if not name.startswith(("_", "cython"))}
     assert packages - sys.stdlib_module_names - {"numpy"} == {"threadpoolctl", "vicinal"}
+
+
+def test_lazy_names_are_listed_and_load():
+    names = "import vicinal; print(*dir(vicinal)); from vicinal import *"
+    run = subprocess.run([sys.executable, "-c", names], capture_output=True, text=True, check=True)
+    assert set(vicinal.__all__) <= set(run.stdout.split())
 
 
 def test_only_the_search_folder_reads_a_collectors_fields():

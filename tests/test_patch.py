@@ -5,6 +5,7 @@ import importlib
 import multiprocessing
 import pickle
 import sys
+import types
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -116,6 +117,28 @@ def test_unpatch_restores_everything(load):
     assert everything_patchable() == before
     assert library.TREE_LIST == list(library.TREE_TUPLE) == list(trees)
     assert not isinstance(sklearn.neighbors.NearestNeighbors(), vicinal.NearestNeighbors)
+
+
+def test_lazy_imports_follow_the_patch_and_are_not_woken(load, monkeypatch):
+    with monkeypatch.context() as hidden:
+        # An import from a module that is already loaded would run at once.
+        hidden.delitem(sys.modules, "scipy.spatial")
+        hidden.delitem(sys.modules, "sklearn.neighbors")
+        library = load(
+            "lazy from scipy.spatial import KDTree, cKDTree\n"
+            "lazy from sklearn.neighbors import BallTree, NearestNeighbors\n"
+            "lazy import a_module_that_is_missing\n"
+        )
+    early = library.cKDTree
+    with vicinal.patch():
+        assert library.cKDTree is vicinal.spatial.cKDTree
+        assert library.KDTree is vicinal.spatial.KDTree
+        assert library.NearestNeighbors is vicinal.NearestNeighbors
+    assert type(vars(library)["BallTree"]) is types.LazyImportType
+    assert library.cKDTree is early
+    assert library.KDTree is scipy.spatial.KDTree is not vicinal.spatial.KDTree
+    assert library.NearestNeighbors is sklearn.neighbors.NearestNeighbors
+    assert library.BallTree is sklearn.neighbors.BallTree
 
 
 def test_only_the_outermost_block_unpatches():

@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.harness import compare
+lazy from vicinal.harness import plot
 
 _INTERRUPTED = 130  # the shell's status for a command stopped by Ctrl-C
 # The delimiter that each kind of text file is likely to have.
@@ -76,7 +76,7 @@ def _check_outputs(json_path: Path | None, plot_path: Path | None) -> None:
         if path.is_dir() or not path.parent.is_dir():
             raise ValueError(f"cannot write {path}: name a file in a folder that exists")
     if plot_path:
-        import_module("vicinal.harness.plot").check_format(plot_path)
+        plot.check_format(plot_path)
 
 
 def _compare(arguments: argparse.Namespace) -> None:
@@ -98,7 +98,7 @@ def _compare(arguments: argparse.Namespace) -> None:
     if report.best is None:
         raise ValueError("no contestant could search this data")
     if arguments.plot:
-        import_module("vicinal.harness.plot").save(report.plot(), arguments.plot)
+        plot.save(report.plot(), arguments.plot)
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from operator import attrgetter
-from types import ModuleType
+from types import LazyImportType, ModuleType
 from typing import Any, Self
 
 from vicinal._common.drop_in import REPLACED
@@ -134,7 +134,7 @@ def _begin() -> None:
     ]
     _undo.callback(_replaced_names.clear)
     _undo.callback(REPLACED.clear)
-    _undo.callback(_restore_new_modules, set(sys.modules))
+    _undo.callback(_restore_later_imports, _lazy_names())
     REPLACED.update(pairs)
     for cls, name, method in methods:
         if name in vars(cls):
@@ -150,6 +150,14 @@ def _namespaces() -> dict[str, Namespace]:
         name: object.__getattribute__(module, "__dict__")
         for name, module in sys.modules.copy().items()
         if issubclass(type(module), ModuleType) and name.partition(".")[0] != "vicinal"
+    }
+
+
+def _lazy_names() -> dict[str, set[str]]:
+    """For each module, the names of its lazy imports that have not run yet."""
+    return {
+        module: {name for name, value in namespace.copy().items() if type(value) is LazyImportType}
+        for module, namespace in _namespaces().items()
     }
 
 
@@ -178,21 +186,22 @@ def _restore(holder: Any, key: Any, ours: Any, theirs: Any) -> None:
             holder[key] = theirs
 
 
-def _restore_new_modules(old_modules: set[str]) -> None:
-    """Modules imported under the patch found our classes for themselves.
+def _restore_later_imports(were_lazy: dict[str, set[str]]) -> None:
+    """Imports that ran under the patch, of new modules or lazy names, found our classes.
 
-    One that derives from a class keeps it, for calls such as `KDTree.__init__(self, data)`. So does
-    one that asked for vicinal by name.
+    A module that derives from a class keeps it, for calls such as `KDTree.__init__(self, data)`. So
+    does one that asked for vicinal by name.
     """
     for module, namespace in _namespaces().items():
-        if module in old_modules:
+        is_new = module not in were_lazy
+        if not (is_new or were_lazy[module]):
             continue
         swaps = {
             id(ours): theirs
             for ours, theirs in REPLACED.items()
             if module not in map(attrgetter("__module__"), ours.__subclasses__())
         }
-        bindings = list(_bindings(namespace, swaps))
+        bindings = [b for b in _bindings(namespace, swaps) if is_new or b[0] in were_lazy[module]]
         if bindings and not _names_vicinal(sys.modules[module]):
             for _, holder, key, ours in bindings:
                 holder[key] = _swapped(ours, swaps)

@@ -20,6 +20,7 @@ from numpy.testing import assert_array_equal
 from processes import posix_only
 
 import vicinal
+from vicinal._core import available_levels
 from vicinal.index.storage import cache
 
 R = np.random.default_rng
@@ -187,6 +188,7 @@ def test_a_pickle_of_another_layout_is_rebuilt(cls, monkeypatch):
     assert_same(index.query(Q, 5), oracle.query(X, Q, 5))
 
 
+@pytest.mark.skipif("baseline" not in available_levels(), reason="-Dlevel left that level out")
 def test_a_file_opens_at_another_simd_level(path, tmp_path):
     vicinal.KDTree(X).save(path)
     script = (

@@ -31,11 +31,9 @@ def _count_under(limit: int | None) -> int:
 
 
 def _count_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = os.process_cpu_count() or 1
     # Never wait here: after a fork, the thread that was importing joblib no longer exists.
-    if _reading_quota.locked():
-        return cores or 1
-    return _within_quota(cores or 1)
+    return cores if _reading_quota.locked() else _within_quota(cores)
 
 
 @functools.cache

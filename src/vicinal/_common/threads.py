@@ -11,12 +11,11 @@ from time import perf_counter
 from typing import TYPE_CHECKING
 
 from vicinal._common.cores import count_workers
+from vicinal._common.progress import Bar
+from vicinal._core.base.job import Job
 
 if TYPE_CHECKING:
     import _thread
-
-    from vicinal._common.progress import Bar
-    from vicinal._core.base.job import Job
 else:
     # gevent and eventlet patch the shared module to start greenlets, which would never get a turn
     # and would hold on to every result. A private copy still starts threads.
@@ -31,7 +30,7 @@ TRIAL_SECONDS = 50e-6
 THREAD_SECONDS = 100e-6
 
 
-def run(job: "Job", workers: int | None, bar: "Bar | None" = None, seconds: float = 0) -> None:
+def run(job: Job, workers: int | None, bar: Bar | None = None, seconds: float = 0) -> None:
     """Run a job to its end. Give its likely ``seconds`` if one step is too long for a trial."""
     left = job.total
     if not seconds:
@@ -69,7 +68,7 @@ def run(job: "Job", workers: int | None, bar: "Bar | None" = None, seconds: floa
         raise failures[0]
 
 
-def _assist(job: "Job", lock: _thread.LockType, failures: list[BaseException]) -> None:
+def _assist(job: Job, lock: _thread.LockType, failures: list[BaseException]) -> None:
     if not lock.acquire(blocking=False):
         return
     try:

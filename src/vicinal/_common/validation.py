@@ -110,7 +110,7 @@ def _as_peers_convert(array: NDArray[Any], values: Any) -> NDArray[Any]:
     try:
         # A frame converts more than its array does, such as dates with a time zone.
         floats = np.array(values if hasattr(values, "iloc") else array, np.float64)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return array
     floats[array != array] = np.nan  # NaT would otherwise be the lowest integer.
     return floats
@@ -148,7 +148,7 @@ def _from_reals(array: NDArray[Any], name: str, source: Any) -> Floats:
 
 
 def _is_huge(floats: Floats) -> bool:
-    return floats.size > 0 and max(floats.max(), -floats.min()) >= EXACT_INTEGERS
+    return floats.size > 0 and bool(max(floats.max(), -floats.min()) >= EXACT_INTEGERS)
 
 
 def _rounded(values: Any, array: NDArray[Any], floats: Floats, name: str) -> Any:

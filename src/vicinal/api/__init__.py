@@ -37,7 +37,7 @@ class Handle:
     _searcher: Searcher
     _table: np.ndarray
 
-    def __new__(cls, index: Index) -> "Handle":
+    def __new__(cls, index: Index) -> Handle:
         # Unlike `__init__`, this cannot be run again on a handle that compiled code is reading.
         if not isinstance(index, Index):
             raise TypeError(f"index must be a vicinal.Index; got {type(index).__name__}")

@@ -8,6 +8,7 @@ import dask
 import dask.array as da
 import numpy as np
 from distributed import Client, futures_of
+lazy import pandas as pd  # Only a Dask frame needs it.
 
 from vicinal._common.labels import Names, column_names, in_column_order
 from vicinal._common.sampling import centre_sample
@@ -201,8 +202,6 @@ def _no_rows(n_features: int, names: Names | None) -> Any:
     """An empty table with the columns of X, on which to check the options."""
     if names is None:
         return np.empty((0, n_features))
-    import pandas as pd  # Only a Dask frame has names, and it needs pandas too.
-
     return pd.DataFrame(columns=names, dtype=float)
 
 

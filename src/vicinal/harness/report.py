@@ -2,15 +2,15 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.axes import Axes
 
 from vicinal import simd_level
 from vicinal.harness.clock import format_seconds
 from vicinal.harness.job import Job
 from vicinal.harness.result import Result
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+lazy from vicinal.harness.plot import draw_times
 
 _HEADINGS = ("structure", "build", "query", "total", "memory", "exact")
 
@@ -56,17 +56,15 @@ class Report:
         ]
         return {**self.setting, "best": self.best and self.best.name, "results": results}
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each contestant's times on `ax`, or on a new figure. Needs matplotlib."""
-        from vicinal.harness.plot import draw_times
-
         return draw_times([r for r in self.results if not r.error], self._title(), ax)
 
     def __repr__(self) -> str:
         rows = [_HEADINGS, *(_cells(result) for result in self.results if not result.error)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         table = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)])
             for row in rows
         ]
         notes = [f"{r.name} failed: {r.error}" for r in self.results if r.error]

@@ -55,8 +55,8 @@ class Lead(NamedTuple):
     query: float = math.inf
     total: float = math.inf
 
-    def after(self, result: Result) -> "Lead":
-        return Lead(*map(min, self, (result.build, result.query, result.total)))
+    def after(self, result: Result) -> Lead:
+        return Lead(*map(min, self, (result.build, result.query, result.total), strict=True))
 
     def query_to_beat(self, build: float) -> float:
         """The query time that would take the lead, on its own or in total."""

@@ -74,7 +74,7 @@ class Worker:
         try:
             _send(self._requests, (self._contestant, job, self._threads, lead, patience))
             return pickle.load(self._replies)
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except EOFError, OSError, pickle.UnpicklingError:
             if self._timed_out:
                 raise WorkerError(f"stopped after {format_seconds(time_limit)}") from None
             raise WorkerError(self._cause_of_death()) from None

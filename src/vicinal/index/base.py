@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Never, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Never, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -53,7 +53,6 @@ from vicinal.index.storage import (
     to_record,
 )
 
-Answer = TypeVar("Answer")
 NanPolicy = Literal["raise", "omit"]
 
 
@@ -116,7 +115,7 @@ class Index:
     """
 
     _kind: ClassVar[type[Segment]]
-    _class_of_kind: ClassVar[dict[type[Segment], type["Index"]]] = {}
+    _class_of_kind: ClassVar[dict[type[Segment], type[Index]]] = {}
     # An index's own attributes are all declared here; `_attributes` relies on that.
     _snapshot: Snapshot
     _workers: int | None
@@ -599,7 +598,7 @@ class Index:
                 snapshot = replace(snapshot, metric=metric.replace(feature_names=names))
             return snapshot.added(points, self._workers)
 
-    def _ask(
+    def _ask[Answer](
         self,
         answer: Callable[[Request], Answer],
         Q: ArrayLike | None,

@@ -2,15 +2,13 @@
 
 import operator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.sparse import csr_array
 
 from vicinal._common.memory import allocate, offsets_of, ranges
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -53,7 +51,7 @@ class Hits:
     @overload
     def __getitem__(self, queries: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]: ...
     @overload
-    def __getitem__(self, queries: slice | list[int] | NDArray[Any]) -> "Hits": ...
+    def __getitem__(self, queries: slice | list[int] | NDArray[Any]) -> Hits: ...
 
     def __getitem__(self, queries: Any) -> Any:
         if hasattr(queries, "__index__") and not getattr(queries, "ndim", 0):
@@ -75,14 +73,12 @@ class Hits:
     def __repr__(self) -> str:
         return f"<Hits: {len(self.ids):,} for {len(self):,} queries>"
 
-    def tocsr(self) -> "csr_array":
+    def tocsr(self) -> csr_array:
         """The distances as a sparse array of queries by ids, in which zeros are stored.
 
         If the queries are the stored points it is square: ids by ids, with empty rows for any
         that were removed.
         """
-        from scipy.sparse import csr_array
-
         offsets = self.offsets
         if self.own_ids is not None:
             counts = np.zeros(self.n_ids, np.int64)

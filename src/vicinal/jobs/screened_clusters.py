@@ -48,22 +48,23 @@ class ScreenedClusters:
         unite_pairs(self._roots, np.ascontiguousarray(owners), nearest[owners, ranks])
         self._link(np.flatnonzero(is_core))
 
-        roots = np.where(is_core, self._roots, np.int32(self._count))
+        none = np.int32(self._count)
+        roots = np.where(is_core, self._roots, none)
         has_more = nearest[:, -1] < self._count
-        seen = np.where(sees_core, np.append(roots, self._count)[nearest], self._count)
+        seen = np.where(sees_core, np.append(roots, none)[nearest], none)
         roots[~is_core] = seen[~is_core].min(axis=1)
         for owners, ids in self._pairs(
             np.flatnonzero(~is_core & has_more), np.flatnonzero(is_core)
         ):
             np.minimum.at(roots, owners, roots[ids])
-        roots[roots == self._count] = -1
+        roots[roots == none] = -1
         return roots, is_core
 
     def _find_cores(self, needed: int, weights: Vector | None) -> tuple[Flags, Integers]:
         """Return the flags, and the ids of each point's few nearest within the radius."""
         count, everyone = self._count, np.arange(self._count)
         k = min(max(needed, LINKED_NEIGHBOURS), MOST_NEIGHBOURS)
-        padded = np.append(np.ones(count) if weights is None else weights, 0)
+        padded = np.append(np.ones(count) if weights is None else weights, [0])
         totals, has_more = np.empty(count), np.empty(count, bool)
         nearest = np.empty((count, LINKED_NEIGHBOURS), np.int64)
         for rows, request in self._requests(everyone, self._snapshot, k):

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 from sklearn.base import BaseEstimator
 
@@ -14,9 +14,6 @@ from vicinal.learn.sklearn_private import validate_parameter_constraints
 # Raise this when a stored attribute changes its name or form, and add a step to old_pickles.py.
 RECORD_VERSION = 1
 VERSION_KEY = "_vicinal_record"
-
-Class = TypeVar("Class", bound=type)
-Fit = TypeVar("Fit", bound=Callable[..., Any])
 
 
 class StoredForm(NamedTuple):
@@ -72,13 +69,13 @@ def _defaults(constructor: Any) -> dict[str, Any]:
     return {parameter.name: parameter.default for parameter in parameters}
 
 
-def public(cls: Class) -> Class:
+def public[Class: type](cls: Class) -> Class:
     """Make pickles call the class `vicinal.<its name>`, so that its module is free to move."""
     cls.__module__ = "vicinal"
     return cls
 
 
-def unfitted_on_failure(fit: Fit) -> Fit:
+def unfitted_on_failure[Fit: Callable[..., Any]](fit: Fit) -> Fit:
     """Leave the estimator unfitted if `fit` fails, so that it never mixes old and new data."""
 
     @functools.wraps(fit)

@@ -11,7 +11,7 @@ class GrowingArray:
         self.values = values
         self._buffer = buffer
 
-    def extended(self, rows: NDArray) -> "GrowingArray":
+    def extended(self, rows: NDArray) -> GrowingArray:
         # The spare room passes to the result, so two arrays never write to the same rows.
         buffer, self._buffer = self._buffer, None
         start, stop = len(self.values), len(self.values) + len(rows)

@@ -50,7 +50,7 @@ class _Retired:
 
     arguments: tuple
 
-    def __new__(cls, *arguments: Any) -> "_Retired":
+    def __new__(cls, *arguments: Any) -> _Retired:
         retired = super().__new__(cls)
         retired.arguments = arguments
         return retired

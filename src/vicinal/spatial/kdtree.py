@@ -187,7 +187,7 @@ class cKDTree(metaclass=DropIn):
             # Most arguments suit the index as they are, and converting takes longer than a search.
             try:  # noqa: SIM105
                 found = index.query(x, k, max_distance=bound, eps=eps, workers=workers)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 pass
         if found is None:
             x, options = arguments.queries(x, self.m), arguments.search_options(eps, workers)
@@ -254,7 +254,7 @@ class cKDTree(metaclass=DropIn):
                     return index.count_radius(x, r, eps=eps, workers=workers)[()]
                 hits = index.query_radius(x, r, eps=eps, workers=workers, order="id")
                 return _as_lists(hits, shape)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 pass
 
         x, options = arguments.queries(x, self.m), arguments.search_options(eps, workers)
@@ -266,7 +266,7 @@ class cKDTree(metaclass=DropIn):
         return _as_lists(_within(index, x, radii, **options), x.shape[:-1])
 
     def query_ball_tree(
-        self, other: "cKDTree", r: float, p: float = 2.0, eps: float = 0.0
+        self, other: cKDTree, r: float, p: float = 2.0, eps: float = 0.0
     ) -> list[list[int]]:
         """For each of this tree's points, find those of another tree within a distance.
 
@@ -330,7 +330,7 @@ class cKDTree(metaclass=DropIn):
 
     def count_neighbors(
         self,
-        other: "cKDTree",
+        other: cKDTree,
         r: ArrayLike,
         p: float = 2.0,
         weights: Any = None,
@@ -390,7 +390,7 @@ class cKDTree(metaclass=DropIn):
         return counts[0] if counts.dtype == np.float64 else int(counts[0])
 
     def sparse_distance_matrix(
-        self, other: "cKDTree", max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
+        self, other: cKDTree, max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
     ) -> Any:
         """Find the distances, up to a limit, from this tree's points to another's.
 
@@ -430,7 +430,7 @@ class cKDTree(metaclass=DropIn):
             index = self.__latest_index = self.__index.with_p(p)
         return index
 
-    def __in_own_box(self, other: "cKDTree") -> "cKDTree":
+    def __in_own_box(self, other: cKDTree) -> cKDTree:
         """A tree of ours that holds another's points in this tree's box."""
         if not isinstance(other, cKDTree | SciPycKDTree):
             raise TypeError(f"other must be a KDTree or cKDTree, not {type(other).__name__}")

@@ -26,8 +26,8 @@ def test_predictions_are_the_neighbours_means(monkeypatch, shape, weights, leave
         shares = inverse_distance(row[ids]) if weights == "distance" else None
         return np.average(y[ids], axis=0, weights=shares)
 
-    of_nearest = list(map(mean, table, nearest(table, 6)[1]))
-    in_radius = list(map(mean, table, table <= 2))
+    of_nearest = list(map(mean, table, nearest(table, 6)[1], strict=True))
+    in_radius = list(map(mean, table, table <= 2, strict=True))
     model = KNeighborsRegressor(6, weights=weights).fit(X, y)
     assert_allclose(model.predict(Q), of_nearest, strict=True)
     model = RadiusNeighborsRegressor(2, weights=weights).fit(X, y)

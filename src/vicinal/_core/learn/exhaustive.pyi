@@ -1,11 +1,11 @@
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
 from vicinal._core.base.job import Job
 
-_Array: TypeAlias = NDArray[Any]
-_Compressed: TypeAlias = tuple[_Array, _Array, _Array]
+type _Array = NDArray[Any]
+type _Compressed = tuple[_Array, _Array, _Array]
 
 LARGEST_TERM: float
 

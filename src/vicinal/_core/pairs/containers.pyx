@@ -71,7 +71,7 @@ def id_lists(offsets, ids, Py_ssize_t n_ids):
     cdef list row
     # Making lists sets off the cycle collector, which has nothing to scan while they are empty.
     cdef list rows = [[] for _ in range(<Py_ssize_t>len(offsets) - 1)]
-    PyErr_CheckSignals()  # From Python 3.12, a collection that is due runs here.
+    PyErr_CheckSignals()  # A collection that is due runs here.
     for i in range(len(rows)):
         row = PyList_New(ends[i + 1] - ends[i])
         for at in range(ends[i], ends[i + 1]):

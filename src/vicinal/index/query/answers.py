@@ -59,7 +59,7 @@ def _fill_nearest(request: Request, distances: Vector, ids: Integers) -> None:
 
 
 def _fill_counts(
-    request: Request, counts: Integers, kept: "_KeptHits | None"
+    request: Request, counts: Integers, kept: _KeptHits | None
 ) -> tuple[bool, NDArray[np.bool_] | None]:
     """Return whether a sum left the range, and which counts needed the rescaled metric."""
 

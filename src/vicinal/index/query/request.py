@@ -59,7 +59,7 @@ class Request:
             return radii if radii == math.inf else metric.compiled.limit(radii)
         return metric.limits(radii)
 
-    def blocks(self) -> Iterator[tuple[slice, "Request"]]:
+    def blocks(self) -> Iterator[tuple[slice, Request]]:
         """Converted requests for consecutive rows, so that no call copies all its queries."""
         if self.is_converted:
             yield slice(None), self

@@ -28,7 +28,7 @@ class Removals:
         self._turn = [None] if turn is None else turn
 
     @staticmethod
-    def none(near: int) -> "Removals":
+    def none(near: int) -> Removals:
         return Removals(np.zeros(1, np.int32), near, 0)
 
     def for_core(self) -> tuple[NDArray[np.int32], int, int]:
@@ -40,7 +40,7 @@ class Removals:
         is_covered = (places >= 0) & (places < len(self.removed_in))
         return is_covered & (versions > 0) & (versions <= self.version)
 
-    def plus(self, ids: NDArray[np.int64]) -> "Removals":
+    def plus(self, ids: NDArray[np.int64]) -> Removals:
         """These ids too, which ascend."""
         old, first, stop = self.removed_in, self.first, self.first + len(self.removed_in)
         if first <= ids[0] and ids[-1] < stop and self.version < LAST_VERSION and self._take_turn():
@@ -56,7 +56,7 @@ class Removals:
         new[ids - first] = 1
         return Removals(new, first, 1)
 
-    def since(self, first: int) -> "Removals":
+    def since(self, first: int) -> Removals:
         """Forget the ids below `first`, so that a sliding window's memory stays bounded."""
         first = max(first, self.first)
         return Removals(self.removed_in[first - self.first :], first, self.version, self._turn)

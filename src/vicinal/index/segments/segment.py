@@ -1,7 +1,8 @@
 """A segment: some points and their ids, ordered for one kind of search and never changed again."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,7 @@ from vicinal._core.base import gathering
 from vicinal._core.search.search import Search
 from vicinal._core.search.structure import SLACK, Structure
 from vicinal.index.metrics import Metric
-
-if TYPE_CHECKING:
-    from vicinal.index.segments.screens import Screen
+lazy from vicinal.index.segments.screens import Screen
 
 Arrays = dict[str, NDArray[Any]]
 # The ids of some rows: one for each, or the first of a run.
@@ -42,8 +41,6 @@ class Segment(ABC):
         self.ids = arrays["ids"][: self.count]
         # In brute force these may be `CompactRows`.
         self.points: Any = self.view(arrays["store"], self.count, dims)
-        # Not cached_property: on Python 3.11 its lock could be held across a fork.
-        self._id_range: range | None = None
         self._id_table: NDArray[np.integer[Any]] | None = None
         self._is_in_id_order = False
 
@@ -61,7 +58,7 @@ class Segment(ABC):
         return cls.build(given, ids, metric, workers)
 
     def structure_with(
-        self, screen: "Screen | None", metric: Metric, workers: int | None
+        self, screen: Screen | None, metric: Metric, workers: int | None
     ) -> Structure:
         """The structure to search, behind this screen if it is one that the segment can have."""
         return self.structure
@@ -114,15 +111,13 @@ class Segment(ABC):
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.arrays.values())
 
-    @property
+    @cached_property
     def id_range(self) -> range:
-        if self._id_range is None:
-            self._id_range = range(int(self.ids.min()), int(self.ids.max()) + 1)
-        return self._id_range
+        return range(int(self.ids.min()), int(self.ids.max()) + 1)
 
     def numbered_from(self, first_id: int) -> Self:
         """Note that the segment was built from one run of ids, which spares looking at them."""
-        self._id_range = range(first_id, first_id + self.count)
+        self.id_range = range(first_id, first_id + self.count)
         self._is_in_id_order = not self.by_axes
         return self
 

@@ -62,14 +62,14 @@ class Snapshot:
     @staticmethod
     def of(
         kind: type[Segment], rows: Floats, ids: Ids, metric: Metric, workers: int | None
-    ) -> "Snapshot":
+    ) -> Snapshot:
         """One segment of rows that are already transformed."""
         if not len(rows):
             return Snapshot(kind, metric)
         return Snapshot.holding(kind.build(rows, ids, metric, workers), metric, len(rows))
 
     @staticmethod
-    def holding(segment: Segment, metric: Metric, next_id: int) -> "Snapshot":
+    def holding(segment: Segment, metric: Metric, next_id: int) -> Snapshot:
         return Snapshot(
             type(segment), metric, False, (segment,), None, segment.count, next_id, (0,)
         )
@@ -89,11 +89,11 @@ class Snapshot:
             )
         return self._structures if self.tail is None else (*self._structures, self.tail)
 
-    def under(self, metric: Metric) -> "Snapshot":
+    def under(self, metric: Metric) -> Snapshot:
         """The same points under another power or root, whose searches cost something else."""
         return replace(self, metric=metric, history=History())
 
-    def added(self, points: Floats, workers: int | None) -> "Snapshot":
+    def added(self, points: Floats, workers: int | None) -> Snapshot:
         """Add C-contiguous rows, whose values are not yet checked."""
         if not len(points):
             return self
@@ -124,7 +124,7 @@ class Snapshot:
             removed_counts=(*self.removed_counts, 0),
         )
 
-    def with_tail(self, tail: Tail, shortcut: Shortcut | None, added: int) -> "Snapshot":
+    def with_tail(self, tail: Tail, shortcut: Shortcut | None, added: int) -> Snapshot:
         """`replace` would take longer than all the rest of adding one point."""
         grown = Snapshot(
             self.kind, self.metric, self.adapts, self.segments, tail, self.count + added,
@@ -133,7 +133,7 @@ class Snapshot:
         grown.shortcut = shortcut
         return grown
 
-    def without(self, given: NDArray[np.integer[Any]], workers: int | None) -> "Snapshot":
+    def without(self, given: NDArray[np.integer[Any]], workers: int | None) -> Snapshot:
         if not len(given):
             return self
         given = _distinct(given)
@@ -152,11 +152,11 @@ class Snapshot:
                 shrunk = shrunk._rebuilt_between(place, place + 1, workers)
         return shrunk
 
-    def merged(self, first: int, workers: int | None) -> "Snapshot":
+    def merged(self, first: int, workers: int | None) -> Snapshot:
         """Make one segment of the tail and the segments from `first` on."""
         return self._rebuilt_between(self._first_to_merge(first), None, workers)
 
-    def rebuilt(self, kind: type[Segment], mask: Mask | None, workers: int | None) -> "Snapshot":
+    def rebuilt(self, kind: type[Segment], mask: Mask | None, workers: int | None) -> Snapshot:
         """The points that a mask allows, as one segment of any kind. They keep their ids."""
         if mask is None and kind is self.kind and self.is_compact:
             return self
@@ -166,7 +166,7 @@ class Snapshot:
             snapshot.history = self.history
         return snapshot
 
-    def with_only(self, given: NDArray[np.integer[Any]], workers: int | None) -> "Snapshot":
+    def with_only(self, given: NDArray[np.integer[Any]], workers: int | None) -> Snapshot:
         """Like `rebuilt`, for the points with these ids."""
         ids = _distinct(given)
         as_given = self._knows_given_rows(self.kind, 0, None)
@@ -174,7 +174,7 @@ class Snapshot:
 
     def renumbered(
         self, kind: type[Segment], mask: Mask | None, workers: int | None
-    ) -> tuple["Snapshot", NDArray[np.int64] | None]:
+    ) -> tuple[Snapshot, NDArray[np.int64] | None]:
         """Like `rebuilt`, but with ids from 0 in the same order; and the old ids, if changed."""
         if mask is None and self.count == self.next_id > 0:
             return self.rebuilt(kind, None, workers), None
@@ -221,7 +221,7 @@ class Snapshot:
 
     def _with_segment(
         self, metric: Metric, given: NDArray[Any], is_whole: Mask | None, workers: int | None
-    ) -> "Snapshot":
+    ) -> Snapshot:
         """Add rows, merged with the tail and any segments of like size.
 
         Those that are not whole only use up their ids.
@@ -261,7 +261,7 @@ class Snapshot:
 
     def _of(
         self, kind: type[Segment], rows: Floats, ids: Vector, as_given: bool, workers: int | None
-    ) -> "Snapshot":
+    ) -> Snapshot:
         built = _build(kind, rows, ids, as_given, self.metric, workers)
         counts = (0,) * len(built)
         return Snapshot(kind, self.metric, self.adapts, built, None, len(ids), self.next_id, counts)
@@ -351,7 +351,7 @@ class Snapshot:
         wanted = [self._are_wanted(ids[block], mask) for block in blocks_of(len(ids))]
         return np.flatnonzero(np.concatenate(wanted))
 
-    def _rebuilt_between(self, first: int, stop: int | None, workers: int | None) -> "Snapshot":
+    def _rebuilt_between(self, first: int, stop: int | None, workers: int | None) -> Snapshot:
         as_given = self._knows_given_rows(self.kind, first, stop)
         rows, ids = self._live(first, stop, as_given=as_given)
         segments, counts = list(self.segments), list(self.removed_counts)
@@ -362,7 +362,7 @@ class Snapshot:
             self, segments=tuple(segments), removed_counts=tuple(counts), tail=tail
         )._trimmed()
 
-    def _trimmed(self) -> "Snapshot":
+    def _trimmed(self) -> Snapshot:
         """Forget the removals that no segment needs any longer."""
         if self.removals is None:
             return self

@@ -55,7 +55,7 @@ def write_archive(path: FilePath, header: dict[str, Any], arrays: Mapping[str, A
 
 
 @contextmanager
-def read_archive(path: FilePath, mapped: bool) -> Iterator["Archive"]:
+def read_archive(path: FilePath, mapped: bool) -> Iterator[Archive]:
     """Open a file, and give any fault found in it meanwhile one type of error."""
     path = os.fsdecode(path)
     with open(path, "rb") as file:

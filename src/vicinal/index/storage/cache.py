@@ -94,7 +94,7 @@ def _reaches_each_point_once(children: NDArray[np.int64], count: int) -> bool:
     starts, lengths = leaves >> 32, leaves >> 16 & 0xFFFF
     if (children & 0xFFFF).any():
         return False
-    if not np.array_equal(np.append(starts, count), np.append(0, starts + lengths)):
+    if not np.array_equal(np.append(starts, [count]), np.append([0], starts + lengths)):
         return False
 
     root, is_branch = len(children) - 1, children < 0

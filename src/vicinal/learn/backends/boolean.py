@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from vicinal._core.learn import exhaustive
-from vicinal.learn.backends.exhaustive import BlockSearch, Result, TableSearch
+from vicinal.learn.backends.exhaustive import BlockSearch, TableSearch
 from vicinal.learn.inputs import Samples, as_dense_points, holds_bits
 
 
@@ -65,7 +65,7 @@ class BooleanSearch(TableSearch):
             distances = np.divide(*BOOLEAN_RATIOS[self.metric.name](counts), dtype=np.float64)
         return exhaustive.Table(distances)
 
-    def _search_blocks(
+    def _search_blocks[Result](
         self, search: BlockSearch[Result], Q: Samples | None, workers: int | None
     ) -> Iterator[Result]:
         if self._points.dtype != bool or (Q is not None and Q.dtype != bool):

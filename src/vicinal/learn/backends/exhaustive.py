@@ -4,7 +4,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,8 +39,7 @@ TABLE_PAIRS = 2**18
 # Each block reads all the training rows, so it has at least this many queries.
 MIN_BLOCK_ROWS = 16
 
-Result = TypeVar("Result")
-BlockSearch = Callable[[exhaustive.Comparison, slice, int | None], Result]
+type BlockSearch[Result] = Callable[[exhaustive.Comparison, slice, int | None], Result]
 
 
 class ExhaustiveSearch(Search):
@@ -122,7 +121,7 @@ class ExhaustiveSearch(Search):
         grown._store(stack([self._points, self._convert(X)]))
         return grown
 
-    def _search_blocks(
+    def _search_blocks[Result](
         self, search: BlockSearch[Result], Q: Samples | None, workers: int | None
     ) -> Iterator[Result]:
         """Yield `search(job, rows, threads)` for each block of queries, in order."""
@@ -151,7 +150,7 @@ class TableSearch(ExhaustiveSearch):
         """How many tables to make at once. One will do for BLAS, which has its own threads."""
         return 1
 
-    def _search_blocks(
+    def _search_blocks[Result](
         self, search: BlockSearch[Result], Q: Samples | None, workers: int | None
     ) -> Iterator[Result]:
         return map_in_threads(
@@ -161,7 +160,7 @@ class TableSearch(ExhaustiveSearch):
         )
 
 
-def map_in_threads(
+def map_in_threads[Result](
     work: Callable[[slice], Result], blocks: Iterable[slice], workers: int | None
 ) -> Iterator[Result]:
     blocks = list(blocks)

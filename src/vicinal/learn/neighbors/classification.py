@@ -72,7 +72,9 @@ class Classifier(Predictor, ClassifierMixin, MultiOutputMixin, BaseEstimator):
     def _set_codes(self, codes: ArrayLike) -> None:
         classes = self.classes_ if self.outputs_2d_ else [self.classes_]
         columns = np.array(codes, np.intp).reshape(self.n_samples_fit_, -1).T
-        self._set_outputs(list(map(Labels.from_codes, map(np.asarray, classes), columns)))
+        self._set_outputs(
+            list(map(Labels.from_codes, map(np.asarray, classes), columns, strict=True))
+        )
 
     _y = FittedAttribute(_get_codes, _set_codes)
 

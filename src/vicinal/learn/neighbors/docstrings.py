@@ -1,9 +1,6 @@
 """The entries that several estimators' docstrings share."""
 
 from inspect import cleandoc
-from typing import TypeVar
-
-Documented = TypeVar("Documented")
 
 # Indented as they would be in a docstring.
 ENTRIES = {
@@ -73,7 +70,7 @@ ENTRIES = {
 }
 
 
-def document(subject: Documented) -> Documented:
+def document[Documented](subject: Documented) -> Documented:
     """Fill the `%(name)s` placeholders in a docstring."""
     if subject.__doc__:  # `python -OO` strips docstrings.
         entries = {name: entry.replace("\n    ", "\n") for name, entry in ENTRIES.items()}

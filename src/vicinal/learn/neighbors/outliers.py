@@ -27,7 +27,7 @@ SMALL_DISTANCE = 1e-6
 
 
 def _only_with(novelty: bool) -> Callable:
-    def check(detector: "LocalOutlierFactor") -> bool:
+    def check(detector: LocalOutlierFactor) -> bool:
         if bool(detector.novelty) != novelty:
             rows = "new" if novelty else "the training"
             raise AttributeError(f"judging {rows} rows needs novelty={novelty}")

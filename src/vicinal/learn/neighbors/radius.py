@@ -194,7 +194,7 @@ def _winners(votes: Votes, labels: Labels, label: Any) -> NDArray:
         label = classes[labels.sizes.argmax()]
     else:
         # A text label may be longer than any class.
-        predictions = predictions.astype(np.append(classes, label).dtype)
+        predictions = predictions.astype(np.append(classes, [label]).dtype)
     predictions[votes.outliers] = label
     return predictions
 
@@ -230,7 +230,7 @@ def _is_like(label: Any, classes: NDArray) -> bool:
         return True
     if kind in "US" or isinstance(label, str | bytes):
         return np.asarray(label).dtype.kind == kind
-    return {kind, np.append(classes, label).dtype.kind} in ({kind}, {"u", "i"})
+    return {kind, np.append(classes, [label]).dtype.kind} in ({kind}, {"u", "i"})
 
 
 @public

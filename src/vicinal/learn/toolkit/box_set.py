@@ -27,7 +27,7 @@ class _Arrays(NamedTuple):
     levels: NDArray
 
     @classmethod
-    def allocate(cls, capacity: int, n_features: int) -> "_Arrays":
+    def allocate(cls, capacity: int, n_features: int) -> _Arrays:
         width = 2 * n_features + 1
         levels = aligned_empty(capacity * width, np.int16).reshape(capacity, width)
         levels.fill(0)
@@ -51,7 +51,7 @@ class BoxSet:
         return {"state": self._state, **self._used()._asdict()}
 
     @classmethod
-    def from_record(cls, record: dict[str, NDArray]) -> "BoxSet":
+    def from_record(cls, record: dict[str, NDArray]) -> BoxSet:
         boxes = cls(record["corners"].shape[2])
         boxes._state = record["state"]
         boxes._arrays = _Arrays(*(record[name] for name in _Arrays._fields))
