@@ -134,6 +134,20 @@ def test_queries_outside_the_range_of_the_data(screened, kind):
     check(screened(X), X, Q, 3)
 
 
+@pytest.mark.parametrize("masked", [False, True])
+def test_far_queries_give_up_and_are_scanned(screened, masked):
+    X, Q = np.split(R(0).random((6060, 12)), [6000])
+    Q[::4, 3] = -1e7
+    index = screened(X[:5400])
+    index.add(X[5400:])
+    scenario = Scenario(X, Q, 4, {}, R(1).random(6000) < 0.7 if masked else None)
+    index.query(Q, 4, mask=scenario.mask)
+    assert index.survival < 0.1  # It would be a quarter if every far query went on.
+    expected = ask(vicinal.KDTree(X), scenario)
+    for question, answer in ask(index, scenario).items():
+        assert_same(answer, expected[question], question)
+
+
 @pytest.mark.parametrize("scale", [1e-140, 1e-45, 1e-38, 1e-22, 1e19, 1e38, 1e140])
 def test_scales_at_the_ends_of_float32_and_float64(screened, scale):
     X, Q = (scale * rows for rows in points_and_queries("gaussian", 16))

@@ -20,4 +20,5 @@ class GapScreen(Structure):
         lattice: Any,
         blocks: NDArray[Any],
         levels: NDArray[Any],
+        plain: Structure,
     ) -> None: ...

@@ -40,6 +40,13 @@ from vicinal._core.base.lanes cimport (
     total,
 )
 from vicinal._core.base.scratch cimport Scratch, take, take_doubles
+from vicinal._core.brute.fallback cimport (
+    Fallback,
+    finish_fallback,
+    gives_up,
+    lay_out_fallback,
+    start_fallback,
+)
 from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED, ROW_MEASURED
 from vicinal._core.metric.rows cimport read_row
 from vicinal._core.search.batch cimport Batch, measure_row, query_of, spend
@@ -179,35 +186,43 @@ cdef struct Workspace:
     uint8_t* codes
     double* allowances          # what each query's errors add to its limit, in steps
     unsigned long long* passed  # a bit for each point of a block
+    Fallback fallback
 
 
 cdef class GapScreen(Structure):
+    cdef Structure plain
     cdef Lattice lattice
     cdef const uint8_t* blocks
     cdef const double* levels
 
-    def __init__(self, points, ids, lattice, blocks, levels):
-        self.arrays = points, ids, lattice, blocks, levels
+    def __init__(self, points, ids, lattice, blocks, levels, Structure plain not None):
+        self.arrays, self.plain = (points, ids, lattice, blocks, levels), plain
         view_stored_rows(&self.points, points, ids)
         self.lattice = view_lattice(lattice, self.points.dims)
         self.blocks = uint8s(blocks, round_up(self.points.count, BLOCK) * self.lattice.width)
         self.levels = doubles(levels, round_up(self.points.count, BLOCK))
         self.batch_size = BATCH_SIZE
 
-    cdef inline Workspace lay_out(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
-        return Workspace(
-            <uint8_t*>take(scratch, queries, self.lattice.width), take_doubles(scratch, queries),
-            <unsigned long long*>take(scratch, queries, sizeof(long long)),
-        )
+    cdef inline void lay_out(
+        self, Workspace* space, Scratch* scratch, Py_ssize_t queries
+    ) noexcept nogil:
+        space.codes = <uint8_t*>take(scratch, queries, self.lattice.width)
+        space.allowances = take_doubles(scratch, queries)
+        space.passed = <unsigned long long*>take(scratch, queries, sizeof(long long))
+        lay_out_fallback(&space.fallback, scratch, queries, self.points.dims)
 
     cdef void reserve(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
-        self.lay_out(scratch, queries)
+        cdef Workspace space
+        self.lay_out(&space, scratch, queries)
+        self.plain.reserve(scratch, queries)
 
     cdef void search(self, Batch* batch) noexcept nogil:
         cdef Scratch scratch = batch.scratch
-        cdef Workspace space = self.lay_out(&scratch, batch.count)
+        cdef Workspace space
         cdef Py_ssize_t slot, start = 0, width = self.lattice.width
         cdef Errors errors
+        self.lay_out(&space, &scratch, batch.count)
+        start_fallback(&space.fallback, batch, self.plain)
         for slot in range(batch.count):
             errors = code_row(self.lattice, query_of(batch, slot), space.codes + slot * width)
             space.allowances[slot] = errors.rounding * (1 + margin()) + 1
@@ -218,16 +233,17 @@ cdef class GapScreen(Structure):
                 (1 + self.lattice.takes_largest) * width + TEST_WORK
             ))
             if self.lattice.takes_largest:
-                self.test_block(batch, space, start, True)
+                self.test_block(batch, &space, start, True)
             else:
-                self.test_block(batch, space, start, False)
+                self.test_block(batch, &space, start, False)
             for slot in range(batch.count):
                 if space.passed[slot]:
-                    self.measure(batch, slot, start, space.passed[slot])
+                    self.measure(batch, &space, slot, start)
             start += BLOCK
+        finish_fallback(&space.fallback, batch, self.plain)
 
     cdef inline inlined test_block(
-        self, Batch* batch, Workspace space, Py_ssize_t start, bint takes_largest
+        self, Batch* batch, Workspace* space, Py_ssize_t start, bint takes_largest
     ) noexcept nogil:
         cdef lanes bounds[VECTORS]
         cdef Py_ssize_t slot, part, width = self.lattice.width
@@ -249,12 +265,14 @@ cdef class GapScreen(Structure):
             space.passed[slot] = passed
 
     cdef inline void measure(
-        self, Batch* batch, Py_ssize_t slot, Py_ssize_t start, unsigned long long passed
+        self, Batch* batch, Workspace* space, Py_ssize_t slot, Py_ssize_t start
     ) noexcept nogil:
+        cdef unsigned long long passed = space.passed[slot]
         cdef Collector* collector = batch.collectors + slot
         cdef Py_ssize_t row
         cdef double id, sum
-        while passed:
+        # A shut collector's negative limit still lets a point with a large error pass.
+        while passed and limit_of(collector) >= 0:
             row = start + lowest_bit(passed)
             passed &= passed - 1
             if row >= self.points.count:
@@ -264,3 +282,4 @@ cdef class GapScreen(Structure):
                 spend(batch, ROW_MEASURED, 1)
                 sum = measure_row(batch, slot, &self.points, row, limit_of(collector))
                 offer(collector, sum, id)
+                gives_up(&space.fallback, batch, slot)

@@ -9,7 +9,13 @@ TILE_ROWS: int
 BATCH_QUERIES: int
 
 class Screen(Structure):
-    def __init__(self, points: NDArray[Any], ids: NDArray[Any], blocks: object) -> None: ...
+    def __init__(
+        self,
+        points: NDArray[Any],
+        ids: NDArray[Any],
+        blocks: object,
+        plain: Structure | None = None,
+    ) -> None: ...
     @property
     def pairs(self) -> int: ...
     @property

@@ -26,6 +26,7 @@ from vicinal._core.brute.blocks cimport (
     set_count,
     view_blocks,
 )
+from vicinal._core.brute.fallback cimport finish_fallback, start_fallback
 from vicinal._core.brute.graph cimport Graph, worst_sum
 from vicinal._core.brute.guessing cimport guess_from_home, guess_from_sample, start_estimating
 from vicinal._core.brute.probes cimport Probe, probe_bytes
@@ -71,11 +72,14 @@ TILE_ROWS, BATCH_QUERIES = TILE_QUERIES, BATCH_SIZE
 
 cdef class Screen(Structure):
     cdef Blocks blocks
+    cdef Structure plain
     # Running totals of pairs: those asked about, and those that reached each step.
     cdef readonly Py_ssize_t pairs
     cdef Py_ssize_t totals[MOST_STEPS]
 
-    def __init__(self, points, ids, blocks):
+    def __init__(self, points, ids, blocks, Structure plain=None):
+        """`plain` scans the same points, for the queries that give up; see fallback.pxd."""
+        self.plain = plain
         self.arrays = points, ids, blocks
         view_stored_rows(&self.points, points, ids)
         view_blocks(&self.blocks, blocks, &self.points)
@@ -97,6 +101,8 @@ cdef class Screen(Structure):
     cdef void reserve(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
         cdef Workspace space
         lay_out_workspace(&space, scratch, &self.blocks, queries)
+        if self.plain is not None:
+            self.plain.reserve(scratch, queries)
 
     cdef void start(self, Batch* batch, Workspace* space, bint is_whole) noexcept nogil:
         """Project the queries: wholly, or only as far as the boxes need."""
@@ -149,6 +155,7 @@ cdef class Screen(Structure):
         cdef Py_ssize_t i, failed = 0
         cdef Py_ssize_t products = projection.dims * projection.columns if projection.matrix else 0
         self.start(batch, &space, True)
+        start_fallback(&space.fallback, batch, self.plain)
         spend(batch, BYTE_FETCHED, products * sizeof(short))
         spend(
             batch, BYTE_COMPARED,
@@ -164,6 +171,7 @@ cdef class Screen(Structure):
             failed += not confirm_guess(batch.collectors + i)
         if failed:
             sweep(&space, failed, False)
+        finish_fallback(&space.fallback, batch, self.plain)
         fetch_and_add(&self.pairs, batch.count * self.points.count)
         for i in range(self.blocks.stage_count + 2):
             fetch_and_add(self.totals + i, space.reached[i])

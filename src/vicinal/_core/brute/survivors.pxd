@@ -9,6 +9,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from vicinal._core.base.lanes cimport bits, inlined, lowest_bit, prefetch, splat
 from vicinal._core.brute.blocks cimport BLOCK, Blocks, row_of
+from vicinal._core.brute.fallback cimport gives_up
 from vicinal._core.brute.graph cimport add_neighbour, fetch_neighbours
 from vicinal._core.brute.guessing cimport note_estimate
 from vicinal._core.brute.probes cimport Probe, terms_of
@@ -84,7 +85,10 @@ cdef inline void measure(Workspace* space, Pair* pairs, Py_ssize_t count) noexce
     for i in range(count):
         if space.graph != NULL:
             add_to_both(space, pairs + i)
-        elif offer_equal_rows(space, pairs + i):
+        elif (
+            gives_up(&space.fallback, space.batch, pairs[i].probe.slot)
+            or offer_equal_rows(space, pairs + i)
+        ):
             aim_at_limit(space, pairs[i].probe)
 
 

@@ -15,6 +15,7 @@ from vicinal._core.brute.blocks cimport (
     is_ordered,
     set_count,
 )
+from vicinal._core.brute.fallback cimport Fallback, lay_out_fallback
 from vicinal._core.brute.graph cimport Graph
 from vicinal._core.brute.probes cimport (
     Probe,
@@ -87,6 +88,7 @@ cdef struct Workspace:
     float* estimates
     Pairs passed        # those that passed the last stage
     Pairs postponed     # those that passed their row codes too
+    Fallback fallback
     Py_ssize_t reached[MOST_STEPS]  # how many pairs have reached each step
 
 
@@ -117,6 +119,7 @@ cdef inline void lay_out_workspace(
     space.postponed = Pairs(
         <Pair*>take(scratch, room_to_postpone(count) if row_bytes else 0, sizeof(Pair)), 0
     )
+    lay_out_fallback(&space.fallback, scratch, count, blocks.projection.dims)
 
 
 cdef inline Py_ssize_t room_to_postpone(Py_ssize_t queries) noexcept nogil:

@@ -151,6 +151,13 @@ cdef inline void lower_limit(Collector* collector, double limit) noexcept nogil:
         collector.box_limit = min(collector.box_limit, limit)
 
 
+cdef inline void shut(Collector* collector) noexcept nogil:
+    """Drop what it holds, and take no more sums that are not negative."""
+    discard(collector)
+    collector.limit = collector.box_limit = -1
+    collector.safe_limit = -INFINITY
+
+
 cdef inline void guess_limit(Collector* collector, double guess) noexcept nogil:
     """Lower an empty collector's limit to one likely to be safe. Call `confirm_guess` later."""
     if collector.count == 0 and guess < collector.limit:

@@ -64,7 +64,9 @@ def _code_on_lattice(segment: Segment, metric: Metric, workers: int | None) -> S
     levels = aligned_empty(count + -count % gaps.BLOCK_POINTS, np.float64)
     blocks = aligned_empty(len(levels) * (metric.dims + -metric.dims % 8), np.uint8)
     run(gaps.CodeRows(segment.points, lattice, blocks, levels), workers)
-    structure = gaps.GapScreen(segment.points, segment.ids, lattice, blocks, levels)
+    structure = gaps.GapScreen(
+        segment.points, segment.ids, lattice, blocks, levels, segment.structure
+    )
     return Screened(structure, blocks.nbytes + levels.nbytes)
 
 
@@ -111,7 +113,8 @@ def _make_ordered(segment: Segment, metric: Metric, workers: int | None) -> Scre
 
 
 def screened(segment: Segment, blocks: Blocks) -> Screened:
-    return Screened(screen.Screen(segment.points, segment.ids, blocks), blocks.nbytes)
+    structure = screen.Screen(segment.points, segment.ids, blocks, segment.structure)
+    return Screened(structure, blocks.nbytes)
 
 
 def _coded(bytes_per_axis: float) -> Callable[[int, int, int, int], float]:
