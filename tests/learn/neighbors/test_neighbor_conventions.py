@@ -270,3 +270,9 @@ def test_every_search_grows_and_pickles(options, form):
     whole = KNeighborsRegressor(**options).fit(form(X), Y)
     assert_array_equal(grown.kneighbors(Q), whole.kneighbors(Q))
     assert_array_equal(grown.kneighbors(), whole.kneighbors())
+
+
+def test_a_warning_names_the_callers_line():
+    with pytest.warns(UserWarning, match="does not use") as caught:
+        KNeighborsRegressor(metric_params={"unknown": 1}).fit(X, Y)
+    assert [warning.filename for warning in caught] == [__file__]

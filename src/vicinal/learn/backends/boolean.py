@@ -1,6 +1,5 @@
 """The search of rows of bits, under Jaccard's distance and its relatives."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import DataConversionWarning
 
+from vicinal._common.caller import warn
 from vicinal._core.learn import exhaustive
 from vicinal.learn.backends.exhaustive import BlockSearch, TableSearch
 from vicinal.learn.inputs import Samples, as_dense_points, holds_bits
@@ -70,7 +70,7 @@ class BooleanSearch(TableSearch):
     ) -> Iterator[Result]:
         if self._points.dtype != bool or (Q is not None and Q.dtype != bool):
             message = f"metric={self.metric.name!r} reads every value other than 0 as True"
-            warnings.warn(message, DataConversionWarning, stacklevel=4)
+            warn(message, DataConversionWarning)
         return super()._search_blocks(search, Q, workers)
 
 

@@ -1,7 +1,6 @@
 """Reading scikit-learn's metric arguments."""
 
 import copy
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import VALID_METRICS
 
+from vicinal._common.caller import warn
 from vicinal._common.labels import Names, in_column_order, matrix_in_column_order
 from vicinal._common.validation import as_floats, as_sizes
 from vicinal.index import factors_of, minkowski_power
@@ -22,10 +22,9 @@ def effective_metric(metric: Any, p: float | None, params: dict | None) -> tuple
     """Return scikit-learn's `effective_metric_` and `effective_metric_params_`."""
     params = dict(params or {})
     if "p" in params and p is not None:
-        warnings.warn(
+        warn(
             "metric_params gives p, so the argument p is not used; set p=None to say so",
             SyntaxWarning,
-            stacklevel=5,
         )
     if metric != "minkowski":
         return metric, params
@@ -73,12 +72,9 @@ class MetricSpec:
                 raise ValueError('metric="seuclidean" needs positive variances V')
             weights = (1 if weights is None else weights) / np.sqrt(variances)
         if unused := sorted(key for key, value in params.items() if key != "p" or value != p):
-            warnings.warn(f"metric_params has {unused}, which {name!r} does not use", stacklevel=5)
+            warn(f"metric_params has {unused}, which {name!r} does not use")
         if 0 < p < 1:
-            warnings.warn(
-                f"p={p} breaks the triangle inequality, so every pair of rows is compared",
-                stacklevel=5,
-            )
+            warn(f"p={p} breaks the triangle inequality, so every pair of rows is compared")
         return cls("minkowski", {} if w is None else {"w": w}, p, weights)
 
     @property

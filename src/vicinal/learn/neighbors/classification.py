@@ -1,6 +1,5 @@
 """Classification by a vote of the k nearest rows, and what all our classifiers share."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -12,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 
+from vicinal._common.caller import warn
 from vicinal.learn.estimator import StoredForm, public, unfitted_on_failure
 from vicinal.learn.inputs import check_targets
 from vicinal.learn.labels import Labels, encode_labels
@@ -111,10 +111,9 @@ def share_right(y: NDArray, predicted: NDArray) -> float:
 def _encode_outputs(y: NDArray) -> list[Labels]:
     if y.shape[1:] == (1,):
         # scikit-learn's estimator checks, and filters that users write, match these first words.
-        warnings.warn(
+        warn(
             "A column-vector y was passed when a 1d array was expected; it is read as y.ravel()",
             DataConversionWarning,
-            stacklevel=6,
         )
     return [Labels.encode(column) for column in y.reshape(len(y), -1).T]
 

@@ -1,6 +1,5 @@
 """Outlier detection by comparing a row's density with its neighbours'."""
 
-import warnings
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -11,6 +10,7 @@ from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 
 from vicinal._common.blocks import row_slices
+from vicinal._common.caller import warn
 from vicinal.learn.backends.search import CACHED_ENTRIES
 from vicinal.learn.estimator import public, unfitted_on_failure
 from vicinal.learn.inputs import Samples
@@ -111,10 +111,9 @@ class LocalOutlierFactor(KNeighborsMixin, neighbors.LocalOutlierFactor):
         n_samples = self.n_samples_fit_
         self.n_neighbors_ = max(1, min(self.n_neighbors, n_samples - 1))
         if self.n_neighbors > n_samples:
-            warnings.warn(
+            warn(
                 f"n_neighbors={self.n_neighbors} is more than the {n_samples} rows of X; "
-                f"using {self.n_neighbors_}",
-                stacklevel=4,
+                f"using {self.n_neighbors_}"
             )
         distances, ids = self.kneighbors(n_neighbors=self.n_neighbors_)
         self._k_distances = distances[:, -1].copy()
@@ -134,10 +133,9 @@ class LocalOutlierFactor(KNeighborsMixin, neighbors.LocalOutlierFactor):
         _warn_of_undefined(scores)
         is_repeated = self._k_distances == 0
         if not self.novelty and is_repeated.any() and is_repeated[ids[~is_repeated]].any():
-            warnings.warn(
+            warn(
                 "some rows of X repeat more than n_neighbors times, so the factors of rows near "
-                "them are huge. Raise n_neighbors, or drop the duplicates.",
-                stacklevel=4,
+                "them are huge. Raise n_neighbors, or drop the duplicates."
             )
 
     @_only_with(novelty=False)
@@ -210,10 +208,9 @@ class LocalOutlierFactor(KNeighborsMixin, neighbors.LocalOutlierFactor):
 
 def _warn_of_undefined(scores: NDArray) -> None:
     if np.isnan(scores).any():
-        warnings.warn(
+        warn(
             f"some rows of X, such as row {np.isnan(scores).argmax()}, are at no defined distance "
-            "from any training row; their factor is NaN, and they are not flagged",
-            stacklevel=3,
+            "from any training row; their factor is NaN, and they are not flagged"
         )
 
 

@@ -1,6 +1,5 @@
 """Classification and regression from the training rows within a radius."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn import neighbors
 
+from vicinal._common.caller import warn
 from vicinal._common.memory import offsets_of
 from vicinal.index import Hits
 from vicinal.learn.backends.search import CHUNK_ENTRIES, hits_without_self
@@ -173,16 +173,12 @@ class RadiusNeighborsClassifier(Classifier, RadiusPredictor, neighbors.RadiusNei
                 "Widen the radius, or set outlier_label."
             )
         if label is None:
-            warnings.warn(
+            warn(
                 f"some rows of X, such as row {rows[0]}, have no neighbour with a weight, and get "
-                "the prior probabilities",
-                stacklevel=4,
+                "the prior probabilities"
             )
         elif not (labels.classes == label).any():
-            warnings.warn(
-                f"outlier_label={label!r} is not a class, so outliers have probability 0 for all",
-                stacklevel=4,
-            )
+            warn(f"outlier_label={label!r} is not a class, so outliers have probability 0 for all")
 
 
 def _winners(votes: Votes, labels: Labels, label: Any) -> NDArray:
@@ -284,9 +280,8 @@ class RadiusNeighborsRegressor(Regressor, RadiusPredictor, neighbors.RadiusNeigh
             parts.append(((graph @ targets).T / self._total_weights(weights, offsets)).T)
         predictions = np.concatenate(parts)
         if np.isnan(predictions).any():
-            warnings.warn(
+            warn(
                 f"some rows of X have no neighbour within radius={self.radius}, or none with a "
-                "weight, and get NaN",
-                stacklevel=2,
+                "weight, and get NaN"
             )
         return self._like_targets(predictions)

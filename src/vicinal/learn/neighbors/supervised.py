@@ -1,6 +1,5 @@
 """What classifiers and regressors share: fitting targets, and answering queries in chunks."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, Self
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils.metaestimators import available_if
 
 from vicinal._common.blocks import row_slices
+from vicinal._common.caller import warn
 from vicinal.learn.backends.search import CACHED_ENTRIES, Nearest
 from vicinal.learn.estimator import unfitted_on_failure
 from vicinal.learn.inputs import check_targets
@@ -131,10 +131,9 @@ class KNeighborsPredictor(Predictor, KNeighborsMixin):
             if advance:
                 advance(len(ids))
         if unweighted:
-            warnings.warn(
+            warn(
                 f"some rows of X, such as row {unweighted[0]}, have no neighbour with a defined "
-                f"distance and a weight, and get {self._fallback}",
-                stacklevel=4,
+                f"distance and a weight, and get {self._fallback}"
             )
         return results
 

@@ -1,6 +1,5 @@
 """Telling class labels from a continuous target, even one that is rounded to whole numbers."""
 
-import warnings
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from scipy.stats import rankdata
 from sklearn.feature_selection import f_classif
 from sklearn.utils.validation import column_or_1d
 
+from vicinal._common.caller import warn
 from vicinal.learn.inputs import check_labels, check_targets
 from vicinal.learn.toolkit.centres import class_means, standardize
 
@@ -54,10 +54,9 @@ def read_classes(X: NDArray, y: Any) -> NDArray:
     classes, codes = check_labels(y, len(X))
     may_be_quantity = _as_numbers(classes) is not None and not _is_categorical(y)
     if may_be_quantity and len(X) < _FEW_ROWS_PER_CLASS * len(classes) and _is_quantity(X, codes):
-        warnings.warn(
+        warn(
             f"y looks like a regression target, but each of its {len(classes)} values is taken as "
-            "a class. Bin it first or, if these are classes, pass them as text or categories",
-            stacklevel=3,
+            "a class. Bin it first or, if these are classes, pass them as text or categories"
         )
     return codes
 
