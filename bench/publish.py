@@ -87,7 +87,7 @@ def preamble():
     peers = ", ".join(f"{name} {versions[name]}" for name in sorted(PEER_PACKAGES & set(versions)))
     machine = f"{get_cpu_info()['brand_raw']}, {count_workers(-1)} cores, {vicinal.simd_level()}"
     return [
-        "# Benchmark results",
+        f"# Benchmark results: {vicinal.simd_level()}",
         "Written by `python bench/publish.py`. A ratio is the best peer's cost over ours, so above "
         "1x we lead; [Performance](performance.md) gives the method and the causes.",
         f"Machine: {machine}. Peers: {peers}.",
@@ -108,7 +108,8 @@ def case_table(found, label):
     return table(["Case", "vicinal", "Against", "Its cost", "Ratio"], rows)
 
 
-def publish(found, folder):
+def publish(found, page):
+    folder = page.parent
     folder.mkdir(parents=True, exist_ok=True)
     blocks = preamble()
     raced = [ratio for ratio in found if ratio.subject in SECTIONS]
@@ -128,14 +129,15 @@ def publish(found, folder):
         if figure := draw(found):
             figure.savefig(folder / file, dpi=100)
             blocks += [f"## {title}", f"![{title}]({file})"]
-    (folder / "benchmarks.md").write_text("\n\n".join(blocks) + "\n")
+    page.write_text("\n\n".join(blocks) + "\n")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--saved", action="store_true", help="publish the last results again")
     parser.add_argument("--ratios", type=Path, default=ratios.DEFAULT_FILE, help="their file")
-    parser.add_argument("--out", type=Path, default=BENCH.parent / "docs", help="where to write")
+    page = BENCH.parent / "docs" / "benchmarks.md"
+    parser.add_argument("--out", type=Path, default=page, help="the page; plots go beside it")
     options, for_pytest = parser.parse_known_args()
     if not options.saved:
         options.ratios.unlink(missing_ok=True)
