@@ -1,9 +1,8 @@
 project(
   'vicinal',
   'c',
-  'cython',
   meson_version: '>=1.3',
-  default_options: ['buildtype=release', 'c_std=gnu11'],
+  default_options: ['buildtype=release', 'b_ndebug=if-release', 'c_std=gnu11'],
 )
 
 py = import('python').find_installation(pure: false)

@@ -1,50 +1,47 @@
 #!/usr/bin/env bash
-# Cross-compile for aarch64 and run the core tests under emulation. Needs Debian and
-# `apt-get install qemu-user gcc-aarch64-linux-gnu`. Debian's arm64 Python is unpacked under
-# build/; nothing is installed on the system.
+# Cross-compile for aarch64 and run the core tests under emulation. Needs micromamba and
+# `apt-get install qemu-user gcc-aarch64-linux-gnu`.
 source "$(dirname "$0")/common.sh"
-root=$folder/root
+source scripts/conda.sh
 
-if [ ! -d "$root" ]; then
-    mkdir -p "$folder"/apt/{lists,archives}/partial
-    apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
-        -o Dir::State="$folder/apt" -o Dir::State::status=/dev/null -o Dir::Cache="$folder/apt")
-    "${apt[@]}" update
-    "${apt[@]}" install --download-only --no-install-recommends python3 libpython3-dev libstdc++6
-    for package in "$folder"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$root"; done
-fi
-
+from_conda_forge root linux-aarch64 "python=$version"
 # With -0 this script is sys.executable, so subprocesses are emulated too.
 python=$folder/python
 cat >"$python" <<EOF
 #!/bin/sh
-export PYTHONHOME="$root/usr" PYTHONPATH="$folder/site" PYTHONNOUSERSITE=1
-exec qemu-aarch64 -L "$root" -0 "$python" "$root/usr/bin/python3" "\$@"
+export PYTHONHOME="$folder/root" PYTHONPATH="$folder/site:\$PYTHONPATH" PYTHONNOUSERSITE=1
+exec qemu-aarch64 -L /usr/aarch64-linux-gnu -0 "$python" "$folder/root/bin/python3" "\$@"
 EOF
 chmod +x "$python"
-version=$("$python" -c "import sysconfig; print(sysconfig.get_python_version())")
-pip install --quiet --upgrade --target "$folder/site" --python-version "$version" \
+[ -e "$folder/site" ] || install_requirements --target "$folder/site" --python-version "$version" \
     --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 --only-binary :all: \
-    numpy scipy scikit-learn pandas pytest hypothesis
+    pandas pytest pytest-xdist hypothesis
 
-cat >"$folder/cross.ini" <<EOF
+[ -e "$folder/cross.ini" ] || cat >"$folder/cross.ini" <<EOF
 [binaries]
 c = 'aarch64-linux-gnu-gcc'
 python = '$python'
 [built-in options]
-c_args = ['-idirafter', '$root/usr/include']
 python.platlibdir = '$folder/site'
+python.bytecompile = -1
 [host_machine]
 system = 'linux'
 cpu_family = 'aarch64'
 cpu = 'aarch64'
 endian = 'little'
 EOF
-meson setup --reconfigure --cross-file "$folder/cross.ini" -Dpython.bytecompile=-1 "$folder/meson"
-meson install --quiet -C "$folder/meson"
 unset OPENBLAS_CORETYPE # It could name an x86 CPU.
-# The Cortex-A53 has no dot product.
-for cpu in max cortex-a53; do
-    QEMU_CPU=$cpu "$python" -c "import vicinal; print(vicinal.simd_level())"
-    QEMU_CPU=$cpu "$python" -m pytest -q "${core_tests[@]}" "$@"
-done
+meson setup --reconfigure --cross-file "$folder/cross.ini" "$folder/meson" >/dev/null
+ninja --quiet -C "$folder/meson" "-j$jobs"
+rm -rf "$folder/site/vicinal"
+meson install --quiet --no-rebuild -C "$folder/meson"
+
+# Usage: test_on CPU LEVEL PYTEST_ARGUMENT...
+test_on() {
+    echo "== $1"
+    QEMU_CPU=$1 "$python" -c "import vicinal; assert vicinal.simd_level() == '$2'"
+    QEMU_CPU=$1 "$python" "${pytest[@]}" "${@:3}"
+}
+test_on neoverse-n1 dotprod "${core_tests[@]}" "$@"
+# Without the dot product, only the screens run other code.
+test_on cortex-a53 baseline tests/index/test_screens.py "$@"

@@ -2,18 +2,9 @@
 # PYTHON_VERSION names the Python to build for, and JOBS limits the compilers that run at once.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-version=${PYTHON_VERSION:-$(python3 -c "import sysconfig; print(sysconfig.get_python_version())")}
+source scripts/conda.sh
 tag=cp${version/./}
 folder=$PWD/build/cross-$version
-
-# Usage: from_conda_forge NAME PLATFORM PACKAGE... It makes the folder NAME, unless that exists.
-from_conda_forge() {
-    [ -e "$folder/$1/complete" ] && return
-    rm -rf "${folder:?}/$1"
-    micromamba create --quiet --yes --prefix "$folder/$1" --platform "$2" \
-        --override-channels --channel conda-forge "${@:3}"
-    touch "$folder/$1/complete"
-}
 
 # GCC 12 is the compiler that the kernels are tuned with. The old sysroot sets the glibc needed.
 from_conda_forge tools linux-64 "python=$version" pip patchelf \

@@ -3,9 +3,10 @@
 # The test extra gets older ones, because numba and imbalanced-learn hold them back.
 source "$(dirname "$0")/common.sh"
 
-install_package
-requirements dependencies |
-    pip install --quiet --upgrade --no-warn-conflicts --requirement /dev/stdin
-pip list 2>/dev/null | grep -E '^(numpy|scipy|scikit-learn) '
+use_build native
+rm -rf "$folder/site"
+install_requirements --no-warn-conflicts --target "$folder/site"
+pip list --path "$folder/site"
+PYTHONPATH+=:$folder/site
 # These import numba, which refuses a NumPy newer than it knows.
-pytest -q --ignore tests/jobs/test_api.py --ignore tests/test_docs.py "$@"
+python "${pytest[@]}" --ignore tests/jobs/test_api.py --ignore tests/test_docs.py "$@"

@@ -3,8 +3,9 @@
 # NumPy's wheels allow. Needs x86-64 Linux and `apt-get install qemu-user`.
 source "$(dirname "$0")/common.sh"
 
-install_package
+use_build native
 unset OPENBLAS_CORETYPE # It could force kernels that this CPU lacks.
-emulated=(qemu-x86_64 -cpu Nehalem "$folder/venv/bin/python")
+emulated=(qemu-x86_64 -cpu Nehalem "$venv/bin/python")
 "${emulated[@]}" -c "import vicinal; assert vicinal.simd_level() == 'baseline'"
+# Worker processes would not be emulated.
 "${emulated[@]}" -m pytest -q "${core_tests[@]}" "$@"

@@ -1,6 +1,7 @@
 """Frames and Series are matched by label, and faults in them are named by label."""
 
 import copy
+import os
 import pickle
 
 import numpy as np
@@ -14,8 +15,15 @@ import vicinal
 
 X, Q = np.split(np.random.default_rng(0).random((60, 3)) * [1, 2, 4], [50])
 V = np.cov(X.T)
-FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "pyarrow": pa.table}
-each_frame = pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
+not_under_wine = pytest.mark.skipif(
+    "WINEPREFIX" in os.environ and os.name == "nt", reason="polars does not load under Wine 8"
+)
+FRAMES = [
+    pytest.param(pd.DataFrame, id="pandas"),
+    pytest.param(pl.DataFrame, id="polars", marks=not_under_wine),
+    pytest.param(pa.table, id="pyarrow"),
+]
+each_frame = pytest.mark.parametrize("frame", FRAMES)
 
 
 def table(rows, order="abc", frame=pd.DataFrame):
@@ -124,7 +132,9 @@ def test_a_fault_is_named_by_its_row():
         vicinal.KDTree(rows[:1]).query(rows.loc["Lima"])
 
 
-@pytest.mark.parametrize("series", [pd.Series, pl.Series, pa.array])
+@pytest.mark.parametrize(
+    "series", [pd.Series, pytest.param(pl.Series, marks=not_under_wine), pa.array]
+)
 def test_a_column_of_arrays_is_a_table(series):
     index = vicinal.KDTree(series(list(X)))
     assert index.feature_names is None

@@ -1,13 +1,16 @@
 # Without contraction every level rounds alike. Never add -march=native or -ffast-math.
 c_args = ['-ffp-contract=off', '-fno-math-errno', '-fno-strict-aliasing', '-fwrapv']
-cython = meson.get_compiler('cython').cmd_array() + [
-  '--depfile',
+cythonize = find_program(meson.project_source_root() / 'scripts/cythonize.py')
+cython_args = [
   '--fast-fail',
   '-I' + meson.project_source_root() / 'src',
   '-Xauto_pickle=False,binding=False,cdivision=True,cpow=True',
   # So that stubtest can compare the arguments.
   '-Xembedsignature=True,embedsignature.format=clinic',
-] + get_option('cython_args')
+]
+if get_option('b_sanitize') != 'none'
+  cython_args += '-Xboundscheck=True,initializedcheck=True,nonecheck=True'
+endif
 
 cc = meson.get_compiler('c')
 if cc.get_argument_syntax() != 'gcc' or (host_machine.system() == 'windows' and cc.get_id() == 'gcc')
@@ -39,6 +42,7 @@ scalar = [
   'search/structure',
 ]
 vectorised = [
+  'search/kernels',  # It takes the longest, so it starts first.
   'base/gathering',
   'brute/arranging',
   'brute/encoding',
@@ -58,7 +62,6 @@ vectorised = [
   'metric/transforms',
   'pairs/counting',
   'pairs/listing',
-  'search/kernels',
   'search/ordering',
   'search/search',
   'search/shortcut',
@@ -71,16 +74,33 @@ vectorised = [
 
 only = get_option('level')
 fs = import('fs')
-foreach path : scalar + vectorised
+modules = vectorised + scalar
+
+# The C source is the same for every level, so Cython runs once for each module. A few processes
+# share the modules, and changing one module translates the others of its process again.
+processes = 4
+sources = {}
+foreach first : range(processes)
+  inputs = []
+  outputs = []
+  foreach place : range(first, modules.length(), processes)
+    inputs += modules[place] + '.pyx'
+    outputs += fs.name(modules[place]) + '.c'
+  endforeach
+  translated = custom_target(
+    input: inputs,
+    output: outputs,
+    depfile: outputs[0] + '.dep',
+    command: [cythonize, '@OUTDIR@', cython_args, '@INPUT@'],
+  )
+  foreach place : range(outputs.length())
+    sources += {outputs[place]: translated[place]}
+  endforeach
+endforeach
+
+foreach path : modules
   name = fs.name(path)
   folder = 'vicinal/_core' / fs.parent(path)
-  # The C source is the same for every level, so Cython runs once.
-  source = custom_target(
-    input: path + '.pyx',
-    output: name + '.c',
-    depfile: name + '.c.dep',
-    command: cython + ['@INPUT@', '-o', '@OUTPUT@'],
-  )
   builds = {}
   if path in scalar
     builds = {name: []}
@@ -96,7 +116,7 @@ foreach path : scalar + vectorised
   foreach module, flags : builds
     py.extension_module(
       module,
-      source,
+      sources[name + '.c'],
       c_args: c_args + flags,
       include_directories: 'base',
       dependencies: libm,

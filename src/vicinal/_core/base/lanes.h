@@ -6,8 +6,10 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__SSE2__)
+#if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__SSE2__)
+#include <emmintrin.h> /* It takes a tenth of the time to read. */
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif

@@ -19,7 +19,8 @@ from vicinal._core.base.lanes cimport (
 )
 from vicinal._core.base.scratch cimport Scratch
 from vicinal._core.metric.compiled cimport EUCLIDEAN, CompiledMetric, Metric, distance_of
-from vicinal._core.metric.sums cimport POINT, Columns, Euclidean, General, column_sums, made_exact
+from vicinal._core.metric.sums cimport Columns, column_sums, made_exact
+from vicinal._core.metric.terms cimport POINT, Euclidean, General
 
 cdef enum:
     VECTORS = 4

@@ -8,6 +8,10 @@ cdef extern from "<fenv.h>" nogil:
         FE_UNDERFLOW
     int feraiseexcept(int flags)
 
+cdef enum:
+    STRANDS = 8  # A sum is made of this many partial sums; see sums.pxd.
+    MOST_LANE_AXES = 2 * STRANDS
+
 cdef enum Norm:
     EUCLIDEAN
     MANHATTAN

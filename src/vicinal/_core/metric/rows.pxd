@@ -7,7 +7,7 @@ from libc.math cimport fabs, frexp, ldexp, sqrt
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t
 
 from vicinal._core.base.arrays cimport FLOAT16, FLOAT32, FLOAT64, INT8, NORMALISED, Points, element
-from vicinal._core.metric.sums cimport STRANDS
+from vicinal._core.metric.compiled cimport STRANDS
 
 ctypedef fused number:
     double

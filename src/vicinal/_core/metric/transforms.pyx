@@ -4,8 +4,8 @@ from libc.math cimport cos, sin, sqrt
 
 from vicinal._core.base.arrays cimport FLOAT32, doubles, value, view_points
 from vicinal._core.base.scratch cimport Scratch
+from vicinal._core.metric.compiled cimport STRANDS
 from vicinal._core.metric.rows cimport safe_square_length, widen
-from vicinal._core.metric.sums cimport STRANDS
 
 cdef enum:
     # A step stays in the first cache.

@@ -19,7 +19,7 @@ from vicinal._core.base.lanes cimport (
     vectors_in,
 )
 from vicinal._core.metric.compiled cimport EUCLIDEAN, Metric
-from vicinal._core.metric.sums cimport periodic_gap
+from vicinal._core.metric.terms cimport periodic_gap
 from vicinal._core.search.batch cimport Block
 from vicinal._core.search.spans cimport STRIP
 

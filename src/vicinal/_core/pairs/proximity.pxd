@@ -24,7 +24,7 @@ from vicinal._core.base.lanes cimport (
 )
 from vicinal._core.base.scratch cimport Scratch, take_doubles
 from vicinal._core.metric.compiled cimport Metric
-from vicinal._core.metric.sums cimport General, periodic_gap, sum_above
+from vicinal._core.metric.terms cimport General, periodic_gap, sum_above
 from vicinal._core.search.batch cimport Block, kernels_of
 from vicinal._core.search.boxes cimport FANOUT, Branches, box_values
 from vicinal._core.search.spans cimport STRIP, span, span_count, span_start

@@ -43,12 +43,20 @@ from vicinal._core.metric.compiled cimport (
     Metric,
 )
 from vicinal._core.metric.sums cimport (
+    Box,
+    Columns,
+    column_sums,
+    differing_bits,
+    exact_sum,
+    made_exact,
+    negated_product,
+    row_sum,
+)
+from vicinal._core.metric.terms cimport (
     FARTHEST_CORNER,
     NEAREST_CORNER,
     POINT,
-    Box,
     Chebyshev,
-    Columns,
     Euclidean,
     Euclidean2,
     Euclidean3,
@@ -57,15 +65,9 @@ from vicinal._core.metric.sums cimport (
     Manhattan,
     Shape,
     Weighted,
-    column_sums,
-    differing_bits,
     dims_of,
-    exact_sum,
     has_rough_terms,
-    made_exact,
-    negated_product,
     root_margin,
-    row_sum,
     sum_above,
     width_of,
 )

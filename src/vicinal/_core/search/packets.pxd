@@ -42,19 +42,15 @@ from vicinal._core.base.lanes cimport (
     where,
     with_bits,
 )
-from vicinal._core.metric.compiled cimport BRANCH_OPENED, POINT_SCANNED, Metric
-from vicinal._core.metric.sums cimport (
+from vicinal._core.metric.compiled cimport (
+    BRANCH_OPENED,
     MOST_LANE_AXES,
-    NEAREST_CORNER,
-    POINT,
+    POINT_SCANNED,
     STRANDS,
-    Columns,
-    Kind,
-    column_sums,
-    dims_of,
-    extent_sums,
-    lane_sums,
+    Metric,
 )
+from vicinal._core.metric.sums cimport Columns, column_sums, extent_sums, lane_sums
+from vicinal._core.metric.terms cimport NEAREST_CORNER, POINT, Kind, dims_of
 from vicinal._core.search.batch cimport MOST_PACKED_NEIGHBOURS, Batch, query_of, spend
 from vicinal._core.search.boxes cimport FANOUT, Branches, box_values
 from vicinal._core.search.collector cimport (

@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, uint64_t
 
 from vicinal._core.base.arrays cimport structs, view_stored
 from vicinal._core.base.scratch cimport Scratch, take
-from vicinal._core.metric.sums cimport MOST_LANE_AXES
+from vicinal._core.metric.compiled cimport MOST_LANE_AXES
 from vicinal._core.search.batch cimport Batch
 from vicinal._core.search.boxes cimport Branches, Node, view_branches
 from vicinal._core.search.collector cimport is_empty, points_needed

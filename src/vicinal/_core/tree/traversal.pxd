@@ -31,8 +31,8 @@ from vicinal._core.base.lanes cimport (
     with_bits,
 )
 from vicinal._core.base.scratch cimport Scratch, take
-from vicinal._core.metric.compiled cimport BRANCH_OPENED, BYTE_FETCHED
-from vicinal._core.metric.sums cimport MOST_LANE_AXES, General, has_rough_terms
+from vicinal._core.metric.compiled cimport BRANCH_OPENED, BYTE_FETCHED, MOST_LANE_AXES
+from vicinal._core.metric.terms cimport General, has_rough_terms
 from vicinal._core.search.batch cimport (
     MOST_PACKED_NEIGHBOURS,
     Batch,
