@@ -60,6 +60,13 @@ def test_an_index_that_has_grown_goes_over_to_a_tree(question, workers):
     assert kind_of(index) is TreeSegment
 
 
+def test_copies_of_a_few_wide_rows_go_to_a_tree():
+    X = R(0).standard_normal((100, 64))[R(1).integers(100, size=15_000)]
+    index = grown_from_noise(X, p=1)
+    check_some(index.query(X[:5000], 30), X, X[:5000], 30, p=1)
+    assert kind_of(index) is TreeSegment
+
+
 def test_one_query_a_call_adds_up_to_a_tree():
     X, Q = np.split(plane(20_100, 12), [20_000])
     index = grown_from_noise(X, p=3)

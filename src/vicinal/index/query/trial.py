@@ -21,6 +21,8 @@ from vicinal.index.segments.snapshot import Mask, Snapshot
 # The larger sample is one point in THINNING, within these sizes. The smaller is a quarter of it.
 THINNING, FEWEST_POINTS, MOST_POINTS = 24, 1024, 1 << 15
 QUERIES = 16
+# This fits the counted costs of whole trees on the draws of bench/cliff_hunt.py.
+POWER_DECAY = 1.25
 # A leaf holds about this many points for each that is within a radius.
 POINTS_PER_HIT = 3
 
@@ -46,21 +48,25 @@ def try_structure(
     queries, radii = request.queries[chosen], request.radii_at(chosen)
     # A stored point must look past itself.
     k += k and request.own_ids is not None
+    # The ball that holds k of all the points holds fewer of the sample.
+    growth = count / len(sample)
+    sample_k = math.ceil(k / growth)
     (_, counts, cost), (_, _, smaller_cost) = (
         search_once(
             Request(
                 Snapshot.of(kind, rows, 0, snapshot.metric, 1), queries, radii, eps=request.eps
             ),
-            k,
+            sample_k,
         )
         for rows in (sample, sample[::4].copy())
     )
     hits = 0 if k else counts.mean()
     # The cost is a power of the number of points: 0 in few dimensions, 1 if nothing is pruned.
     power = min(max(math.log(max(cost, 1) / max(smaller_cost, 1), 4), 0), 1)
-    # The power falls as the points grow denser, the more so the lower it is. Its square fits that.
-    growth, price = count / len(sample), costs.prices(snapshot.metric.dims).point_scanned
-    return max(cost * growth ** (power**2), min(POINTS_PER_HIT * hits * growth, count) * price)
+    # The power falls as the points grow denser, the more so the lower it is.
+    dims, walking = snapshot.metric.dims, cost * growth ** (power**POWER_DECAY)
+    listing = min(POINTS_PER_HIT * hits * growth, count) * costs.prices(dims).point_scanned
+    return max(walking + costs.tree_query(dims, k), listing)
 
 
 def _sample_size(count: int) -> int:
