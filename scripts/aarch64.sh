@@ -15,7 +15,7 @@ EOF
 chmod +x "$python"
 [ -e "$folder/site" ] || install_requirements --target "$folder/site" --python-version "$version" \
     --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 --only-binary :all: \
-    pandas pytest pytest-xdist hypothesis
+    --no-warn-conflicts pandas pytest pytest-xdist hypothesis
 
 [ -e "$folder/cross.ini" ] || cat >"$folder/cross.ini" <<EOF
 [binaries]
@@ -23,7 +23,6 @@ c = 'aarch64-linux-gnu-gcc'
 python = '$python'
 [built-in options]
 python.platlibdir = '$folder/site'
-python.bytecompile = -1
 [host_machine]
 system = 'linux'
 cpu_family = 'aarch64'
@@ -31,7 +30,7 @@ cpu = 'aarch64'
 endian = 'little'
 EOF
 unset OPENBLAS_CORETYPE # It could name an x86 CPU.
-meson setup --reconfigure --cross-file "$folder/cross.ini" "$folder/meson" >/dev/null
+meson setup --reconfigure --cross-file "$folder/cross.ini" -Dpython.bytecompile=-1 "$folder/meson"
 ninja --quiet -C "$folder/meson" "-j$jobs"
 rm -rf "$folder/site/vicinal"
 meson install --quiet --no-rebuild -C "$folder/meson"
