@@ -10,7 +10,7 @@ import pytest
 from driver import assert_same, each_structure
 
 import vicinal
-from vicinal._core.brute.screen import HAS_BYTES
+from vicinal._core.screen.screen import HAS_BYTES
 from vicinal.index.segments.brute import BruteSegment
 from vicinal.index.segments.snapshot import Snapshot
 from vicinal.index.segments.tree import TreeSegment

@@ -10,7 +10,7 @@ from driver import EFFORT, Scenario, ask, assert_same
 from point_sets import KINDS
 
 import vicinal
-from vicinal._core.brute.screen import HAS_BYTES
+from vicinal._core.screen.screen import HAS_BYTES
 from vicinal.index.query import plan
 from vicinal.index.segments import projections, screens
 from vicinal.index.segments.blocks import ordered_blocks

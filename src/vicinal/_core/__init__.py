@@ -20,7 +20,7 @@ LEVELS = {
 
 def available_levels() -> list[str]:
     """Those that this CPU can run and the compiler could build, in rising order."""
-    return [name for name in supported_levels() if find_spec(f"{__name__}.brute.screen_{name}")]
+    return [name for name in supported_levels() if find_spec(f"{__name__}.screen.screen_{name}")]
 
 
 def _choose_level() -> str:

@@ -44,11 +44,8 @@ scalar = [
 vectorised = [
   'search/kernels',  # It takes the longest, so it starts first.
   'base/gathering',
-  'brute/arranging',
-  'brute/encoding',
   'brute/gaps',
   'brute/packing',
-  'brute/screen',
   'brute/slabs',
   'brute/tail',
   'grid/cell_sort',
@@ -62,6 +59,9 @@ vectorised = [
   'metric/transforms',
   'pairs/counting',
   'pairs/listing',
+  'screen/arranging',
+  'screen/encoding',
+  'screen/screen',
   'search/ordering',
   'search/search',
   'search/shortcut',

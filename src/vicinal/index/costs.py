@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from vicinal._core import simd_level
-from vicinal._core.brute.screen import HAS_BYTES
+from vicinal._core.screen.screen import HAS_BYTES
 
 # How many times slower the screen's dot products are than at the best SIMD level.
 SCREEN_SLOWNESS = {

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from vicinal._common.validation import Vector, check_workers
-from vicinal._core.brute.screen import Screen
+from vicinal._core.screen.screen import Screen
 from vicinal.index.base import Index
 from vicinal.index.segments.brute import BruteSegment
 from vicinal.index.segments.grid import GridSegment

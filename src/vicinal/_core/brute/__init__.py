@@ -1,1 +1,1 @@
-"""Brute force, and the integer screen that rules out most pairs."""
+"""Brute force: the plain scan, and the searches of bits and of byte gaps."""

@@ -14,7 +14,7 @@ from vicinal._common import threads
 from vicinal._common.memory import Integers, allocate
 from vicinal._common.sampling import sample_rows
 from vicinal._common.validation import Vector
-from vicinal._core.brute import screen
+from vicinal._core.screen import screen
 from vicinal._core.search.search import Search
 from vicinal.index import costs
 from vicinal.index.query.request import Request

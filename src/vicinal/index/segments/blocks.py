@@ -1,4 +1,4 @@
-"""Building a screen: the arrays that _core/brute/blocks.pxd describes, and their contents."""
+"""Building a screen: the arrays that _core/screen/blocks.pxd describes, and their contents."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from vicinal._common.memory import aligned_empty, offsets_of
 from vicinal._common.threads import run
 from vicinal._common.validation import Floats
-from vicinal._core.brute import arranging, encoding
-from vicinal._core.brute.encoding import BLOCK_POINTS, BOXED_COLUMNS, SET_BOXES
-from vicinal._core.brute.screen import HAS_BYTES
+from vicinal._core.screen import arranging, encoding
+from vicinal._core.screen.encoding import BLOCK_POINTS, BOXED_COLUMNS, SET_BOXES
+from vicinal._core.screen.screen import HAS_BYTES
 from vicinal._core.search.structure import MOST_LANES
 from vicinal.index.metrics import Vector
 from vicinal.index.segments.projections import Projection

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from vicinal._common.blocks import blocks_of
 from vicinal._common.threads import THREAD_SECONDS, count_workers
 from vicinal._common.validation import NARROW_TYPES, Floats, as_floats
-from vicinal._core.brute import screen, slabs
+from vicinal._core.brute import slabs
+from vicinal._core.screen import screen
 from vicinal._core.search.search import Search
 from vicinal._core.search.structure import Structure
 from vicinal.index import costs

@@ -1,4 +1,4 @@
-"""Choosing from a sample the coordinates in which a screen works; see _core/brute/projection.pxd.
+"""Choosing from a sample the coordinates in which a screen works; see _core/screen/projection.pxd.
 
 The choice affects only speed. Whatever the sample misses, the screen's bounds hold.
 """
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from vicinal._common.memory import aligned_empty
 from vicinal._common.sampling import sample_rows
 from vicinal._common.validation import Floats
-from vicinal._core.brute.encoding import BAND_COLUMNS, BOXED_COLUMNS
+from vicinal._core.screen.encoding import BAND_COLUMNS, BOXED_COLUMNS
 from vicinal.index.metrics import Metric, Vector, padded
 
 CENTRE_SAMPLE = 127

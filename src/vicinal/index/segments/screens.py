@@ -10,7 +10,8 @@ import numpy as np
 from vicinal._common.blocks import blocks_of
 from vicinal._common.memory import aligned_empty
 from vicinal._common.threads import run
-from vicinal._core.brute import gaps, packing, screen
+from vicinal._core.brute import gaps, packing
+from vicinal._core.screen import screen
 from vicinal._core.search.structure import Structure
 from vicinal.index import costs
 from vicinal.index.metrics import Metric

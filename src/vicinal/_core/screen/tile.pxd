@@ -42,7 +42,7 @@ from vicinal._core.base.lanes cimport (
     to_floats,
     words,
 )
-from vicinal._core.brute.blocks cimport BLOCK, WORD_LANES
+from vicinal._core.screen.blocks cimport BLOCK, WORD_LANES
 
 cdef enum:
     # A tile of dot products fills the registers: 32 with AVX-512, otherwise 16.

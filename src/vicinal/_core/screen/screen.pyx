@@ -14,7 +14,9 @@ from vicinal._core.base.arrays cimport Points, doubles, int64s, uint8s, view_sto
 from vicinal._core.base.job cimport fetch_and_add
 from vicinal._core.base.lanes cimport HAS_BYTE_DOT, lowest_bit
 from vicinal._core.base.scratch cimport Scratch
-from vicinal._core.brute.blocks cimport (
+from vicinal._core.brute.fallback cimport finish_fallback, start_fallback
+from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED
+from vicinal._core.screen.blocks cimport (
     BLOCK,
     SET,
     SET_VALUES,
@@ -26,15 +28,14 @@ from vicinal._core.brute.blocks cimport (
     set_count,
     view_blocks,
 )
-from vicinal._core.brute.fallback cimport finish_fallback, start_fallback
-from vicinal._core.brute.graph cimport Graph, worst_sum
-from vicinal._core.brute.guessing cimport guess_from_home, guess_from_sample, start_estimating
-from vicinal._core.brute.probes cimport Probe, probe_bytes
-from vicinal._core.brute.projection cimport LEADING, Projection, bytes_per_row, project
-from vicinal._core.brute.row_codes cimport make_signed
-from vicinal._core.brute.survivors cimport advance_passed, list_passed, measure_postponed
-from vicinal._core.brute.tile cimport TILE_QUERIES, Entry
-from vicinal._core.brute.workspace cimport (
+from vicinal._core.screen.graph cimport Graph, worst_sum
+from vicinal._core.screen.guessing cimport guess_from_home, guess_from_sample, start_estimating
+from vicinal._core.screen.probes cimport Probe, probe_bytes
+from vicinal._core.screen.projection cimport LEADING, Projection, bytes_per_row, project
+from vicinal._core.screen.row_codes cimport make_signed
+from vicinal._core.screen.survivors cimport advance_passed, list_passed, measure_postponed
+from vicinal._core.screen.tile cimport TILE_QUERIES, Entry
+from vicinal._core.screen.workspace cimport (
     BOXES_WORK,
     CODING_WORK,
     MOST_STEPS,
@@ -46,7 +47,6 @@ from vicinal._core.brute.workspace cimport (
     lay_out_workspace,
     run_stages,
 )
-from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED
 from vicinal._core.search.batch cimport Batch, spend
 from vicinal._core.search.collector cimport (
     confirm_guess,
@@ -78,7 +78,7 @@ cdef class Screen(Structure):
     cdef Py_ssize_t totals[MOST_STEPS]
 
     def __init__(self, points, ids, blocks, Structure plain=None):
-        """`plain` scans the same points, for the queries that give up; see fallback.pxd."""
+        """`plain` scans the same points, for the queries that give up; see brute/fallback.pxd."""
         self.plain = plain
         self.arrays = points, ids, blocks
         view_stored_rows(&self.points, points, ids)

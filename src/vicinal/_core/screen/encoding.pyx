@@ -7,7 +7,7 @@ from vicinal._core.base.arrays cimport Points, doubles, view_stored_rows
 from vicinal._core.base.job cimport Job, Watch, should_stop, watch_for
 from vicinal._core.base.lanes cimport BYTE_OFFSET, LANES, lanes, load, maximum, minimum, store
 from vicinal._core.base.scratch cimport Scratch, take, take_doubles
-from vicinal._core.brute.blocks cimport (
+from vicinal._core.screen.blocks cimport (
     BLOCK,
     MOST_STAGES,
     SET,
@@ -21,8 +21,8 @@ from vicinal._core.brute.blocks cimport (
     view_blocks,
     widen,
 )
-from vicinal._core.brute.products cimport product_offset
-from vicinal._core.brute.projection cimport (
+from vicinal._core.screen.products cimport product_offset
+from vicinal._core.screen.projection cimport (
     BAND,
     LEADING,
     Projecting,
@@ -32,7 +32,7 @@ from vicinal._core.brute.projection cimport (
     lay_out_projecting,
     project,
 )
-from vicinal._core.brute.quantising cimport Code, choose_step, margin, quantise, slip
+from vicinal._core.screen.quantising cimport Code, choose_step, margin, quantise, slip
 
 BLOCK_POINTS, SET_BOXES, BOXED_COLUMNS, BAND_COLUMNS = BLOCK, SET, LEADING, BAND
 

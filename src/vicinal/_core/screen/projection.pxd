@@ -40,9 +40,9 @@ from vicinal._core.base.lanes cimport (
     words,
 )
 from vicinal._core.base.scratch cimport CACHE_LINE, Scratch, take, take_doubles
-from vicinal._core.brute.quantising cimport length_of_error, quantise, step_for_shorts
-from vicinal._core.brute.row_codes cimport code_row, row_code_bytes
 from vicinal._core.metric.rows cimport is_compact, read_row
+from vicinal._core.screen.quantising cimport length_of_error, quantise, step_for_shorts
+from vicinal._core.screen.row_codes cimport code_row, row_code_bytes
 
 cdef enum:
     # The tree order and the boxes use this many columns.

@@ -7,12 +7,12 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, uint8_t
 
 from vicinal._core.base.lanes cimport BYTE_OFFSET, MOST_LANES, round_up
-from vicinal._core.brute.blocks cimport MOST_STAGES, Blocks, errors_at, factors_at
-from vicinal._core.brute.products cimport product_lift
-from vicinal._core.brute.projection cimport LEADING, error_of
-from vicinal._core.brute.quantising cimport Code, choose_step, length_of_error, margin, quantise
-from vicinal._core.brute.row_codes cimport RowCode
-from vicinal._core.brute.tile cimport Terms
+from vicinal._core.screen.blocks cimport MOST_STAGES, Blocks, errors_at, factors_at
+from vicinal._core.screen.products cimport product_lift
+from vicinal._core.screen.projection cimport LEADING, error_of
+from vicinal._core.screen.quantising cimport Code, choose_step, length_of_error, margin, quantise
+from vicinal._core.screen.row_codes cimport RowCode
+from vicinal._core.screen.tile cimport Terms
 
 
 cdef struct Coded:

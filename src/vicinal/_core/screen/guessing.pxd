@@ -8,12 +8,12 @@ from libc.math cimport INFINITY, ceil, expm1, sqrt
 from libc.stdint cimport uint8_t
 
 from vicinal._core.base.lanes cimport SLACK
-from vicinal._core.brute.blocks cimport BLOCK, Blocks
-from vicinal._core.brute.probes cimport Probe, terms_of
-from vicinal._core.brute.products cimport guessed_limit
-from vicinal._core.brute.projection cimport bytes_per_row, dropped_square, error_of
-from vicinal._core.brute.quantising cimport margin
-from vicinal._core.brute.workspace cimport (
+from vicinal._core.screen.blocks cimport BLOCK, Blocks
+from vicinal._core.screen.probes cimport Probe, terms_of
+from vicinal._core.screen.products cimport guessed_limit
+from vicinal._core.screen.projection cimport bytes_per_row, dropped_square, error_of
+from vicinal._core.screen.quantising cimport margin
+from vicinal._core.screen.workspace cimport (
     MOST_GUESSED,
     Workspace,
     aim_at_limit,

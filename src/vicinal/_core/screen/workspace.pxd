@@ -5,7 +5,9 @@ from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from vicinal._core.base.arrays cimport Points
 from vicinal._core.base.scratch cimport Scratch, take, take_doubles
-from vicinal._core.brute.blocks cimport (
+from vicinal._core.brute.fallback cimport Fallback, lay_out_fallback
+from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED
+from vicinal._core.screen.blocks cimport (
     BLOCK,
     MOST_STAGES,
     SET,
@@ -15,9 +17,8 @@ from vicinal._core.brute.blocks cimport (
     is_ordered,
     set_count,
 )
-from vicinal._core.brute.fallback cimport Fallback, lay_out_fallback
-from vicinal._core.brute.graph cimport Graph
-from vicinal._core.brute.probes cimport (
+from vicinal._core.screen.graph cimport Graph
+from vicinal._core.screen.probes cimport (
     Probe,
     aim,
     choose_stage_step,
@@ -27,8 +28,8 @@ from vicinal._core.brute.probes cimport (
     reach_for,
     terms_at,
 )
-from vicinal._core.brute.products cimport product_floor
-from vicinal._core.brute.projection cimport (
+from vicinal._core.screen.products cimport product_floor
+from vicinal._core.screen.projection cimport (
     LEADING,
     Projecting,
     Projection,
@@ -36,8 +37,7 @@ from vicinal._core.brute.projection cimport (
     error_of,
     lay_out_projecting,
 )
-from vicinal._core.brute.tile cimport Entry, Output, Panel, run_stage
-from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED
+from vicinal._core.screen.tile cimport Entry, Output, Panel, run_stage
 from vicinal._core.search.batch cimport Batch, spend
 from vicinal._core.search.collector cimport Collector, limit_of
 

@@ -12,7 +12,7 @@ An image that was clamped bounds nothing, so all its pairs pass.
 
 from libc.math cimport INFINITY, fabs, sqrt
 
-from vicinal._core.brute.quantising cimport margin
+from vicinal._core.screen.quantising cimport margin
 
 
 cdef inline bint may_be_clamped(double square) noexcept nogil:

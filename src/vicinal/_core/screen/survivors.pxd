@@ -8,15 +8,16 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from vicinal._core.base.lanes cimport bits, inlined, lowest_bit, prefetch, splat
-from vicinal._core.brute.blocks cimport BLOCK, Blocks, row_of
 from vicinal._core.brute.fallback cimport gives_up
-from vicinal._core.brute.graph cimport add_neighbour, fetch_neighbours
-from vicinal._core.brute.guessing cimport note_estimate
-from vicinal._core.brute.probes cimport Probe, terms_of
-from vicinal._core.brute.projection cimport bytes_per_row, fetch, fetch_row
-from vicinal._core.brute.row_codes cimport RowCode, coded_square, header_of, multiply_codes
-from vicinal._core.brute.tile cimport Entry, points_passed
-from vicinal._core.brute.workspace cimport (
+from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED, ROW_MEASURED
+from vicinal._core.screen.blocks cimport BLOCK, Blocks, row_of
+from vicinal._core.screen.graph cimport add_neighbour, fetch_neighbours
+from vicinal._core.screen.guessing cimport note_estimate
+from vicinal._core.screen.probes cimport Probe, terms_of
+from vicinal._core.screen.projection cimport bytes_per_row, fetch, fetch_row
+from vicinal._core.screen.row_codes cimport RowCode, coded_square, header_of, multiply_codes
+from vicinal._core.screen.tile cimport Entry, points_passed
+from vicinal._core.screen.workspace cimport (
     ROW_CODE_WORK,
     Pair,
     Workspace,
@@ -24,7 +25,6 @@ from vicinal._core.brute.workspace cimport (
     collector_of,
     room_to_postpone,
 )
-from vicinal._core.metric.compiled cimport BYTE_COMPARED, BYTE_FETCHED, ROW_MEASURED
 from vicinal._core.search.batch cimport measure_row, spend
 from vicinal._core.search.collector cimport Collector, is_empty, limit_of, may_hold, offer
 

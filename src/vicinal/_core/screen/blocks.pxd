@@ -29,8 +29,8 @@ from vicinal._core.base.lanes cimport (
     splat_float,
     store_floats,
 )
-from vicinal._core.brute.projection cimport LEADING, Projection, bytes_per_row, view_projection
-from vicinal._core.brute.quantising cimport codes_per_word, margin
+from vicinal._core.screen.projection cimport LEADING, Projection, bytes_per_row, view_projection
+from vicinal._core.screen.quantising cimport codes_per_word, margin
 
 cdef enum:
     BLOCK = 64

@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from vicinal._core.base.lanes cimport round_up
 from vicinal._core.base.scratch cimport CACHE_LINE
-from vicinal._core.brute.quantising cimport Code, choose_step, length_of_error, margin, quantise
+from vicinal._core.screen.quantising cimport Code, choose_step, length_of_error, margin, quantise
 
 
 cdef struct RowCode:

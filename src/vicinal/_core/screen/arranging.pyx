@@ -21,8 +21,8 @@ from vicinal._core.base.lanes cimport (
     total,
 )
 from vicinal._core.base.scratch cimport Scratch, take, take_doubles
-from vicinal._core.brute.blocks cimport BLOCK, GROUP, singles
-from vicinal._core.brute.projection cimport (
+from vicinal._core.screen.blocks cimport BLOCK, GROUP, singles
+from vicinal._core.screen.projection cimport (
     LEADING,
     Projecting,
     Projection,
