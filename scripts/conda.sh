@@ -5,7 +5,7 @@ version=${PYTHON_VERSION:-$(cat .python-version)}
 from_conda_forge() {
     [ -e "$folder/$1/complete" ] && return
     rm -rf "${folder:?}/$1"
-    micromamba create --quiet --yes --prefix "$folder/$1" --platform "$2" \
+    micromamba create --yes --prefix "$folder/$1" --platform "$2" \
         --override-channels --channel conda-forge "${@:3}"
     touch "$folder/$1/complete"
 }

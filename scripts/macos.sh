@@ -2,7 +2,7 @@
 # Compile and link the core for macOS on arm64, as a check. Nothing is run. See cross.sh.
 source "$(dirname "$0")/cross.sh"
 
-from_conda_forge macos osx-arm64 --no-deps "python=$version"
+CONDA_OVERRIDE_OSX=11.0 from_conda_forge macos osx-arm64 --no-deps "python=$version"
 write_zig_cross_file macos aarch64-macos.11.0 darwin aarch64
 # Meson cannot run that Python, so this one answers for it, with that one's settings and headers.
 mkdir -p "$folder/macos/settings"
