@@ -232,28 +232,28 @@ cdef class GapScreen(Structure):
             spend(batch, BYTE_COMPARED, batch.count * BLOCK * (
                 (1 + self.lattice.takes_largest) * width + TEST_WORK
             ))
-            if self.lattice.takes_largest:
-                self.test_block(batch, &space, start, True)
-            else:
-                self.test_block(batch, &space, start, False)
+            self.test_block(batch, &space, start)
             for slot in range(batch.count):
                 if space.passed[slot]:
                     self.measure(batch, &space, slot, start)
             start += BLOCK
         finish_fallback(&space.fallback, batch, self.plain)
 
-    cdef inline inlined test_block(
-        self, Batch* batch, Workspace* space, Py_ssize_t start, bint takes_largest
+    cdef inline void test_block(
+        self, Batch* batch, Workspace* space, Py_ssize_t start
     ) noexcept nogil:
         cdef lanes bounds[VECTORS]
         cdef Py_ssize_t slot, part, width = self.lattice.width
         cdef double reach, steps = self.lattice.steps_per_unit * (1 + margin())
+        cdef const uint8_t* block = self.blocks + start * width
+        cdef const uint8_t* query
         cdef unsigned long long passed
         for slot in range(batch.count):
-            bound_block(
-                self.blocks + start * width, self.levels + start, space.codes + slot * width, width,
-                takes_largest, bounds,
-            )
+            query = space.codes + slot * width
+            if self.lattice.takes_largest:
+                bound_block(block, self.levels + start, query, width, True, bounds)
+            else:
+                bound_block(block, self.levels + start, query, width, False, bounds)
             # Bounds are whole numbers, so rounding this to one loses none of them.
             reach = limit_of(batch.collectors + slot) * steps + space.allowances[slot]
             reach += zero_level()
