@@ -73,6 +73,14 @@ vectorised = [
 ]
 
 only = get_option('level')
+if only == 'runnable'
+  # AVX-512 is the one level that takes long to build and that many CPUs lack.
+  only = ''
+  if 'avx512' in levels and cc.get_define('__AVX512F__', args: '-march=native') == ''
+    levels = {'baseline': [], 'avx2': avx2}
+    screen_levels = {'avx2vnni': screen_levels['avx2vnni']}
+  endif
+endif
 fs = import('fs')
 modules = vectorised + scalar
 
