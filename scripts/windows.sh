@@ -6,7 +6,8 @@ source "$(dirname "$0")/cross.sh"
 export WINEPREFIX=$folder/wine WINEDEBUG=-all
 # Wine's own C runtime lacks functions that NumPy calls, so Microsoft's is preferred.
 # Without the debugger, a crash ends its process instead of waiting.
-export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winedbg.exe="
+# Wine 8 crashes in the WMI query of the platform module, which does without it if it is missing.
+export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,wbemprox,winedbg.exe="
 export MPLBACKEND=agg # Tk crashes Wine where there is no display.
 
 # Under Wine, Python fails to start if its output goes straight to a file.
