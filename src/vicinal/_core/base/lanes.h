@@ -27,6 +27,7 @@
 #endif
 #endif
 
+#define FLOAT_LANES (2 * LANES)
 #define PRIMITIVE static inline __attribute__((always_inline, unused))
 #define inlined __attribute__((always_inline)) void
 #define VECTOR(type, count) type __attribute__((vector_size(sizeof(type) * (count))))
@@ -34,8 +35,8 @@
 typedef VECTOR(double, LANES) lanes;
 typedef VECTOR(float, LANES) single_lanes;
 typedef VECTOR(int64_t, LANES) counters;
-typedef VECTOR(int32_t, 2 * LANES) words;
-typedef VECTOR(float, 2 * LANES) floats;
+typedef VECTOR(int32_t, FLOAT_LANES) words;
+typedef VECTOR(float, FLOAT_LANES) floats;
 
 PRIMITIVE lanes splat(double x) { return x - (lanes){0}; }
 PRIMITIVE lanes load(const void *from) { lanes v; memcpy(&v, from, sizeof v); return v; }
@@ -47,7 +48,7 @@ PRIMITIVE lanes shifted_left(lanes v, int n) { return (lanes)((VECTOR(uint64_t, 
 PRIMITIVE lanes shifted_right(lanes v, int n) { return (lanes)((VECTOR(uint64_t, LANES))v >> n); }
 PRIMITIVE lanes lane_numbers(void) { lanes v = {0}; EACH_LANE v[lane] = lane; return v; }
 PRIMITIVE lanes absolute(lanes v) { return keeping_bits(v, INT64_MAX); }
-PRIMITIVE lanes to_integers(lanes v) { return (lanes)__builtin_convertvector(v, counters); }
+PRIMITIVE lanes to_integers(lanes v) { return keeping_bits(v + 0x1p52, ((int64_t)1 << 52) - 1); }
 PRIMITIVE counters no_counts(void) { return (counters){0}; }
 PRIMITIVE void store_counts(int64_t *to, counters v) { memcpy(to, &v, sizeof v); }
 PRIMITIVE void store_single(float *to, lanes v) {
@@ -141,6 +142,9 @@ PRIMITIVE lanes load_single(const float *from) { return _mm256_cvtps_pd(_mm_load
 PRIMITIVE void store_some(void *to, lanes v, ptrdiff_t n) {
     _mm256_maskstore_pd(to, (__m256i)first_lanes(n), v);
 }
+PRIMITIVE lanes load_some(const double *from, ptrdiff_t n) {
+    return _mm256_maskload_pd(from, (__m256i)first_lanes(n));
+}
 #elif LANES == 2
 PRIMITIVE lanes compress(unsigned keep, lanes v) {
     int64_t first = -(int64_t)(keep & 1);
@@ -150,13 +154,11 @@ PRIMITIVE lanes load_single(const float *from) { return (lanes){from[0], from[1]
 PRIMITIVE void store_some(void *to, lanes v, ptrdiff_t n) {
     if (n > 1) memcpy(to, &v, 16); else if (n > 0) memcpy(to, &v, 8);
 }
+PRIMITIVE lanes load_some(const double *from, ptrdiff_t n) {
+    return (lanes){n > 0 ? from[0] : 0, n > 1 ? from[1] : 0};
+}
 #endif
 #if LANES < 8
-PRIMITIVE lanes load_some(const double *from, ptrdiff_t n) {
-    lanes v = {0};
-    EACH_LANE if (lane < n) v[lane] = from[lane];
-    return v;
-}
 PRIMITIVE void store_some_single(float *to, lanes v, ptrdiff_t n) {
     EACH_LANE if (lane < n) to[lane] = (float)v[lane];
 }
@@ -174,20 +176,7 @@ PRIMITIVE lanes maximum(lanes a, lanes b) { return where(less(b, a), a, b); }
 PRIMITIVE lanes square_root(lanes v) { EACH_LANE v[lane] = __builtin_sqrt(v[lane]); return v; }
 #endif
 
-#if LANES == 8
-/* As integers, which leaves the floating-point adders free. */
-PRIMITIVE lanes lesser_where(test t, lanes a, lanes b, lanes rest) {
-    return (lanes)_mm512_mask_min_epi64((__m512i)rest, t, (__m512i)a, (__m512i)b);
-}
-PRIMITIVE lanes greater_where(test t, lanes a, lanes b, lanes rest) {
-    return (lanes)_mm512_mask_max_epi64((__m512i)rest, t, (__m512i)a, (__m512i)b);
-}
-#else
-PRIMITIVE lanes lesser_where(test t, lanes a, lanes b, lanes rest) { return where(t, minimum(a, b), rest); }
-PRIMITIVE lanes greater_where(test t, lanes a, lanes b, lanes rest) { return where(t, maximum(a, b), rest); }
-#endif
-
-/* For the screen alone, whose bounds hold with or without fused rounding. */
+/* For bounds alone, which hold with or without fused rounding. */
 PRIMITIVE words splat_word(int32_t x) { return x + (words){0}; }
 PRIMITIVE floats splat_float(float x) { return x - (floats){0}; }
 PRIMITIVE words load_words(const void *from) { words v; memcpy(&v, from, sizeof v); return v; }
@@ -198,12 +187,47 @@ PRIMITIVE void store_floats(float *to, floats v) { memcpy(to, &v, sizeof v); }
 #ifdef X86
 PRIMITIVE floats larger_floats(floats a, floats b) { return X86(max_ps)(a, b); }
 PRIMITIVE floats smaller_floats(floats a, floats b) { return X86(min_ps)(a, b); }
+PRIMITIVE floats root_floats(floats v) { return X86(sqrt_ps)(v); }
 #else
 PRIMITIVE floats larger_floats(floats a, floats b) {
     return (floats)where((test)(a > b), (lanes)a, (lanes)b);
 }
 PRIMITIVE floats smaller_floats(floats a, floats b) { return -larger_floats(-a, -b); }
+PRIMITIVE floats root_floats(floats v) {
+    for (int lane = 0; lane < FLOAT_LANES; lane++) v[lane] = __builtin_sqrtf(v[lane]);
+    return v;
+}
 #endif
+PRIMITIVE words ones_at_least(floats a, floats b) { return (words)(a >= b); }
+PRIMITIVE words bits_of_floats(floats v) { return (words)v; }
+PRIMITIVE floats floats_of_bits(words v) { return (floats)v; }
+#define ZIP_2(at) at, at + FLOAT_LANES, at + 1, at + 1 + FLOAT_LANES
+#define ZIP_4(at) ZIP_2(at), ZIP_2(at + 2)
+#define ZIP_8(at) ZIP_4(at), ZIP_4(at + 4)
+#define ZIP_OF(count, at) ZIP_##count(at)
+#define ZIP(count, at) ZIP_OF(count, at)
+PRIMITIVE void transpose_floats(floats *rows) {
+    for (int width = 1; width < FLOAT_LANES; width *= 2) {
+        floats old[FLOAT_LANES];
+        for (int row = 0; row < FLOAT_LANES; row++) old[row] = rows[row];
+        EACH_LANE {
+            rows[2 * lane] = __builtin_shufflevector(old[lane], old[lane + LANES], ZIP(LANES, 0));
+            rows[2 * lane + 1] = __builtin_shufflevector(old[lane], old[lane + LANES], ZIP(LANES, LANES));
+        }
+    }
+}
+PRIMITIVE float lowest_float(floats v) {
+#if LANES == 8
+    return _mm512_reduce_min_ps(v);
+#elif LANES == 4
+    __m128 half = _mm_min_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
+    half = _mm_min_ps(half, _mm_movehl_ps(half, half));
+    return _mm_min_ss(half, _mm_movehdup_ps(half))[0];
+#else
+    v = smaller_floats(v, (floats){v[2], v[3], v[0], v[1]});
+    return v[1] < v[0] ? v[1] : v[0];
+#endif
+}
 #ifdef __FMA__
 PRIMITIVE floats multiply_add(floats a, floats b, floats c) { return X86(fmadd_ps)(a, b, c); }
 PRIMITIVE lanes add_product(lanes sum, lanes a, lanes b) { return X86(fmadd_pd)(a, b, sum); }

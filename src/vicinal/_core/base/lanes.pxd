@@ -17,6 +17,7 @@ ctypedef fused coordinate:
 cdef extern from "lanes.h" nogil:
     enum:
         LANES
+        FLOAT_LANES  # twice as many
         HAS_BYTE_DOT
         HAS_BYTE_LOOK_UP
         BYTE_OFFSET  # 128 where the instruction takes one side unsigned
@@ -51,7 +52,7 @@ cdef extern from "lanes.h" nogil:
     lanes keeping_bits(lanes v, int64_t bits)  # bitwise and
     lanes shifted_left(lanes v, int count)    # the bits of each lane
     lanes shifted_right(lanes v, int count)   # likewise, filling with zeros
-    lanes to_integers(lanes v)                # the bits of each lane's value as an int64
+    lanes to_integers(lanes v)                # whole numbers from 0 to below 2**52, as int64 bits
     double lowest(lanes v)
     double highest(lanes v)
     double total(lanes v)                     # in no fixed order
@@ -63,9 +64,6 @@ cdef extern from "lanes.h" nogil:
     test both(test a, test b)
     test first_lanes(Py_ssize_t count)
     lanes where(test condition, lanes a, lanes b)
-    # where(condition, minimum(a, b), rest) and its like, if neither a nor b is negative.
-    lanes lesser_where(test condition, lanes a, lanes b, lanes rest)
-    lanes greater_where(test condition, lanes a, lanes b, lanes rest)
     counters no_counts()
     counters count_where(counters counts, test condition)
     void store_counts(int64_t* target, counters counts)
@@ -78,7 +76,7 @@ cdef extern from "lanes.h" nogil:
     int count_bits(unsigned mask)
     lanes compress(unsigned keep, lanes v)    # the kept lanes first, then anything
 
-    # Vectors of 2 * LANES 32-bit values.
+    # Vectors of FLOAT_LANES 32-bit values.
     ctypedef int32_t words
     ctypedef float floats
     words splat_word(int32_t x)
@@ -88,7 +86,13 @@ cdef extern from "lanes.h" nogil:
     floats load_floats(const float* source)
     void store_floats(float* target, floats v)
     floats larger_floats(floats a, floats b)
-    floats smaller_floats(floats a, floats b)
+    floats smaller_floats(floats a, floats b)  # b, if either is NaN
+    floats root_floats(floats v)
+    float lowest_float(floats v)
+    words ones_at_least(floats a, floats b)    # -1 where a >= b, and 0 elsewhere
+    words bits_of_floats(floats v)
+    floats floats_of_bits(words v)
+    void transpose_floats(floats* rows)        # as many as each has lanes
     floats to_floats(words v)
     floats multiply_add(floats a, floats b, floats c)
     lanes add_product(lanes sum, lanes a, lanes b)  # fused at some levels, so only for bounds
@@ -108,6 +112,7 @@ cdef extern from "lanes.h" nogil:
 
     void prefetch "__builtin_prefetch"(const void* address)
     int population "__builtin_popcount"(unsigned mask)
+    int leading_zeros "__builtin_clz"(unsigned mask)
     int lowest_bit "__builtin_ctzll"(unsigned long long mask)
 
 
@@ -130,6 +135,10 @@ cdef inline void write_some(coordinate* target, lanes v, Py_ssize_t count) noexc
         store_some_single(target, v, count)
     else:
         store_some(target, v, count)
+
+
+cdef inline float* floats_of(const void* vectors) noexcept nogil:
+    return <float*>vectors
 
 
 cdef inline Py_ssize_t vectors_in(Py_ssize_t count) noexcept nogil:

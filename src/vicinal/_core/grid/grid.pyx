@@ -14,6 +14,7 @@ from vicinal._core.base.lanes cimport (
     MOST_LANES,
     lanes,
     load,
+    population,
     splat,
     store,
     store_int32,
@@ -23,7 +24,14 @@ from vicinal._core.base.scratch cimport Scratch, take
 from vicinal._core.grid.caps cimport Cap, cap_radius, find_cap, has_caps
 from vicinal._core.grid.cells cimport GRID_AXES, GridAxis, cells_on, number_cells, read_axes
 from vicinal._core.metric.compiled cimport CHEBYSHEV, MANHATTAN, Metric
-from vicinal._core.search.batch cimport Batch, scan
+from vicinal._core.search.batch cimport (
+    BATCH_SIZE,
+    FEWEST_PACKED,
+    Batch,
+    kernels_of,
+    scan,
+    suits_packets,
+)
 from vicinal._core.search.boxes cimport Branches, view_branches
 from vicinal._core.search.collector cimport (
     Collector,
@@ -33,16 +41,10 @@ from vicinal._core.search.collector cimport (
     points_needed,
     withdraw_guess,
 )
+from vicinal._core.search.descent cimport ALL_CHILDREN, descend_from
 from vicinal._core.search.extent cimport Extent, axis_radius, radius_of, sum_at
 from vicinal._core.search.spans cimport LONGEST_SPAN, make_span, span
 from vicinal._core.search.structure cimport Structure
-from vicinal._core.tree.traversal cimport (
-    BATCH_SIZE,
-    PROBE_STEP,
-    density,
-    descend_all,
-    suits_packets,
-)
 
 cdef enum:
     # A ball that needs more rows, or many times the points that its cells should hold,
@@ -56,6 +58,8 @@ cdef enum:
     ROUNDS = 3
     # Each axis on which a query is outside cuts its ball's volume by about this factor.
     CAPS_PER_BALL = 3
+    # One query in this many shows whether a batch is dense.
+    PROBE_STEP = 4
 
 
 cdef struct Balls:
@@ -106,7 +110,10 @@ cdef class Grid(Structure):
             batch.queries, False, batch.count // PROBE_STEP, 0, PROBE_STEP * batch.width, 1, NULL
         )
         number_cells(self.axes, &probes, 0, probes.count, cells)
-        return density(batch, cells) > 1.2  # Its boxes are long and thin, and so prune less.
+        cdef Py_ssize_t i, shared = 0
+        for i in range(1, probes.count):
+            shared += cells[i] == cells[i - 1]
+        return 2 * shared > probes.count
 
     cdef inline double likely_radius(self, const Metric* metric, Py_ssize_t k) noexcept nogil:
         """The radius of a ball that nearly always holds k points, where density is even."""
@@ -201,11 +208,15 @@ cdef class Grid(Structure):
 
     cdef void search(self, Batch* batch) noexcept nogil:
         cdef uint64_t left = (<uint64_t>1 << batch.count) - 1
-        if suits_packets(batch) and self.has_dense_queries(batch):
-            batch.is_sorted = True
-        else:
+        cdef bint packs = batch.is_sorted and suits_packets(batch)
+        if not (packs and self.has_dense_queries(batch)):
             left = self.search_cells(batch)
-        descend_all(batch, &self.points, &self.branches, left, False)
+        if packs and population(left) >= FEWEST_PACKED:
+            kernels_of(batch.metric).packet(NULL, batch, &self.points, &self.branches, left)
+        else:
+            descend_from(
+                batch, &self.points, &self.branches, left, self.branches.root, ALL_CHILDREN
+            )
 
     cdef inline uint64_t search_cells(self, Batch* batch) noexcept nogil:
         """Return the queries that are left to the boxes, a bit for each."""

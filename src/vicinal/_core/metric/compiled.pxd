@@ -10,7 +10,6 @@ cdef extern from "<fenv.h>" nogil:
 
 cdef enum:
     STRANDS = 8  # A sum is made of this many partial sums; see sums.pxd.
-    MOST_LANE_AXES = 2 * STRANDS
 
 cdef enum Norm:
     EUCLIDEAN

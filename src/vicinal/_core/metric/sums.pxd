@@ -129,35 +129,6 @@ cdef inline inlined column_sums(
                 return
 
 
-cdef inline lanes lane_terms(
-    Kind* kind, const Metric* metric, const lanes* queries, const double* lower,
-    Py_ssize_t to_upper, Shape shape, Py_ssize_t axis,
-) noexcept nogil:
-    return term(kind, metric, axis_gap(
-        kind, metric, axis, queries[axis], splat(lower[0]), splat(lower[to_upper]), shape
-    ))
-
-
-cdef inline lanes lane_sums(
-    Kind* kind, const Metric* metric, const lanes* queries, const double* lower,
-    Py_ssize_t axis_step, Py_ssize_t to_upper, Shape shape,
-) noexcept nogil:
-    """Sums to one point or box from a query in each lane, on up to MOST_LANE_AXES axes."""
-    cdef Py_ssize_t axis, later, dims = dims_of(kind, metric)
-    cdef lanes strand, sums = splat(0)
-    for axis in range(STRANDS):
-        if axis and axis >= dims:
-            break
-        strand = lane_terms(kind, metric, queries, lower + axis * axis_step, to_upper, shape, axis)
-        later = axis + STRANDS
-        if later < dims:
-            strand = combine(kind, metric, strand, lane_terms(
-                kind, metric, queries, lower + later * axis_step, to_upper, shape, later
-            ))
-        sums = combine(kind, metric, sums, strand) if axis else strand
-    return sums
-
-
 cdef inline lanes extent_sums(
     Kind* kind, const Metric* metric, const double* least, const double* most, const double* lower,
     Py_ssize_t axis_step,

@@ -11,6 +11,7 @@ from vicinal._core.base.lanes cimport (
     load_some,
     splat,
     square_root,
+    store,
     store_some,
     to_integers,
 )
@@ -66,18 +67,26 @@ cdef inline void write_row(
     cdef Py_ssize_t i = 0, found = min(collector.count, length)
     cdef int64_t* ids = answers.ids + offset
     cdef double* distances = answers.distances + offset
-    cdef lanes sums
-    while i < found:
-        store_some(ids + i, to_integers(load(collector.ids + i)), found - i)
-        if metric.root == SQUARE_ROOT:
-            store_some(distances + i, square_root(load(collector.sums + i)), found - i)
-        elif metric.root == DIVIDED:
-            sums = load_some(collector.sums + i, found - i)
-            store_some(distances + i, sums / splat(metric.divisor), found - i)
-        i += LANES
-    if metric.root != SQUARE_ROOT and metric.root != DIVIDED:
+    cdef const double* sums = collector.sums
+    cdef const double* held_ids = collector.ids
+    cdef lanes roots
+    if metric.root == SQUARE_ROOT or metric.root == DIVIDED:
+        while i < found:
+            if metric.root == SQUARE_ROOT:
+                roots = square_root(load(sums + i))
+            else:
+                roots = load_some(sums + i, found - i) / splat(metric.divisor)
+            # Some CPUs store part of a vector very slowly.
+            if i + LANES <= found:
+                store(ids + i, to_integers(load(held_ids + i)))
+                store(distances + i, roots)
+            else:
+                store_some(ids + i, to_integers(load(held_ids + i)), found - i)
+                store_some(distances + i, roots, found - i)
+            i += LANES
+    else:
         for i in range(found):
-            distances[i] = distance_of(metric, collector.sums[i])
+            ids[i], distances[i] = <int64_t>held_ids[i], distance_of(metric, sums[i])
     for i in range(found, length):
         ids[i] = answers.missing_id
         distances[i] = INFINITY

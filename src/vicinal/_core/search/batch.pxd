@@ -1,6 +1,6 @@
 """A batch of queries, and all that a structure does with one: measure, and count the work."""
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memset
 
 from vicinal._core.base.arrays cimport FLOAT64, Points, element, value
@@ -10,14 +10,19 @@ from vicinal._core.base.scratch cimport Scratch, take, take_doubles
 from vicinal._core.metric.compiled cimport Metric, Work
 from vicinal._core.metric.rows cimport is_compact, read_row
 from vicinal._core.search.boxes cimport Branches
-from vicinal._core.search.collector cimport Collector
+from vicinal._core.search.collector cimport Collector, points_needed
 from vicinal._core.search.spans cimport span
 
 cdef enum:
     # A batch reports its work after this many nanoseconds of it.
     REPORTED_WORK = 20_000
-    # A packet's time grows with the square of k.
-    MOST_PACKED_NEIGHBOURS = 33
+    # Enough queries to hide latency, and few enough that their candidates stay in L1.
+    BATCH_SIZE = 32
+    # A packet is some or all of one batch.
+    PACKET = BATCH_SIZE
+    FEWEST_PACKED = 4
+    MOST_PACKED_AXES = 16
+    MOST_PACKED_NEIGHBOURS = 40
 
 
 cdef struct Batch:
@@ -29,7 +34,6 @@ cdef struct Batch:
     int32_t* nearby         # for each query, the position of some stored points near it
     bint is_sorted          # whether each query is likely to lie near the one before
     double* row             # room for one point, with padding
-    Py_ssize_t dense_ahead  # how many more batches to take for dense without looking
     Scratch scratch
     Watch watch
 
@@ -62,9 +66,7 @@ ctypedef void (*Bound)(void*, const Metric*, const double*, const double*, doubl
 ctypedef void (*Expand)(
     void*, Batch*, const Branches*, const span*, Py_ssize_t, Frontier*
 ) noexcept nogil
-ctypedef void (*Packets)(
-    void*, Batch*, const Points*, const Branches*, const int32_t*, Py_ssize_t, bint
-) noexcept nogil
+ctypedef void (*Pack)(void*, Batch*, const Points*, const Branches*, uint32_t) noexcept nogil
 
 
 cdef struct Kernels:
@@ -76,7 +78,7 @@ cdef struct Kernels:
     Bound bound_below
     Bound bound_above
     Expand expand
-    Packets packets
+    Pack packet
 
 
 cdef inline const Kernels* kernels_of(const Metric* metric) noexcept nogil:
@@ -85,6 +87,15 @@ cdef inline const Kernels* kernels_of(const Metric* metric) noexcept nogil:
 
 cdef inline const double* query_of(const Batch* batch, Py_ssize_t slot) noexcept nogil:
     return batch.queries + slot * batch.width
+
+
+cdef inline bint suits_packets(const Batch* batch) noexcept nogil:
+    return (
+        batch.count >= FEWEST_PACKED
+        and 0 < points_needed(batch.collectors) <= MOST_PACKED_NEIGHBOURS
+        and batch.metric.dims <= MOST_PACKED_AXES
+        and kernels_of(batch.metric).packet != NULL
+    )
 
 
 cdef inline void scan(
@@ -121,7 +132,7 @@ cdef inline void lay_out_batch(
     Batch* batch, Scratch* scratch, const Metric* metric, Py_ssize_t size
 ) noexcept nogil:
     """What is left of the scratch goes to the structures."""
-    batch.metric, batch.is_sorted, batch.dense_ahead = metric, False, 0
+    batch.metric, batch.is_sorted = metric, False
     batch.width = round_up(metric.dims, MOST_LANES)
     batch.queries = take_doubles(scratch, size * batch.width)
     batch.collectors = <Collector*>take(scratch, size, sizeof(Collector))
@@ -135,19 +146,20 @@ cdef inline void lay_out_batch(
 cdef inline void load_queries(Batch* batch, Points queries, const Py_ssize_t* rows) noexcept nogil:
     cdef Py_ssize_t slot, part, axis, width = batch.width
     cdef double* query = batch.queries
-    for slot in range(batch.count):
-        if queries.axis_step == 1 and queries.format == FLOAT64 and width == MOST_LANES:
+    if queries.axis_step == 1 and queries.format == FLOAT64 and width == MOST_LANES:
+        for slot in range(batch.count):
             for part in range(MOST_LANES // LANES):
                 axis = part * LANES
-                store(query + axis, load_some(
+                store(query + slot * MOST_LANES + axis, load_some(
                     <double*>element(&queries, rows[slot], 0) + axis, queries.dims - axis
                 ))
+        return
+    for slot in range(batch.count):
+        for part in range(MOST_LANES // LANES):
+            store(query + width - MOST_LANES + part * LANES, splat(0))
+        if queries.axis_step == 1 or is_compact(&queries):
+            read_row(&queries, rows[slot], query)
         else:
-            for part in range(MOST_LANES // LANES):
-                store(query + width - MOST_LANES + part * LANES, splat(0))
-            if queries.axis_step == 1 or is_compact(&queries):
-                read_row(&queries, rows[slot], query)
-            else:
-                for axis in range(queries.dims):
-                    query[axis] = value(&queries, rows[slot], axis)
+            for axis in range(queries.dims):
+                query[axis] = value(&queries, rows[slot], axis)
         query += width

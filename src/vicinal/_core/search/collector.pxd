@@ -63,7 +63,6 @@ cdef struct Collector:
     Py_ssize_t k
     Py_ssize_t tighten_at   # the count at which it pays to lower the limit
     Py_ssize_t filtered     # how many candidates have passed the filter
-    Py_ssize_t ordered      # how many of the first are known to be in order
     Py_ssize_t counted      # points that were counted and not kept
     double own_id           # of a query that is a stored point; otherwise -1
     Rules* rules
@@ -89,6 +88,11 @@ cdef inline test may_hold(const Collector* collector, lanes bounds, lanes least_
     )
 
 
+cdef inline double box_limit_of(const Collector* collector) noexcept nogil:
+    """No box with a greater bound need be opened."""
+    return collector.box_limit
+
+
 cdef inline bint offer(Collector* collector, double sum, double id) noexcept nogil:
     """Offer one point, and return whether the limit may have fallen."""
     collector.sums[collector.count] = sum
@@ -97,22 +101,6 @@ cdef inline bint offer(Collector* collector, double sum, double id) noexcept nog
     if collector.rules.skips_own and id == collector.own_id:
         collector.count -= sum <= collector.limit
     return refresh_limit(collector)
-
-
-cdef inline void offer_best(
-    Collector* collector, const double* sums, const double* ids, Py_ssize_t step, Py_ssize_t count
-) noexcept nogil:
-    """Offer up to `points_needed` points, `step` apart, which are in order and pass the filter."""
-    cdef Py_ssize_t i, held = 0
-    cdef double own_id = collector.own_id
-    if collector.count:
-        for i in range(count):
-            offer(collector, sums[i * step], ids[i * step])
-        return
-    for i in range(count):
-        collector.sums[held], collector.ids[held] = sums[i * step], ids[i * step]
-        held += ids[i * step] != own_id
-    collector.count = collector.filtered = collector.ordered = held
 
 
 cdef inline bint refresh_limit(Collector* collector) noexcept nogil:
@@ -226,7 +214,7 @@ cdef inline Py_ssize_t capacity_for(Py_ssize_t k) noexcept nogil:
 
 
 cdef inline void start_collecting(Collector* collector, Py_ssize_t k, double limit) noexcept nogil:
-    collector.count = collector.filtered = collector.ordered = collector.counted = 0
+    collector.count = collector.filtered = collector.counted = 0
     collector.k = k
     collector.capacity = capacity_for(k)
     collector.limit = collector.box_limit = limit
@@ -235,7 +223,7 @@ cdef inline void start_collecting(Collector* collector, Py_ssize_t k, double lim
 
 
 cdef inline void discard(Collector* collector) noexcept nogil:
-    collector.count = collector.filtered = collector.ordered = 0
+    collector.count = collector.filtered = 0
 
 
 cdef inline Py_ssize_t append(
@@ -272,10 +260,6 @@ cdef inline void drop_excluded(Collector* collector) noexcept nogil:
 cdef inline void keep_ranks(Collector* collector, Py_ssize_t first) noexcept nogil:
     """Keep the k best, with those from rank `first` on in order."""
     cdef Py_ssize_t k = min(collector.k, collector.count)
-    if collector.ordered == collector.count:
-        collector.count = collector.filtered = collector.ordered = k
-        return
-    collector.ordered = 0
     if k == 1:
         keep_best(collector.sums, collector.ids, collector.count)
     elif k > 1:

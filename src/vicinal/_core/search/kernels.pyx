@@ -79,7 +79,7 @@ from vicinal._core.search.batch cimport (
     Expand,
     Frontier,
     Kernels,
-    Packets,
+    Pack,
     Row,
     Sample,
     Scan,
@@ -95,7 +95,7 @@ from vicinal._core.search.collector cimport (
     only_counts,
     tighten,
 )
-from vicinal._core.search.packets cimport search_in_packets
+from vicinal._core.search.packets cimport search_packet
 from vicinal._core.search.spans cimport STRIP, make_span, span, span_count, span_slot, span_start
 
 cdef enum:
@@ -431,7 +431,7 @@ cdef Kernels kernels_for(Kind* kind) noexcept:
     return Kernels(
         <Scan>scan_spans[Kind], <Sums>block_sums[Kind], <Sample>sample_nearby[Kind],
         <Row>pair_sum[Kind], <Bound>bound_below[Kind], <Bound>bound_above[Kind],
-        <Expand>expand_branches[Kind], <Packets>search_in_packets[Kind],
+        <Expand>expand_branches[Kind], <Pack>search_packet[Kind],
     )
 
 
@@ -442,6 +442,7 @@ cdef Kernels weighted_kernels = kernels_for(<Weighted*>NULL)
 cdef Kernels manhattan_kernels = kernels_for(<Manhattan*>NULL)
 cdef Kernels chebyshev_kernels = kernels_for(<Chebyshev*>NULL)
 cdef Kernels general_kernels = kernels_for(<General*>NULL)
+general_kernels.packet = NULL
 cdef Kernels box_kernels = general_kernels
 box_kernels.block = block_sums_in_box
 # Metrics that no box bounds can only measure rows.

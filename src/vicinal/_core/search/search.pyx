@@ -8,7 +8,7 @@ from vicinal._core.base.arrays cimport doubles, element, int64s, uint8s, value, 
 from vicinal._core.base.job cimport Watch, fetch_and_add, watch_for
 from vicinal._core.base.lanes cimport SLACK, prefetch
 from vicinal._core.base.scratch cimport take, take_doubles
-from vicinal._core.search.answers cimport Repeat, copy_answers, rank_neighbours, write_answers
+from vicinal._core.search.answers cimport Answers, Repeat, copy_answers, rank_neighbours, write_answers
 from vicinal._core.search.batch cimport lay_out_batch, load_queries
 from vicinal._core.search.collector cimport (
     COUNT,
@@ -270,35 +270,42 @@ cdef class Search(Job):
         cdef Py_ssize_t* rows = space.rows
         cdef Py_ssize_t slot, row, count = min(stop - start, self.batch_size)
         cdef Py_ssize_t k = self.k, room = room_for(k), left = self.room
-        cdef Py_ssize_t end, place, columns = self.answers.columns
-        cdef Collector* collector
+        cdef Py_ssize_t place, columns = self.answers.columns
+        cdef Collector* collector = batch.collectors
         cdef Points queries = self.queries
+        cdef Answers answers = self.answers
+        cdef const uint64_t* entries = space.entries + start
+        cdef const double* limits = self.limits
+        cdef double limit = self.limit
+        cdef int32_t* nearby = batch.nearby
+        cdef bint lists = rules.goal == LIST
         for slot in range(count):
-            batch.nearby[slot] = <int32_t>space.entries[start + slot]
-            rows[slot] = space.entries[start + slot] >> 32
+            nearby[slot], rows[slot] = <int32_t>entries[slot], entries[slot] >> 32
         batch.count = count
         load_queries(batch, queries, rows)
 
         for slot in range(count):
-            collector = batch.collectors + slot
             row = rows[slot]
             collector.own_id = -1
             if queries.ids != NULL:
                 collector.own_id = queries.ids[row]
                 if self.rows_are_ids:
                     row = rows[slot] = <Py_ssize_t>collector.own_id
-            if rules.goal == LIST:
-                k = max(self.answers.offsets[row + 1] - self.answers.offsets[row], 1)
+            place = row * columns
+            if lists:
+                place = answers.offsets[row]
+                k = max(answers.offsets[row + 1] - place, 1)
                 room = room_for(k)
-                place = self.answers.offsets[row]
-                prefetch(self.answers.ids + place)
-                prefetch(self.answers.distances + place)
-            elif columns:
-                # Both ends of the row, which is all of it for small k.
-                for end in range(2):
-                    place = row * columns + end * (columns - 1)
-                    prefetch(self.answers.distances + place)
-                    prefetch(self.answers.ids + place)
+            if lists or columns:
+                prefetch(answers.distances + place)
+                prefetch(answers.ids + place)
+            if columns > 1:
+                # With both ends, that is all of the row for small k.
+                prefetch(answers.distances + place + columns - 1)
+                prefetch(answers.ids + place + columns - 1)
+            if columns > 8:
+                prefetch(answers.distances + place + 8)
+                prefetch(answers.ids + place + 8)
             if room > left:
                 batch.count = slot
                 break
@@ -307,7 +314,8 @@ cdef class Search(Job):
             collector.ids = candidates + room
             candidates += 2 * room
             left -= room
-            start_collecting(collector, k, self.limit if self.limits == NULL else self.limits[row])
+            start_collecting(collector, k, limit if limits == NULL else limits[row])
+            collector += 1
 
 
 cdef inline Py_ssize_t room_for(Py_ssize_t k) noexcept nogil:

@@ -3,7 +3,7 @@
 Heaps and insertion mispredict about once a candidate; counting and partitioning do not.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from vicinal._core.base.bitcast cimport to_bits
@@ -18,7 +18,9 @@ from vicinal._core.base.lanes cimport (
     equal,
     first_bits,
     first_lanes,
+    inlined,
     keeping_bits,
+    lane_numbers,
     lanes,
     less,
     load,
@@ -30,6 +32,7 @@ from vicinal._core.base.lanes cimport (
     store,
     store_counts,
     test,
+    to_integers,
     where,
     with_bits_of,
 )
@@ -38,85 +41,107 @@ from vicinal._core.base.partition cimport partition
 cdef enum:
     # Ranking compares all pairs, which beats partitioning up to about four vectors.
     MOST_RANKED = 32
+    # Candidates between tests of a loop's end, which would mispredict for each query.
+    GROUP = 4
 
 
 cdef inline test comes_before(lanes sum, lanes id, lanes other_sum, lanes other_id) noexcept nogil:
     return either(less(sum, other_sum), both(equal(sum, other_sum), less(id, other_id)))
 
 
-cdef inline void count_ranks(
+cdef inline inlined count_ranks(
     const double* sums, const double* ids, Py_ssize_t count, int64_t* ranks,
     Py_ssize_t vectors, bint with_ids,
 ) noexcept nogil:
     """Count the predecessors of each candidate, for `vectors` vectors of them at a time."""
     cdef counters counts[4]
-    cdef Py_ssize_t i, part, at, start = 0
+    cdef Py_ssize_t group, i, part, at, start = 0
     while start < count:
         for part in range(vectors):
             counts[part] = no_counts()
-        for i in range(count):
-            for part in range(vectors):
-                at = start + part * LANES
-                if with_ids:
+        for group in range(<size_t>(count + GROUP - 1) // GROUP):
+            for i in range(GROUP):
+                for part in range(vectors):
+                    at = start + part * LANES
                     counts[part] = count_where(counts[part], comes_before(
-                        splat(sums[i]), splat(ids[i]), load(sums + at), load(ids + at)
-                    ))
-                else:
-                    counts[part] = count_where(counts[part], less(splat(sums[i]), load(sums + at)))
+                        splat(sums[group * GROUP + i]), splat(ids[group * GROUP + i]),
+                        load(sums + at), load(ids + at),
+                    ) if with_ids else less(splat(sums[group * GROUP + i]), load(sums + at)))
         for part in range(vectors):
             store_counts(ranks + start + part * LANES, counts[part])
         start += vectors * LANES
 
 
+cdef inline Py_ssize_t move_to_ranks(
+    const double* old_sums, const double* old_ids, const int64_t* ranks, Py_ssize_t count,
+    double* sums, double* ids,
+) noexcept nogil:
+    """Return the total of the ranks. It goes backwards, as the padding has rank 0."""
+    cdef Py_ssize_t i, rank, total = 0, at = (count + GROUP - 1) & -GROUP
+    while at:
+        for i in range(GROUP):
+            at -= 1
+            rank = ranks[at]
+            total += rank
+            sums[rank], ids[rank] = old_sums[at], old_ids[at]
+    return total
+
+
 cdef inline bint pack_keys(
-    const double* sums, const double* ids, Py_ssize_t count, double* keys
+    const double* sums, const double* ids, Py_ssize_t count, Py_ssize_t vectors, double* keys
 ) noexcept nogil:
     """Put each id in the low half of its sum, if there is room in all.
 
     Tables of small integers, where ties are the rule, then need one comparison instead of three.
     """
-    cdef lanes shifted, whole = splat(2.0 ** 52)
+    cdef lanes id_bits
     cdef Py_ssize_t i
     cdef unsigned unfit = 0
     if to_bits(sums[0]) & 0xffffffffU:
         return False
-    for i in range(MOST_RANKED // LANES):
-        # Adding 2**52 leaves a whole number in the low bits.
-        shifted = keeping_bits(load(ids + i * LANES) + whole, 0xffffffffU)
-        store(keys + i * LANES, with_bits_of(load(sums + i * LANES), shifted))
+    for i in range(vectors):
+        id_bits = keeping_bits(to_integers(load(ids + i * LANES)), 0xffffffffU)
+        store(keys + i * LANES, with_bits_of(load(sums + i * LANES), id_bits))
         # An id would make a negative sum lower, and so reverse the order of ties.
-        unfit |= first_bits(count - i * LANES) & sign_bits(load(sums + i * LANES))
-        unfit |= first_bits(count - i * LANES) & ~bits(both(
+        unfit |= first_bits(count - i * LANES) & (sign_bits(load(sums + i * LANES)) | ~bits(both(
             less(load(ids + i * LANES), splat(2.0 ** 32)),
             equal(load(sums + i * LANES), keeping_bits(load(sums + i * LANES), -0x100000000LL)),
-        ))
+        )))
     return not unfit
 
 
-cdef inline void rank_sort(double* sums, double* ids, Py_ssize_t count) noexcept nogil:
+cdef inline inlined rank_sort_within(
+    double* sums, double* ids, Py_ssize_t count, Py_ssize_t vectors
+) noexcept nogil:
     cdef double old_sums[MOST_RANKED]
     cdef double old_ids[MOST_RANKED]
     cdef double packed[MOST_RANKED]
     cdef int64_t ranks[MOST_RANKED]
-    cdef Py_ssize_t i, rank_total = 0
-    cdef const double* keys = &packed[0] if pack_keys(sums, ids, count, packed) else sums
-    for i in range(MOST_RANKED // LANES):
-        store(old_sums + i * LANES, load(sums + i * LANES))
+    cdef Py_ssize_t i
+    cdef lanes places = lane_numbers()
+    # Padding is NaN, which comes neither before nor after anything.
+    for i in range(vectors):
+        store(old_sums + i * LANES, where(
+            less(places + splat(i * LANES), splat(count)), load(sums + i * LANES), splat(NAN)
+        ))
         store(old_ids + i * LANES, load(ids + i * LANES))
-    if count <= 2 * LANES:
-        count_ranks(keys, ids, count, ranks, 2, False)
-    else:
-        count_ranks(keys, ids, count, ranks, 4, False)
-    for i in range(count):
-        rank_total += ranks[i]
-        sums[ranks[i]] = old_sums[i]
-        ids[ranks[i]] = old_ids[i]
+    cdef const double* keys = old_sums
+    if pack_keys(old_sums, old_ids, count, vectors, packed):
+        keys = packed
+    count_ranks(keys, keys, count, ranks, min(vectors, 4), False)
     # Equal keys share a rank, which lowers the total.
-    if 2 * rank_total != count * (count - 1):
-        count_ranks(old_sums, old_ids, count, ranks, 2, True)
-        for i in range(count):
-            sums[ranks[i]] = old_sums[i]
-            ids[ranks[i]] = old_ids[i]
+    if 2 * move_to_ranks(old_sums, old_ids, ranks, count, sums, ids) != count * (count - 1):
+        count_ranks(old_sums, old_ids, count, ranks, min(vectors, 2), True)
+        move_to_ranks(old_sums, old_ids, ranks, count, sums, ids)
+
+
+cdef inline void rank_sort(double* sums, double* ids, Py_ssize_t count) noexcept nogil:
+    if count <= 8:
+        rank_sort_within(sums, ids, count, 8 // LANES)
+    elif count <= 16:
+        rank_sort_within(sums, ids, count, 16 // LANES)
+    else:
+        rank_sort_within(sums, ids, count, MOST_RANKED // LANES)
 
 
 cdef inline void keep_best(double* sums, double* ids, Py_ssize_t count) noexcept nogil:

@@ -28,8 +28,8 @@ from vicinal._core.base.scratch cimport Scratch, take
 cdef enum:
     # With no more cells than this, their ends stay in cache.
     MOST_CELLS = 1 << 14
-    QUERIES_PER_CELL = 2
-    LONGEST_UNSORTED = 12
+    QUERIES_PER_CELL = 4
+    LONGEST_UNSORTED = 24
     # Only data that spans dozens of orders of magnitude could use more.
     MOST_ROUNDS = 8
     SAMPLE_SIZE = 32

@@ -1,35 +1,25 @@
-"""Searching a k-d tree: take a first limit in each query's own cell, and open what it reaches.
+"""Searching a k-d tree. Sorted queries go in packets.
 
-Queries that are dense enough to share their leaves need no first limit, and go in packets.
+Others take a first limit in their own cells, and then open what it reaches.
 """
 
 from libc.stdint cimport int32_t, uint64_t
 
 from vicinal._core.base.arrays cimport structs, view_stored
 from vicinal._core.base.scratch cimport Scratch, take
-from vicinal._core.metric.compiled cimport MOST_LANE_AXES
-from vicinal._core.search.batch cimport Batch
+from vicinal._core.search.batch cimport (
+    BATCH_SIZE,
+    MOST_PACKED_AXES,
+    Batch,
+    kernels_of,
+    suits_packets,
+)
 from vicinal._core.search.boxes cimport Branches, Node, view_branches
 from vicinal._core.search.collector cimport is_empty, points_needed
 from vicinal._core.search.extent cimport Extent, find_extent
 from vicinal._core.search.seeding cimport SAMPLE_UNIT, lay_out_seeding, seed_limits
 from vicinal._core.search.structure cimport Structure
-from vicinal._core.tree.traversal cimport (
-    BATCH_SIZE,
-    PROBE_STEP,
-    density,
-    descend_all,
-    lay_out_sweep,
-    suits_packets,
-    sweep,
-)
-
-cdef enum:
-    # With more axes a query reaches so many leaves that packets beat a sweep even if they are
-    # sparse, and a seed is cheap beside its search.
-    MOST_SWEPT_AXES = 3
-    # A batch that is clearly dense vouches for this many more.
-    DENSE_STREAK = 7
+from vicinal._core.tree.sweep cimport lay_out_sweep, sweep
 
 
 cdef inline int32_t* lay_out_slots(Scratch* scratch, Py_ssize_t queries) noexcept nogil:
@@ -48,7 +38,7 @@ cdef class Tree(Structure):
         self.branches = view_branches(boxes, children, self.points.dims)
         self.leaf_size = leaf_size
         # Slow queries gain less from a batch, and small batches share out better among threads.
-        self.batch_size = BATCH_SIZE if self.points.dims <= MOST_LANE_AXES else BATCH_SIZE // 2
+        self.batch_size = BATCH_SIZE if self.points.dims <= MOST_PACKED_AXES else BATCH_SIZE // 2
 
     cdef void reserve(self, Scratch* scratch, Py_ssize_t queries) noexcept nogil:
         lay_out_slots(scratch, queries)
@@ -109,19 +99,6 @@ cdef class Tree(Structure):
                 node.start + (~nearby[slot] & 1) * (node.count - sample), last_start
             ))
 
-    cdef inline bint has_dense_queries(self, Batch* batch) noexcept nogil:
-        cdef Batch probes = batch[0]
-        if batch.dense_ahead:
-            batch.dense_ahead -= 1
-            return True
-        probes.count, probes.width = batch.count // PROBE_STEP, PROBE_STEP * batch.width
-        self.locate(&probes, 1)
-        cdef double found = density(batch, probes.nearby)
-        # A later segment is smaller, and what is dense for it says nothing of the first.
-        if found > 1.2 and is_empty(batch.collectors):
-            batch.dense_ahead = DENSE_STREAK
-        return found >= 1
-
     cdef inline void seed(self, Batch* batch) noexcept nogil:
         cdef Py_ssize_t slot, unseeded = 0
         cdef Py_ssize_t k = points_needed(batch.collectors)
@@ -133,13 +110,8 @@ cdef class Tree(Structure):
 
     cdef void search(self, Batch* batch) noexcept nogil:
         cdef uint64_t everyone = (<uint64_t>1 << batch.count) - 1
-        cdef bint packs = suits_packets(batch), sweeps = self.points.dims <= MOST_SWEPT_AXES
-        if packs and sweeps and self.has_dense_queries(batch):
-            batch.is_sorted = True
-            descend_all(batch, &self.points, &self.branches, everyone, False)
-            return
-        self.seed(batch)
-        if packs and batch.is_sorted and not sweeps:
-            descend_all(batch, &self.points, &self.branches, everyone, True)
+        if batch.is_sorted and suits_packets(batch):
+            kernels_of(batch.metric).packet(NULL, batch, &self.points, &self.branches, everyone)
         else:
+            self.seed(batch)
             sweep(batch, &self.points, &self.branches)
