@@ -38,12 +38,12 @@ def random_metric(rng, X):
 @pytest.mark.parametrize("seed", range(72 * EFFORT))
 def test_sorted_queries_match_the_oracle(seed):
     rng = np.random.default_rng(seed)
-    kind, d = list(KINDS)[seed % len(KINDS)], rng.choice([1, 2, 2, 3, 3, 4, 6, 8, 9, 16])
+    kind, d = list(KINDS)[seed % len(KINDS)], rng.choice([1, 2, 2, 3, 3, 4, 6, 8, 9, 16, 40, 128])
     X = KINDS[kind](rng, (rng.choice([5, 70, 400, 900]), d))
     if kind != "huge" and rng.random() < 0.3:
         X = X.astype(np.float32)
     Q, metric = queries_for(rng, X, SORTED_VALUES // d + 37), random_metric(rng, X)
-    k = int(rng.choice([1, 1, 2, 4, 5, 6, 9, 16, 33, 34]))
+    k = int(rng.choice([1, 1, 2, 4, 5, 6, 9, 16, 22, 40, 41]))
     mask = rng.random(len(X)) < rng.choice([0.03, 0.7]) if rng.random() < 0.3 else None
     nearest = oracle.query(X, Q, k, mask=mask, **metric)
     r = float(np.median(np.nan_to_num(nearest[0][:, 0], posinf=0)))
@@ -96,6 +96,47 @@ def test_the_ends_of_the_range(structure, scale, d):
     distances, ids = index.query(Q, 3)
     for row in range(0, len(Q), 50):
         assert_same((distances[row], ids[row]), index.query(Q[row], 3))
+
+
+each_estimated_metric = pytest.mark.parametrize(
+    ("p", "weighted"), [(p, weighted) for p in (1, 2, np.inf) for weighted in (False, True)]
+)
+
+
+@each_estimated_metric
+@pytest.mark.parametrize("spacing", [0, 3e3])
+@pytest.mark.parametrize("d", [3, 20])
+def test_neighbours_that_float32_cannot_tell_apart(p, weighted, spacing, d):
+    """Each query has its own shell of points. Wide spacing puts it far from its packet's origin."""
+    rng = np.random.default_rng(4)
+    weights = rng.uniform(0.5, 2, d) if weighted else np.ones(d)
+    centres = spacing * rng.random((20, d))
+    shell = rng.standard_normal((20, 40, d))
+    shell /= np.linalg.norm(shell * weights, p, axis=2, keepdims=True)
+    X = (centres[:, None] + shell * (1 + 1e-9 * rng.random((20, 40, 1)))).reshape(-1, d)
+    Q = centres[rng.integers(20, size=SORTED_VALUES // d + 1)]
+    Q += 1e-12 * rng.random(Q.shape)
+    metric = {"p": p, "feature_weights": weights if weighted else None}
+    index = vicinal.KDTree(X, **metric)
+    for k in 1, 3, 12:
+        assert_same(index.query(Q, k), oracle.query(X, Q, k, **metric))
+    options = {"max_distance": 1 + 5e-10}
+    assert_same(index.query(Q, 30, **options), oracle.query(X, Q, 30, **options, **metric))
+
+
+@each_estimated_metric
+@pytest.mark.parametrize("sentinel", [1e12, 1e19, 3.4e38, 1e100])
+def test_points_and_queries_beyond_what_float32_holds(p, weighted, sentinel):
+    rng = np.random.default_rng(5)
+    X, Q = rng.random((600, 3)), rng.random((SORTED_VALUES // 3 + 1, 3))
+    X[rng.random(X.shape) < 0.1] = sentinel
+    X[:100] *= rng.uniform(1, 2, (100, 3))
+    Q[rng.random(Q.shape) < 0.01] = sentinel
+    metric = {"p": p, "feature_weights": [1, 0, 7] if weighted else None}
+    mask = X[:, 0] > 5
+    index = vicinal.KDTree(X, **metric)
+    assert_same(index.query(Q, 4), oracle.query(X, Q, 4, **metric))
+    assert_same(index.query(Q, 4, mask=mask), oracle.query(X, Q, 4, mask=mask, **metric))
 
 
 def test_the_order_keeps_neighbours_together_beside_outliers():

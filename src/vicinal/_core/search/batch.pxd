@@ -21,7 +21,7 @@ cdef enum:
     # A packet is some or all of one batch.
     PACKET = BATCH_SIZE
     FEWEST_PACKED = 4
-    MOST_PACKED_AXES = 16
+    MOST_PACKED_AXES = 128
     MOST_PACKED_NEIGHBOURS = 40
 
 

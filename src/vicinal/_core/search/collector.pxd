@@ -128,6 +128,11 @@ cdef inline bint passes(const Collector* collector, double id) noexcept nogil:
     return lets_through(&collector.rules.filter, <Py_ssize_t>id)
 
 
+cdef inline Filter filter_of(const Collector* collector) noexcept nogil:
+    """For `lets_through`, which is quicker than `passes` in a long loop."""
+    return collector.rules.filter
+
+
 cdef inline bint is_masked(const Collector* collector) noexcept nogil:
     return collector.rules.filter.allowed != NULL
 

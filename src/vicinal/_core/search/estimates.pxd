@@ -3,6 +3,8 @@
 Queries, points and boxes are first *narrowed*: moved so that a query is the origin, weighted, and
 rounded to float32. Every step is monotonic, so a box's estimate is at most that of any point in it.
 A query's *threshold* is an estimate that no point within its limit can exceed.
+
+They serve p = 1, 2 and inf without periods. So here a General metric is a weighted p = 1 or inf.
 """
 
 from libc.math cimport INFINITY
@@ -30,7 +32,16 @@ from vicinal._core.base.lanes cimport (
     store_single,
 )
 from vicinal._core.metric.compiled cimport Metric
-from vicinal._core.metric.terms cimport Chebyshev, Kind, Manhattan, Weighted, dims_of, width_of
+from vicinal._core.metric.terms cimport (
+    Chebyshev,
+    General,
+    Kind,
+    Manhattan,
+    Weighted,
+    dims_of,
+    takes_largest,
+    width_of,
+)
 from vicinal._core.search.batch cimport MOST_PACKED_AXES, PACKET, Batch
 from vicinal._core.search.collector cimport box_limit_of, limit_of
 
@@ -77,30 +88,32 @@ cdef inline lanes moved(
     Kind* kind, const Estimator* estimator, lanes values, Py_ssize_t axis
 ) noexcept nogil:
     values = values - splat(estimator.origin[axis])
-    return values * splat(estimator.metric.weights[axis]) if Kind is Weighted else values
+    if Kind is Weighted or Kind is General:
+        values = values * splat(estimator.metric.weights[axis])
+    return values
 
 
 cdef inline lanes clamped(lanes values) noexcept nogil:
     return minimum(maximum(values, splat(-largest_narrowed())), splat(largest_narrowed()))
 
 
-cdef inline floats add_term(Kind* kind, floats sums, floats gaps) noexcept nogil:
-    if Kind is Manhattan:
-        return sums + larger_floats(gaps, -gaps)
-    elif Kind is Chebyshev:
-        return larger_floats(sums, larger_floats(gaps, -gaps))
-    else:
+cdef inline bint has_squares(Kind* kind) noexcept nogil:
+    return not (Kind is Manhattan or Kind is Chebyshev or Kind is General)
+
+
+cdef inline floats add_term(
+    Kind* kind, const Estimator* estimator, floats sums, floats gaps
+) noexcept nogil:
+    if has_squares(kind):
         return multiply_add(gaps, gaps, sums)
+    gaps = larger_floats(gaps, -gaps)
+    return larger_floats(sums, gaps) if takes_largest(kind, estimator.metric) else sums + gaps
 
 
 cdef inline floats widened(Kind* kind, floats sums, floats errors, float share) noexcept nogil:
     """The most that a sum can be, given its estimate; or the other way round."""
-    if Kind is Manhattan or Kind is Chebyshev:
-        sums = sums + errors
-    else:
-        sums = root_floats(sums) + errors
-        sums = sums * sums
-    return sums * splat_float(1 + share)
+    cdef floats distances = (root_floats(sums) if has_squares(kind) else sums) + errors
+    return (distances * distances if has_squares(kind) else distances) * splat_float(1 + share)
 
 
 cdef inline void lower_thresholds(
@@ -191,11 +204,11 @@ cdef inline bint start_estimating(
     for i in range(PARTS):
         reach = splat_float(0)
         for axis in range(dims):
-            reach = add_term(<Manhattan*>NULL, reach, estimator.axes[axis].parts[i])
+            reach = add_term(<Manhattan*>NULL, estimator, reach, estimator.axes[axis].parts[i])
         if at_least_bits(reach, splat_float(largest_narrowed())):
             return False
-        # The second term covers underflow.
-        estimator.errors.parts[i] = reach * splat_float(2.01 * 2.0 ** -24) + splat_float(2.0 ** -60)
+        reach = reach * splat_float(2.01 * 2.0 ** -24)
+        estimator.errors.parts[i] = reach + splat_float(2.0 ** -60)  # This covers underflow.
         estimator.thresholds.parts[i] = estimator.box_thresholds.parts[i] = splat_float(INFINITY)
     follow_limits(kind, estimator, batch)
     return True

@@ -441,7 +441,9 @@ cdef Kernels euclidean_kernels = kernels_for(<Euclidean*>NULL)
 cdef Kernels weighted_kernels = kernels_for(<Weighted*>NULL)
 cdef Kernels manhattan_kernels = kernels_for(<Manhattan*>NULL)
 cdef Kernels chebyshev_kernels = kernels_for(<Chebyshev*>NULL)
-cdef Kernels general_kernels = kernels_for(<General*>NULL)
+cdef Kernels weighted_gap_kernels = kernels_for(<General*>NULL)
+# The other metrics have no estimates.
+cdef Kernels general_kernels = weighted_gap_kernels
 general_kernels.packet = NULL
 cdef Kernels box_kernels = general_kernels
 box_kernels.block = block_sums_in_box
@@ -468,6 +470,8 @@ def specialise(CompiledMetric compiled):
         metric.kernels = &manhattan_kernels
     elif plain and metric.norm == CHEBYSHEV:
         metric.kernels = &chebyshev_kernels
+    elif metric.periods == NULL and metric.norm in (MANHATTAN, CHEBYSHEV):
+        metric.kernels = &weighted_gap_kernels
     elif is_simulation_box(metric):
         metric.kernels = &box_kernels
     else:

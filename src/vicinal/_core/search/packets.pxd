@@ -32,7 +32,7 @@ from vicinal._core.base.lanes cimport (
     store_single,
 )
 from vicinal._core.metric.compiled cimport BRANCH_OPENED, POINT_SCANNED
-from vicinal._core.metric.terms cimport General, Kind, combine, dims_of, term
+from vicinal._core.metric.terms cimport Kind, combine, dims_of, term
 from vicinal._core.search.batch cimport MOST_PACKED_AXES, Batch, query_of, spend
 from vicinal._core.search.boxes cimport FANOUT, Branches, box_values
 from vicinal._core.search.descent cimport ALL_CHILDREN, descend_from
@@ -74,23 +74,24 @@ cdef struct Packet:
     Batch* batch
     const Branches* tree
     Queries started  # those that have a threshold from points near them
+    # The boxes that were narrowed last: their lower and upper ends in turn.
+    float ends[2 * MOST_PACKED_AXES][FANOUT]
 
 
 cdef struct Visit:
     # Of one branch. A set of its children has a bit for each.
     Row bounds[FANOUT]
     Row least_bounds
-    lanes shared_bounds[BRANCH_VECTORS]       # from the box that holds all the queries
-    float ends[2 * MOST_PACKED_AXES][FANOUT]  # the boxes, narrowed: lower and upper in turn
-    Queries waiting[FANOUT]                   # those that have not been through each child
-    Queries descended                         # those that have been through the blurred children
+    lanes shared_bounds[BRANCH_VECTORS]  # from the box that holds all the queries
+    Queries waiting[FANOUT]              # those that have not been through each child
+    Queries descended                    # those that have been through the blurred children
     Py_ssize_t branch
     const span* spans
     unsigned children
     unsigned blurred  # the children whose points float32 cannot hold, or cannot tell apart
 
 
-cdef inline void narrow_boxes(Kind* kind, const Packet* packet, Visit* visit) noexcept nogil:
+cdef inline void narrow_boxes(Kind* kind, Packet* packet, Visit* visit) noexcept nogil:
     cdef const Estimator* estimator = &packet.estimator
     cdef Py_ssize_t i, at, axis, dims = dims_of(kind, estimator.metric)
     cdef const double* boxes = packet.tree.boxes + visit.branch * box_values(dims)
@@ -103,12 +104,12 @@ cdef inline void narrow_boxes(Kind* kind, const Packet* packet, Visit* visit) no
             upper = load(boxes + (1 + dims + axis) * FANOUT + at)
             lower = clamped(moved(kind, estimator, lower, axis))
             upper = clamped(moved(kind, estimator, upper, axis))
-            store_single(visit.ends[2 * axis] + at, lower)
-            store_single(visit.ends[2 * axis + 1] + at, upper)
+            store_single(packet.ends[2 * axis] + at, lower)
+            store_single(packet.ends[2 * axis + 1] + at, upper)
             widths, offsets = widths + (upper - lower), offsets + absolute(lower)
             gaps = maximum(lower - splat(estimator.upper[axis]), splat(0))
             gaps = maximum(splat(estimator.lower[axis]) - upper, gaps)
-            sums = combine(kind, NULL, sums, term(kind, NULL, gaps))
+            sums = combine(kind, estimator.metric, sums, term(kind, estimator.metric, gaps))
         visit.shared_bounds[i] = sums
         used |= bits(less(load(boxes + at), splat(INFINITY))) << at
         resolved |= bits(less(offsets * splat(2.0 ** -17) + splat(2.0 ** -40), widths)) << at
@@ -134,13 +135,12 @@ cdef inline unsigned nearest_to_all(const Visit* visit) noexcept nogil:
     return children_within(visit, lowest(least))
 
 
-cdef inline void estimate_boxes(
-    Kind* kind, const Estimator* estimator, Visit* visit
-) noexcept nogil:
+cdef inline void estimate_boxes(Kind* kind, const Packet* packet, Visit* visit) noexcept nogil:
+    cdef const Estimator* estimator = &packet.estimator
     cdef Py_ssize_t child, i, axis
     cdef floats sums[PARTS]
     cdef floats least[PARTS]
-    cdef floats lower, upper, queries
+    cdef floats lower, upper, queries, gaps
     cdef unsigned children = visit.children
     for i in range(PARTS):
         least[i] = splat_float(INFINITY)
@@ -150,13 +150,12 @@ cdef inline void estimate_boxes(
         for i in range(PARTS):
             sums[i] = splat_float(0)
         for axis in range(dims_of(kind, estimator.metric)):
-            lower = splat_float(visit.ends[2 * axis][child])
-            upper = splat_float(visit.ends[2 * axis + 1][child])
+            lower = splat_float(packet.ends[2 * axis][child])
+            upper = splat_float(packet.ends[2 * axis + 1][child])
             for i in range(PARTS):
                 queries = estimator.axes[axis].parts[i]
-                sums[i] = add_term(
-                    kind, sums[i], queries - smaller_floats(larger_floats(queries, lower), upper)
-                )
+                gaps = queries - smaller_floats(larger_floats(queries, lower), upper)
+                sums[i] = add_term(kind, estimator, sums[i], gaps)
         for i in range(PARTS):
             visit.bounds[child].parts[i] = sums[i]
             least[i] = smaller_floats(least[i], sums[i])
@@ -247,7 +246,7 @@ cdef inline void visit_branch(
     """Take each of these queries, once, through each child that could hold a candidate for it."""
     cdef Visit visit
     cdef Py_ssize_t child
-    cdef unsigned nearest
+    cdef unsigned nearest, children
     if spend(packet.batch, BRANCH_OPENED, BRANCH_WORK):
         return
     visit.branch, visit.spans, visit.descended = branch, packet.tree.children + branch * FANOUT, 0
@@ -256,26 +255,29 @@ cdef inline void visit_branch(
     nearest = nearest_to_all(&visit) if queries & ~packet.started else 0
     if population(nearest) == 1 and visit.spans[lowest_bit(nearest)] < 0:
         visit_child(kind, packet, &visit, lowest_bit(nearest), queries)
-        visit.children ^= nearest
-    visit.children = children_within(&visit, widest_box_threshold(&packet.estimator))
-    if visit.children:
-        estimate_boxes(kind, &packet.estimator, &visit)
-        for child in range(FANOUT):
-            visit.waiting[child] = queries
-        visit_own_nearest(kind, packet, &visit, queries)
-        visit_the_rest(kind, packet, &visit)
+    else:
+        nearest = 0
+    children = children_within(&visit, widest_box_threshold(&packet.estimator)) & ~nearest
+    if not children:
+        return
+    if nearest:
+        narrow_boxes(kind, packet, &visit)
+    visit.children = children
+    estimate_boxes(kind, packet, &visit)
+    for child in range(FANOUT):
+        visit.waiting[child] = queries
+    visit_own_nearest(kind, packet, &visit, queries)
+    visit_the_rest(kind, packet, &visit)
 
 
 cdef inline void search_packet(
     Kind* kind, Batch* batch, const Points* points, const Branches* tree, Queries queries
 ) noexcept nogil:
     cdef Packet packet
-    # General metrics have no estimates, and never come here.
-    if Kind is not General:
-        if start_estimating(kind, &packet.estimator, batch, query_of(batch, lowest_bit(queries))):
-            packet.batch, packet.tree, packet.started = batch, tree, 0
-            start_shortlist(&packet.shortlist, batch, points)
-            visit_branch(kind, &packet, tree.root, queries)
-            empty_shortlist(kind, &packet.shortlist, &packet.estimator)
-        else:
-            descend_from(batch, points, tree, queries, tree.root, ALL_CHILDREN)
+    if start_estimating(kind, &packet.estimator, batch, query_of(batch, lowest_bit(queries))):
+        packet.batch, packet.tree, packet.started = batch, tree, 0
+        start_shortlist(&packet.shortlist, batch, points)
+        visit_branch(kind, &packet, tree.root, queries)
+        empty_shortlist(kind, &packet.shortlist, &packet.estimator)
+    else:
+        descend_from(batch, points, tree, queries, tree.root, ALL_CHILDREN)

@@ -8,7 +8,13 @@ from vicinal._core.base.arrays cimport doubles, element, int64s, uint8s, value, 
 from vicinal._core.base.job cimport Watch, fetch_and_add, watch_for
 from vicinal._core.base.lanes cimport SLACK, prefetch
 from vicinal._core.base.scratch cimport take, take_doubles
-from vicinal._core.search.answers cimport Answers, Repeat, copy_answers, rank_neighbours, write_answers
+from vicinal._core.search.answers cimport (
+    Answers,
+    Repeat,
+    copy_answers,
+    rank_neighbours,
+    write_answers,
+)
 from vicinal._core.search.batch cimport lay_out_batch, load_queries
 from vicinal._core.search.collector cimport (
     COUNT,

@@ -77,9 +77,9 @@ cdef inline Py_ssize_t move_to_ranks(
     double* sums, double* ids,
 ) noexcept nogil:
     """Return the total of the ranks. It goes backwards, as the padding has rank 0."""
-    cdef Py_ssize_t i, rank, total = 0, at = (count + GROUP - 1) & -GROUP
+    cdef Py_ssize_t rank, total = 0, at = (count + GROUP - 1) & -GROUP
     while at:
-        for i in range(GROUP):
+        for _ in range(GROUP):
             at -= 1
             rank = ranks[at]
             total += rank

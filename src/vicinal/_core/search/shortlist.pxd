@@ -100,7 +100,7 @@ cdef inline void list_run(
         for axis in range(dims):
             query = splat_float(floats_of(estimator.axes + axis)[slot])
             for i in range(RUN_VECTORS):
-                sums[i] = add_term(kind, sums[i], query - axes[axis].values[i])
+                sums[i] = add_term(kind, estimator, sums[i], query - axes[axis].values[i])
         for i in range(RUN_VECTORS):
             shortlist.estimates[count].values[i] = sums[i]
             least = smaller_floats(least, sums[i]) if i else sums[i]
