@@ -2,7 +2,6 @@
 
 import copy
 import math
-import os
 import threading
 from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Never, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vicinal._common import forks
 from vicinal._common.labels import Names, column_names
 from vicinal._common.memory import Integers
 from vicinal._common.missing import check_nan_policy, with_nan_for_missing
@@ -163,7 +163,8 @@ class Index:
     @property
     def _updating(self) -> threading.Lock:
         """A lock for each process, since a fork may come while another thread holds it."""
-        return self._locks.get(pid := os.getpid()) or self._locks.setdefault(pid, threading.Lock())
+        locks, generation = self._locks, forks.generation
+        return locks.get(generation) or locks.setdefault(generation, threading.Lock())
 
     @classmethod
     def _holding(cls, snapshot: Snapshot, workers: int | None) -> Self:

@@ -23,7 +23,7 @@ from vicinal.index.query.request import Request
 from vicinal.index.query.trial import search_once
 from vicinal.index.segments import grid
 from vicinal.index.segments.brute import BruteSegment
-from vicinal.index.segments.screens import BITS, screens_for
+from vicinal.index.segments.screens import screens_for
 from vicinal.index.segments.snapshot import Snapshot
 
 # A tree's build is charged to its queries, as if there were this many points for each.
@@ -82,7 +82,7 @@ def _brute_cost(count: int, metric: Metric) -> float:
         screen.query(count, dims, LIKELY_K, batch)
         + screen.setup(count, dims) * POINTS_PER_QUERY / count
         for screen in screens_for(count, metric)
-        if screen is not BITS  # It serves only zeros and ones.
+        if screen.suits_any_values
     )
     return min([costs.scanned_query(count, dims, LIKELY_K, batch), *screened])
 

@@ -51,6 +51,11 @@ def testing_mask(count: int, allowed: int) -> float:
     return count / 16 + min(3 * count, 50 * allowed)
 
 
+def skipping(count: int) -> float:
+    """Passing over rows that a mask forbids, in brute force without a screen."""
+    return count / 2
+
+
 def building_tree(count: int, dims: int) -> float:
     return 2 * CALL + count * 4 * max(dims, 4)
 

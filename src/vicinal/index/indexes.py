@@ -61,7 +61,7 @@ class BruteForce(Index):
         segments = [
             segment for segment in self._snapshot.segments if isinstance(segment, BruteSegment)
         ]
-        cached = [segment.cached[1].structure for segment in segments if segment.cached]
+        cached = [made.structure for segment in segments if (made := segment.screened)]
         used = [structure for structure in cached if isinstance(structure, Screen)]
         pairs = sum(screening.pairs for screening in used)
         return sum(screening.survivors for screening in used) / pairs if pairs else math.nan

@@ -17,7 +17,7 @@ from libc.stdint cimport int32_t, uint8_t
 
 from vicinal._core.base.arrays cimport Points, doubles, int32s, items, uint8s
 from vicinal._core.base.lanes cimport (
-    LANES,
+    FLOAT_LANES,
     MOST_LANES,
     at_least_bits,
     floats,
@@ -37,8 +37,7 @@ cdef enum:
     MOST_STAGES = MOST_LANES // 2
     SET = 16
     GROUP = SET * BLOCK
-    WORD_LANES = 2 * LANES
-    SET_VECTORS = SET // WORD_LANES
+    SET_VECTORS = SET // FLOAT_LANES
     SET_VALUES = 2 * LEADING * SET
 
 
@@ -174,12 +173,12 @@ cdef inline void bound_boxes(
         sums[part][0] = sums[part][1] = splat_float(0)
         for column in range(LEADING):
             value = splat_float(leading[column])
-            lower = boxes + 2 * SET * column + part * WORD_LANES
+            lower = boxes + 2 * SET * column + part * FLOAT_LANES
             gap = value - smaller_floats(
                 larger_floats(value, load_floats(lower)), load_floats(lower + SET)
             )
             sums[part][column & 1] = multiply_add(gap, gap, sums[part][column & 1])
-        store_floats(bounds + part * WORD_LANES, sums[part][0] + sums[part][1])
+        store_floats(bounds + part * FLOAT_LANES, sums[part][0] + sums[part][1])
 
 
 cdef inline unsigned boxes_within(const float* bounds, float limit) noexcept nogil:
@@ -188,8 +187,8 @@ cdef inline unsigned boxes_within(const float* bounds, float limit) noexcept nog
     cdef Py_ssize_t part
     for part in range(SET_VECTORS):
         mask |= at_least_bits(
-            splat_float(limit), load_floats(bounds + part * WORD_LANES)
-        ) << part * WORD_LANES
+            splat_float(limit), load_floats(bounds + part * FLOAT_LANES)
+        ) << part * FLOAT_LANES
     return mask
 
 

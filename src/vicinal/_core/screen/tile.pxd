@@ -25,6 +25,7 @@ covers them, and the rounding of the exact sum too.
 from libc.stdint cimport int32_t
 
 from vicinal._core.base.lanes cimport (
+    FLOAT_LANES,
     HAS_BYTE_DOT,
     LANES,
     add_byte_dots,
@@ -42,13 +43,13 @@ from vicinal._core.base.lanes cimport (
     to_floats,
     words,
 )
-from vicinal._core.screen.blocks cimport BLOCK, WORD_LANES
+from vicinal._core.screen.blocks cimport BLOCK
 
 cdef enum:
     # A tile of dot products fills the registers: 32 with AVX-512, otherwise 16.
     TILE_VECTORS = 2 + 2 * (LANES // 8)
     TILE_QUERIES = 6
-    TILE_POINTS = TILE_VECTORS * WORD_LANES
+    TILE_POINTS = TILE_VECTORS * FLOAT_LANES
 
 
 cdef struct Terms:
@@ -101,7 +102,7 @@ cdef inline inlined run_tile(
         codes, word = panel.codes + part * TILE_POINTS, 0
         while True:
             for j in range(TILE_VECTORS):
-                points[j] = load_words(codes + j * WORD_LANES)
+                points[j] = load_words(codes + j * FLOAT_LANES)
             for i in range(queries):
                 query = splat_word((<const int32_t*>(terms[i] + 1))[word])
                 for j in range(TILE_VECTORS):
@@ -116,7 +117,7 @@ cdef inline inlined run_tile(
         for i in range(queries):
             slope, lift = splat_float(terms[i].slope), splat_float(terms[i].lift)
             for j in range(TILE_VECTORS):
-                lane = part * TILE_POINTS + j * WORD_LANES
+                lane = part * TILE_POINTS + j * FLOAT_LANES
                 bracket = lift
                 if not is_first:
                     bracket = bracket + load_floats(entries[i].sums + lane)
@@ -182,7 +183,7 @@ cdef inline unsigned long long points_passed(const float* sides, float floor) no
     """A bit for each point of a block, after the last stage."""
     cdef unsigned long long mask = 0, part_mask
     cdef Py_ssize_t part
-    for part in range(BLOCK // WORD_LANES):
-        part_mask = at_least_bits(load_floats(sides + part * WORD_LANES), splat_float(floor))
-        mask |= part_mask << part * WORD_LANES
+    for part in range(BLOCK // FLOAT_LANES):
+        part_mask = at_least_bits(load_floats(sides + part * FLOAT_LANES), splat_float(floor))
+        mask |= part_mask << part * FLOAT_LANES
     return mask

@@ -35,6 +35,8 @@ Budget = tuple[float, float]
 MARGIN = 1.25
 # A search may run over by this share of a rival's setup, so that a few slow queries buy nothing.
 PATIENCE = 0.25
+# A structure that costs less to build than this many trials is its own trial.
+TRIALS_PER_SETUP = 1
 
 
 @dataclass(slots=True)
@@ -79,6 +81,7 @@ class Plan:
         self._snapshot, self._mask = request.snapshot, request.mask
         self._history = _history_of(request.snapshot)
         self._masked: Masked | None = None
+        self._is_new_mask = False
         self._overrun = 0.0  # the most that an attempt has cost before it was stopped
         self._is_stalled = False  # whether the last was stopped before it had answered anything
         self._former: Snapshot | None = None  # Going back to this is free until the call ends.
@@ -123,13 +126,19 @@ class Plan:
         scan = count * costs.scanned_query(self._count, self._snapshot.metric.dims, self._k, count)
         if self._mask is None or scan > costs.CALL:
             return None
-        self._switch_to(self._snapshot.rebuilt(BruteSegment, mask, 1), is_subset=True)
+        can_skip = costs.skipping(self._snapshot.count) < costs.CALL
+        if self._is_new_mask and self._snapshot.kind is BruteSegment and can_skip:
+            # A scan skips what is not allowed, so a copy pays only if the mask comes again.
+            self._snapshot = replace(self._snapshot, screen=None)
+        else:
+            self._switch_to(self._snapshot.rebuilt(BruteSegment, mask, 1), is_subset=True)
         return math.inf, 0
 
     def _look_into_mask(self) -> None:
         assert self._mask is not None
         masked, content = self._snapshot.last_mask, self._mask.tobytes()
         if masked is None or masked.content != content:
+            self._is_new_mask = True
             allowed = min(int(np.count_nonzero(self._mask)), self._snapshot.count)
             masked = self._snapshot.last_mask = Masked(content, allowed)
         self._masked, self._history = masked, masked.history
@@ -152,7 +161,7 @@ class Plan:
         while best := min(rivals, key=lambda offer: self._total(offer, count), default=None):
             if self._total(best, count) >= self._rate(present) * count:
                 break
-            if self._needs_trial(best.route):
+            if self._needs_trial(best):
                 self._try(best, present, places)
             else:
                 self._take(best)
@@ -204,7 +213,10 @@ class Plan:
         former = self._former
         return former is not None and route == present_offer(former, Workload(1, 1)).route
 
-    def _needs_trial(self, route: Route) -> bool:
+    def _needs_trial(self, offer: Offer) -> bool:
+        route = offer.route
+        if trial_cost(self._count, self._snapshot.metric.dims) > offer.setup / TRIALS_PER_SETUP:
+            return False
         is_build = route.kind is not BruteSegment and route.merged_from == 0
         return is_build and route not in self._tried and not self._is_former(route)
 
@@ -224,11 +236,11 @@ class Plan:
         history, route = self._history, offer.route
         try:
             new = self._build(route)
-            structure = new.structures(self._request.workers)[0]
+            new.structures(self._request.workers)
         except MemoryError:
             history.learn(route, math.inf, offer.setup, self._size)
             return
-        if route.screen and new.segments and structure is new.segments[0].structure:
+        if new.segments and new.segments[0].lacks(route.screen):
             # The screen could not be made for these values, so every point would be scanned.
             scan = costs.scanned_query(new.count, new.metric.dims, self._k, costs.LARGEST_BATCH)
             history.learn(route, scan, scan * self._size + offer.setup, self._size)

@@ -69,9 +69,16 @@ def rival_offers(
 
 def _as_it_is(snapshot: Snapshot, screen: Screen | None, work: Workload) -> Offer:
     metric, setup, rate = snapshot.metric, float(costs.CALL), 0.0
+    if work.allowed is not None and snapshot.kind is not BruteSegment:
+        # The allowed neighbours lie among the others, unless the mask follows the boxes.
+        work = work._replace(k=work.k * snapshot.count // max(work.allowed, 1))
     for segment in snapshot.segments:
         own = screen if screen in screens_for(segment.count, metric) else None
-        rate += _rate(snapshot.kind, own, segment.count, metric.dims, work)
+        count = segment.count
+        if work.allowed is not None and own is None and snapshot.kind is BruteSegment:
+            count = min(count, work.allowed)
+            rate += costs.skipping(segment.count - count) / min(work.batch, costs.LARGEST_BATCH)
+        rate += _rate(snapshot.kind, own, count, metric.dims, work)
         if own and isinstance(segment, BruteSegment) and segment.needs(own, metric):
             setup += own.setup(segment.count, metric.dims)
     is_tidy = snapshot.is_compact and work.allowed is None

@@ -23,10 +23,13 @@ def run(request: Request, k: int, goal: Goal, places: NDArray[np.int64] | None =
     """
     left = len(request.queries if places is None else places)
     plan, range_error = Plan(request, k), False
-    order, ordered_for, is_sorted = None, None, False
+    order, is_sorted = None, False
+    ordered_for: Snapshot | None = None
     while left:
         snapshot, mask, budget = plan.next_route(left, places)
-        if snapshot is not ordered_for:
+        # Trees and grids order queries by the queries alone.
+        is_same_order = ordered_for and ordered_for.kind.by_axes and snapshot.kind.by_axes
+        if snapshot is not ordered_for and not (is_sorted and is_same_order):
             order, ordered_for = sorted_order(request, snapshot, places, k), snapshot
             is_sorted = order is not None
             if order is None and places is not None:

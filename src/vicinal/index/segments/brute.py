@@ -32,7 +32,7 @@ class BruteSegment(Segment):
         if normalises or self.points.dtype in NARROW_TYPES:
             self.points = CompactRows(self.points, normalises)
         self.structure = slabs.Slabs(self.points, self.ids)
-        self.cached: tuple[Screen, Screened] | None = None
+        self.cached: tuple[Screen, Screened | None] | None = None
 
     @classmethod
     def build(cls, rows: Floats, ids: Ids, metric: Metric, workers: int | None) -> Self:
@@ -70,10 +70,14 @@ class BruteSegment(Segment):
         cached = self.cached
         if cached is None or cached[0] is not screen:
             cached = self.cached = screen, screen.make(self, metric, workers)
-        return cached[1].structure
+        return cached[1].structure if cached[1] else self.structure
+
+    def lacks(self, screen: Screen | None) -> bool:
+        cached = self.cached
+        return cached is not None and cached[0] is screen and cached[1] is None
 
     def wants_sorted(self, count: int) -> bool:
-        structure = self.cached[1].structure if self.cached else None
+        structure = made.structure if (made := self.screened) else None
         is_ordered = isinstance(structure, screen.Screen) and structure.is_ordered
         return is_ordered and count > screen.BATCH_QUERIES
 
@@ -93,5 +97,9 @@ class BruteSegment(Segment):
 
     @property
     def nbytes(self) -> int:
-        cached = self.cached
-        return super().nbytes + (cached[1].nbytes if cached else 0)
+        return super().nbytes + (made.nbytes if (made := self.screened) else 0)
+
+    @property
+    def screened(self) -> Screened | None:
+        """The screen that is cached."""
+        return cached[1] if (cached := self.cached) else None

@@ -12,6 +12,7 @@ import numpy as np
 from vicinal._common.sampling import sample_rows
 from vicinal._common.validation import Floats, Vector
 from vicinal.index.metrics import Metric, padded
+from vicinal.index.segments.projections import safe_scales
 
 SAMPLE = 512
 # On each axis, this many rows of the sample may lie beyond each end, so outliers widen no step.
@@ -37,9 +38,7 @@ def lattice_for(points: Floats, metric: Metric) -> Lattice:
     with np.errstate(all="ignore"):
         side = 2 * (1 + SPARE) * ((upper - lower) * weights).max()
         steps = float(np.clip(STEPS / side, 1 / MOST_STEPS_PER_UNIT, MOST_STEPS_PER_UNIT))
-        # A smaller factor only shortens distances, and a subnormal one may have been rounded up.
-        scales = np.minimum(2 * steps * weights, sys.float_info.max)
-        scales[scales < sys.float_info.min] = 0
+        scales = safe_scales(2 * steps * weights)
         corner = lower / 2 + upper / 2 - np.nan_to_num(STEPS / 2 / scales, posinf=0)
     half_range = sys.float_info.max / 2
     corner = np.clip(corner, -half_range, half_range)

@@ -51,6 +51,11 @@ class Projection:
     for_products: bool = False
 
 
+def safe_scales(scales: Vector) -> Vector:
+    """A smaller factor only shortens distances, and a subnormal one may have been rounded up."""
+    return np.where(scales < sys.float_info.min, 0, np.minimum(scales, sys.float_info.max))
+
+
 def plain_projection(points: Floats, metric: Metric) -> Projection:
     """Centre the points, and scale them by the power of two that brings most of them near 1."""
     sample = sample_rows(points, CENTRE_SAMPLE)
@@ -64,9 +69,7 @@ def plain_projection(points: Floats, metric: Metric) -> Projection:
         sizes = np.sort(np.abs((columns - centre[:, None]) * weights[:, None]).max(axis=0))
         typical = float(sizes[len(sizes) // 2] or sizes[-1] or 1)
         unit = 2.0 ** -min(max(math.frexp(typical)[1], -500), 500)
-        # A smaller factor only shortens distances, and a subnormal one may have been rounded up.
-        scales = np.minimum(weights * unit, sys.float_info.max)
-    scales[scales < sys.float_info.min] = 0
+        scales = safe_scales(weights * unit)
     return Projection(
         metric.dims,
         padded(centre),

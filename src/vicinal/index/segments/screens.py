@@ -39,7 +39,8 @@ class Screen(NamedTuple):
     name: str
     setup: Callable[[int, int], float]  # for so many points and dimensions
     query: Callable[[int, int, int, int], float]  # at best; also given k and the batch's size
-    make: Callable[[Segment, Metric, int | None], Screened]
+    make: Callable[[Segment, Metric, int | None], Screened | None]
+    suits_any_values: bool = True  # If not, `make` may give None.
 
 
 def screens_for(count: int, metric: Metric) -> tuple[Screen, ...]:
@@ -71,8 +72,8 @@ def _code_on_lattice(segment: Segment, metric: Metric, workers: int | None) -> S
     return Screened(structure, blocks.nbytes + levels.nbytes)
 
 
-def _pack_bits(segment: Segment, metric: Metric, workers: int | None) -> Screened:
-    """Count differing bits if the rows are packed or all 0 or 1, and otherwise screen nothing."""
+def _pack_bits(segment: Segment, metric: Metric, workers: int | None) -> Screened | None:
+    """Count differing bits if the rows are packed or all 0 or 1."""
     rows, size = given_rows(segment.points, metric), packing.BLOCK_POINTS
     assert rows is not None
     width = -(-metric.dims // 8) if metric.word is None else metric.dims
@@ -82,7 +83,7 @@ def _pack_bits(segment: Segment, metric: Metric, workers: int | None) -> Screene
         codes = rows[some.start * size : some.stop * size]
         if metric.word is None:
             if ((is_one := codes == 1) != codes).any():
-                return Screened(segment.structure, 0)
+                return None
             codes = np.packbits(is_one, axis=1, bitorder="little")
         if len(codes) % size:
             codes = np.pad(codes, ((0, -len(codes) % size), (0, 0)))
@@ -128,5 +129,5 @@ STAGED = Screen("staged", costs.making_staged_screen, costs.staged_query, _make_
 ORDERED = Screen("ordered", costs.trying_ordered_screen, costs.ordered_query, _make_ordered)
 SUMMED_GAPS = Screen("summed gaps", costs.making_screen, _coded(1), _code_on_lattice)
 LARGEST_GAP = Screen("largest gap", costs.making_screen, _coded(2), _code_on_lattice)
-BITS = Screen("bits", costs.making_screen, _coded(0.25), _pack_bits)
+BITS = Screen("bits", costs.making_screen, _coded(0.25), _pack_bits, suits_any_values=False)
 PACKED = Screen("packed", costs.making_screen, _coded(2), _pack_bits)

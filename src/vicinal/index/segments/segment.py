@@ -63,6 +63,10 @@ class Segment(ABC):
         """The structure to search, behind this screen if it is one that the segment can have."""
         return self.structure
 
+    def lacks(self, screen: Screen | None) -> bool:
+        """Whether this screen was asked for, and could not be made for these values."""
+        return False
+
     def wants_sorted(self, count: int) -> bool:
         """Whether so many queries repay being ordered by where they lie."""
         return count * self.points.shape[1] >= SORTED_VALUES
