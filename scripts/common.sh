@@ -36,5 +36,5 @@ install_requirements --extra test
 install_requirements
 
 # These compare each kernel with the oracle, and are quick enough to emulate.
-core_tests=(tests/index/test_{exactness,screens,gaps,bits,metrics}.py)
+core_tests=(tests/index/test_{exactness,packets,screens,gaps,bits,metrics}.py)
 pytest=(-m pytest -q --numprocesses $((jobs > 1 ? jobs : 0)))
