@@ -139,6 +139,21 @@ def test_points_and_queries_beyond_what_float32_holds(p, weighted, sentinel):
     assert_same(index.query(Q, 4, mask=mask), oracle.query(X, Q, 4, mask=mask, **metric))
 
 
+def test_points_beyond_what_float32_holds_on_every_one_of_many_axes():
+    rng = np.random.default_rng(6)
+    X, Q = 1e30 * (1 + rng.random((600, 128))), 5e15 * rng.random((64, 128))
+    for scale in 1, 0.5:
+        assert_same(vicinal.KDTree(X).query(scale * Q, 3), oracle.query(X, scale * Q, 3))
+
+
+@pytest.mark.parametrize("k", [2, 8])
+def test_approximate_answers_miss_nothing_within_max_distance(k):
+    X, Q = np.split(np.random.default_rng(7).random((7000, 2)), [3000])
+    index, r = vicinal.KDTree(X), (k / np.pi / len(X)) ** 0.5
+    exact = oracle.query(X, Q, k, max_distance=r)[0]
+    assert (index.query(Q, k, max_distance=r, eps=1)[0] <= 2 * exact).all()
+
+
 def test_the_order_keeps_neighbours_together_beside_outliers():
     rng = np.random.default_rng(3)
     Q = rng.permutation(np.indices((100, 100)).reshape(2, -1).T).astype(float)

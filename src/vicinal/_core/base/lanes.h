@@ -205,14 +205,19 @@ PRIMITIVE floats floats_of_bits(words v) { return (floats)v; }
 #define ZIP_4(at) ZIP_2(at), ZIP_2(at + 2)
 #define ZIP_8(at) ZIP_4(at), ZIP_4(at + 4)
 #define ZIP_OF(count, at) ZIP_##count(at)
-#define ZIP(count, at) ZIP_OF(count, at)
+#define ZIP_PLACES(count, at) ZIP_OF(count, at)
+#ifdef __clang__
+#define ZIP(a, b, at) __builtin_shufflevector(a, b, ZIP_PLACES(LANES, at))
+#else
+#define ZIP(a, b, at) __builtin_shuffle(a, b, (words){ZIP_PLACES(LANES, at)})
+#endif
 PRIMITIVE void transpose_floats(floats *rows) {
     for (int width = 1; width < FLOAT_LANES; width *= 2) {
         floats old[FLOAT_LANES];
         for (int row = 0; row < FLOAT_LANES; row++) old[row] = rows[row];
         EACH_LANE {
-            rows[2 * lane] = __builtin_shufflevector(old[lane], old[lane + LANES], ZIP(LANES, 0));
-            rows[2 * lane + 1] = __builtin_shufflevector(old[lane], old[lane + LANES], ZIP(LANES, LANES));
+            rows[2 * lane] = ZIP(old[lane], old[lane + LANES], 0);
+            rows[2 * lane + 1] = ZIP(old[lane], old[lane + LANES], LANES);
         }
     }
 }

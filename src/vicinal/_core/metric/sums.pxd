@@ -29,8 +29,6 @@ from vicinal._core.base.lanes cimport (
     load,
     lowest,
     lowest_bit,
-    maximum,
-    minimum,
     population,
     read,
     splat,
@@ -127,26 +125,6 @@ cdef inline inlined column_sums(
                 within |= bits(at_most(sums[part], splat(limit)))
             if not within:
                 return
-
-
-cdef inline lanes extent_sums(
-    Kind* kind, const Metric* metric, const double* least, const double* most, const double* lower,
-    Py_ssize_t axis_step,
-) noexcept nogil:
-    """Bounds to a vector of boxes from any query between two corners, on up to STRANDS axes.
-
-    No axis may wrap. The boxes' upper ends follow their lower ends.
-    """
-    cdef Py_ssize_t axis, dims = dims_of(kind, metric)
-    cdef lanes low, nearest, sums = splat(0)
-    for axis in range(dims):
-        low = load(lower + axis * axis_step)
-        nearest = minimum(maximum(low, splat(least[axis])), splat(most[axis]))
-        sums = combine(kind, metric, sums, term(kind, metric, axis_gap(
-            kind, metric, axis, nearest, low, load(lower + (dims + axis) * axis_step),
-            NEAREST_CORNER,
-        )))
-    return sums
 
 
 cdef inline double row_sum(

@@ -1,8 +1,8 @@
 """Estimates: sums in float32, for a packet of queries. They take under half the work of exact ones.
 
-Queries, points and boxes are first *narrowed*: moved so that a query is the origin, weighted, and
-rounded to float32. Every step is monotonic, so a box's estimate is at most that of any point in it.
-A query's *threshold* is an estimate that no point within its limit can exceed.
+Queries, points and boxes are first *narrowed*: moved to an origin at one of the packet's queries,
+weighted, and rounded to float32. Every step is monotonic, so a box's estimate is at most that of
+any point in it. A query's *threshold* is an estimate that no point within its limit can exceed.
 
 They serve p = 1, 2 and inf without periods. So here a General metric is a weighted p = 1 or inf.
 """
@@ -52,26 +52,26 @@ cdef enum:
     PARTS = PACKET // FLOAT_LANES
 
 
-cdef struct Row:
-    # A value for each query.
+cdef struct Values:
+    # One for each query.
     floats parts[PARTS]
 
 
 cdef struct Estimator:
-    Row axes[MOST_PACKED_AXES]  # the queries, narrowed
-    Row errors                  # what narrowing can add to a distance, besides a share of it
-    Row thresholds
-    Row box_thresholds          # These are lower in an approximate search.
+    Values axes[MOST_PACKED_AXES]  # the queries, narrowed
+    Values errors                  # what narrowing can add to a distance, besides a share of it
+    Values thresholds
+    Values box_thresholds          # These are lower in an approximate search.
     double origin[MOST_PACKED_AXES]
     # The box that holds the queries, once they are moved.
     double lower[MOST_PACKED_AXES]
     double upper[MOST_PACKED_AXES]
     const Metric* metric
-    float share                 # of a sum, that rounding can add or take away
+    float share                    # of a sum, that rounding can add or take away
     float shrink
 
 
-cdef inline Queries within(const Row* estimates, const Row* thresholds) noexcept nogil:
+cdef inline Queries within(const Values* estimates, const Values* thresholds) noexcept nogil:
     cdef Py_ssize_t i
     cdef Queries queries = 0
     for i in range(PARTS):
@@ -80,8 +80,8 @@ cdef inline Queries within(const Row* estimates, const Row* thresholds) noexcept
 
 
 cdef inline double largest_narrowed() noexcept nogil:
-    """No estimate overflows between values within this."""
-    return 2.0 ** 60
+    """Estimates between values within this stay below the cap in `narrowed_limit`."""
+    return 2.0 ** 59
 
 
 cdef inline lanes moved(
@@ -117,7 +117,7 @@ cdef inline floats widened(Kind* kind, floats sums, floats errors, float share) 
 
 
 cdef inline void lower_thresholds(
-    Kind* kind, Estimator* estimator, const Row* sums, const Row* box_sums, float widenings
+    Kind* kind, Estimator* estimator, const Values* sums, const Values* box_sums, float widenings
 ) noexcept nogil:
     cdef Py_ssize_t i
     cdef floats errors
@@ -139,7 +139,7 @@ cdef inline float narrowed_limit(double limit) noexcept nogil:
 
 cdef inline void follow_limits(Kind* kind, Estimator* estimator, const Batch* batch) noexcept nogil:
     """Lower the thresholds to match the collectors' limits."""
-    cdef Row limits, box_limits
+    cdef Values limits, box_limits
     cdef Py_ssize_t slot, i
     for i in range(PARTS):
         limits.parts[i] = box_limits.parts[i] = splat_float(0)
@@ -149,9 +149,11 @@ cdef inline void follow_limits(Kind* kind, Estimator* estimator, const Batch* ba
     lower_thresholds(kind, estimator, &limits, &box_limits, 1)
 
 
-cdef inline void follow_estimates(Kind* kind, Estimator* estimator, const Row* kth) noexcept nogil:
+cdef inline void follow_estimates(
+    Kind* kind, Estimator* estimator, const Values* kth
+) noexcept nogil:
     """Lower the thresholds, given that each query has enough points within these estimates."""
-    cdef Row shrunk
+    cdef Values shrunk
     cdef Py_ssize_t i
     for i in range(PARTS):
         shrunk.parts[i] = kth.parts[i] * splat_float(estimator.shrink)
@@ -184,10 +186,20 @@ cdef inline void narrow_queries(
     estimator.lower[axis], estimator.upper[axis] = lowest(least), highest(most)
 
 
+cdef inline float shrink_for(const Batch* batch) noexcept nogil:
+    """Under a limit, the k least estimates may belong to points beyond it, which prove nothing."""
+    cdef Py_ssize_t slot
+    cdef double shrink = batch.collectors.rules.shrink
+    for slot in range(batch.count if shrink < 1 else 0):
+        if limit_of(batch.collectors + slot) < INFINITY:
+            return 1
+    return max(shrink, 2.0 ** -30)
+
+
 cdef inline bint start_estimating(
     Kind* kind, Estimator* estimator, const Batch* batch, const double* origin
 ) noexcept nogil:
-    """Return False if a query is too far from this one to be narrowed.
+    """Return False if a query is too far from the origin to be narrowed.
 
     Narrowing moves a point by up to u = 2**-24 of its distance from the origin, which is at most
     the query's plus theirs apart. With the rounding of a gap, that second part changes a sum of
@@ -196,7 +208,7 @@ cdef inline bint start_estimating(
     cdef Py_ssize_t i, axis, dims = dims_of(kind, batch.metric)
     cdef floats reach
     estimator.metric, estimator.share = batch.metric, (dims + 14) * 2.0 ** -24
-    estimator.shrink = max(batch.collectors.rules.shrink, 2.0 ** -30)
+    estimator.shrink = shrink_for(batch)
     for axis in range(dims):
         # The nudge rounds away gaps near 0, whose squares would underflow and raise a false alarm.
         estimator.origin[axis] = origin[axis] - 2.0 ** -36

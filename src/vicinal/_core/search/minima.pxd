@@ -25,7 +25,7 @@ from vicinal._core.base.lanes cimport (
     words,
 )
 from vicinal._core.search.batch cimport PACKET
-from vicinal._core.search.estimates cimport PARTS, Queries, Row
+from vicinal._core.search.estimates cimport PARTS, Queries, Values
 
 cdef enum:
     # Leaves are estimated this many points at a time.
@@ -43,7 +43,7 @@ cdef struct Run:
 
 
 cdef struct Minima:
-    Row kth
+    Values kth
     floats places[PACKET][MOST_VECTORS]
     int32_t turns[PACKET]
     Py_ssize_t k
@@ -77,9 +77,9 @@ cdef inline void add_run(
         places[0] = least
         return
     # Runs take turns to start halfway, as most are too short to fill the later places.
-    turn = minima.turns[slot] = minima.turns[slot] ^ vectors >> 1
+    turn = minima.turns[slot] = minima.turns[slot] ^ (vectors >> 1)
     for i in range(RUN_VECTORS):
-        at = i & vectors - 1 ^ turn
+        at = (i & (vectors - 1)) ^ turn
         places[at] = smaller_floats(places[at], run.values[i])
 
 
@@ -92,7 +92,7 @@ cdef inline float kth_of_vector(const floats* values, Py_ssize_t k) noexcept nog
     for i in range(FLOAT_LANES):
         surplus = surplus - ones_at_least(values[0], splat_float(floats_of(values)[i]))
     # A value with fewer than k at or below it becomes a NaN, which the minimum passes over.
-    enough = floats_of_bits(bits_of_floats(values[0]) | surplus >> 31)
+    enough = floats_of_bits(bits_of_floats(values[0]) | (surplus >> 31))
     return lowest_float(smaller_floats(enough, splat_float(INFINITY)))
 
 
@@ -123,7 +123,7 @@ cdef inline floats bisect_kth(const Minima* minima, const floats* rows, floats o
     for _ in range(HALVINGS):
         width = width >> 1
         high = high - (width & holds_k(minima, rows, high - width))
-    return floats_of_bits(high & is_lower | bits_of_floats(old) & ~is_lower)
+    return floats_of_bits((high & is_lower) | (bits_of_floats(old) & ~is_lower))
 
 
 cdef inline Queries rank_in_lanes(Minima* minima, Queries queries) noexcept nogil:

@@ -40,7 +40,7 @@ from vicinal._core.search.estimates cimport (
     PARTS,
     Estimator,
     Queries,
-    Row,
+    Values,
     add_term,
     clamped,
     follow_limits,
@@ -80,15 +80,15 @@ cdef struct Packet:
 
 cdef struct Visit:
     # Of one branch. A set of its children has a bit for each.
-    Row bounds[FANOUT]
-    Row least_bounds
+    Values bounds[FANOUT]
+    Values least_bounds
     lanes shared_bounds[BRANCH_VECTORS]  # from the box that holds all the queries
     Queries waiting[FANOUT]              # those that have not been through each child
     Queries descended                    # those that have been through the blurred children
     Py_ssize_t branch
     const span* spans
     unsigned children
-    unsigned blurred  # the children whose points float32 cannot hold, or cannot tell apart
+    unsigned blurred  # the children too small for float32 to resolve, and leaves out of its range
 
 
 cdef inline void narrow_boxes(Kind* kind, Packet* packet, Visit* visit) noexcept nogil:
@@ -221,7 +221,7 @@ cdef inline Py_ssize_t next_child(const Visit* visit, unsigned children) noexcep
 
 
 cdef inline inlined visit_the_rest(Kind* kind, Packet* packet, Visit* visit) noexcept nogil:
-    cdef const Row* thresholds = &packet.estimator.box_thresholds
+    cdef const Values* thresholds = &packet.estimator.box_thresholds
     cdef unsigned wanted = 0, children = visit.children
     cdef Py_ssize_t child
     cdef Queries going

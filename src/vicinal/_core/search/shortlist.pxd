@@ -124,7 +124,8 @@ cdef inline void estimate_leaf(
             narrow_run(kind, estimator, <float*>points.data + start, points.axis_step, axes)
         else:
             narrow_run(kind, estimator, <double*>points.data + start, points.axis_step, axes)
-        # Points beyond the leaf, or filtered out, are put infinitely far away.
+        # Points beyond the leaf, or filtered out, are put infinitely far away. One axis is enough,
+        # since the store and its padding hold no NaN.
         for i in range(RUN_VECTORS):
             store_floats(last_axis + count + i * FLOAT_LANES, splat_float(INFINITY))
         for i in range(count if is_filtered(collectors) else 0):
