@@ -208,7 +208,7 @@ cdef class Grid(Structure):
 
     cdef void search(self, Batch* batch) noexcept nogil:
         cdef uint64_t left = (<uint64_t>1 << batch.count) - 1
-        cdef bint packs = batch.is_sorted and suits_packets(batch)
+        cdef bint packs = suits_packets(batch)
         if not (packs and self.has_dense_queries(batch)):
             left = self.search_cells(batch)
         if packs and population(left) >= FEWEST_PACKED:

@@ -89,12 +89,17 @@ cdef inline const double* query_of(const Batch* batch, Py_ssize_t slot) noexcept
     return batch.queries + slot * batch.width
 
 
+cdef inline bint can_pack(const Metric* metric, Py_ssize_t k) noexcept nogil:
+    return (
+        0 < k <= MOST_PACKED_NEIGHBOURS and metric.dims <= MOST_PACKED_AXES
+        and kernels_of(metric).packet != NULL
+    )
+
+
 cdef inline bint suits_packets(const Batch* batch) noexcept nogil:
     return (
-        batch.count >= FEWEST_PACKED
-        and 0 < points_needed(batch.collectors) <= MOST_PACKED_NEIGHBOURS
-        and batch.metric.dims <= MOST_PACKED_AXES
-        and kernels_of(batch.metric).packet != NULL
+        batch.is_sorted and batch.count >= FEWEST_PACKED
+        and can_pack(batch.metric, points_needed(batch.collectors))
     )
 
 

@@ -7,10 +7,12 @@ from libc.stdint cimport int32_t, uint64_t
 
 from vicinal._core.base.arrays cimport structs, view_stored
 from vicinal._core.base.scratch cimport Scratch, take
+from vicinal._core.metric.compiled cimport CompiledMetric
 from vicinal._core.search.batch cimport (
     BATCH_SIZE,
     MOST_PACKED_AXES,
     Batch,
+    can_pack,
     kernels_of,
     suits_packets,
 )
@@ -20,6 +22,11 @@ from vicinal._core.search.extent cimport Extent, find_extent
 from vicinal._core.search.seeding cimport SAMPLE_UNIT, lay_out_seeding, seed_limits
 from vicinal._core.search.structure cimport Structure
 from vicinal._core.tree.sweep cimport lay_out_sweep, sweep
+
+
+def uses_packets(CompiledMetric compiled not None, Py_ssize_t k):
+    """Whether sorted queries for the k nearest go in packets."""
+    return can_pack(&compiled.metric, k)
 
 
 cdef inline int32_t* lay_out_slots(Scratch* scratch, Py_ssize_t queries) noexcept nogil:
@@ -110,7 +117,7 @@ cdef class Tree(Structure):
 
     cdef void search(self, Batch* batch) noexcept nogil:
         cdef uint64_t everyone = (<uint64_t>1 << batch.count) - 1
-        if batch.is_sorted and suits_packets(batch):
+        if suits_packets(batch):
             kernels_of(batch.metric).packet(NULL, batch, &self.points, &self.branches, everyone)
         else:
             self.seed(batch)

@@ -12,17 +12,21 @@ from numpy.typing import NDArray
 from vicinal._common.memory import Integers, allocate
 from vicinal._common.sampling import sample_places
 from vicinal._common.validation import Vector
+from vicinal._core.tree.kdtree import uses_packets
 from vicinal.index import costs
 from vicinal.index.query.job import make_job
 from vicinal.index.query.request import Request
-from vicinal.index.segments.segment import Segment
+from vicinal.index.segments.segment import SORTED_VALUES, Segment
 from vicinal.index.segments.snapshot import Mask, Snapshot
+from vicinal.index.segments.tree import TreeSegment
 
 # The larger sample is one point in THINNING, within these sizes. The smaller is a quarter of it.
 THINNING, FEWEST_POINTS, MOST_POINTS = 24, 1024, 1 << 15
 QUERIES = 16
 # This fits the counted costs of whole trees on the draws of bench/cliff_hunt.py.
 POWER_DECAY = 1.25
+# The trial's few queries go singly. In packets they take about this share of that work.
+PACKET_SHARE = 0.5
 # A leaf holds about this many points for each that is within a radius.
 POINTS_PER_HIT = 3
 
@@ -65,6 +69,9 @@ def try_structure(
     power = min(max(math.log(max(cost, 1) / max(smaller_cost, 1), 4), 0), 1)
     # The power falls as the points grow denser, the more so the lower it is.
     dims, walking = snapshot.metric.dims, cost * growth ** (power**POWER_DECAY)
+    is_sorted = len(request.queries) * dims >= SORTED_VALUES
+    if kind is TreeSegment and is_sorted and uses_packets(snapshot.metric.compiled, k):
+        walking *= PACKET_SHARE
     listing = min(POINTS_PER_HIT * hits * growth, count) * costs.prices(dims).point_scanned
     return max(walking + costs.tree_query(dims, k), listing)
 
