@@ -156,6 +156,15 @@ FEW_DIMENSIONS = {
     "pendigits 8-D, k=5": lambda: _first_columns("pendigits", 8, 5),
     "letter 6-D, k=10": lambda: _first_columns("letter", 6, 10),
     "Gaussian 3-D, 1M, queries at x=-9999, k=1": _missing_values,
+    "lidar_autzen, from a lattice, k=10": lambda: _from_raster(
+        datasets.points("lidar_autzen"), 40, 10
+    ),
+    "lidar_lonestar, shuffled, k=30": lambda: held_out(
+        _shuffled(datasets.points("lidar_lonestar")), 50_000, 30
+    ),
+    "magic's first 4 columns, k=3": lambda: held_out(
+        datasets.points("magic")[:, :4].copy(), 6000, 3
+    ),
 }
 
 FEW_DIMENSIONS_LARGE = {

@@ -1,5 +1,6 @@
 """The native radius, count and pair queries and the transforming metrics, on one thread."""
 
+import cases
 import faiss
 import numpy as np
 import pytest
@@ -35,6 +36,21 @@ def test_count_radius(race, cloud, hits):
         lambda: index.count_radius(queries, r),
         {"scipy": lambda: tree.query_ball_point(queries, r, return_length=True)},
         target=3,
+    )
+
+
+@pytest.mark.parametrize("kind", ["lists", "counts"])
+@pytest.mark.parametrize("case", ["towns, from a raster, k=4", "skin, from a lattice, k=5"])
+def test_queries_off_the_points(race, case, kind):
+    job = cases.job(case)
+    index, tree, Q = vicinal.build_index(job.points), cKDTree(job.points), job.queries
+    r = float(np.quantile(index.query(Q, job.k)[0][:, -1], 0.1))
+    ask = index.query_radius if kind == "lists" else index.count_radius
+    race(
+        lambda: ask(Q, r),
+        {"scipy": lambda: tree.query_ball_point(Q, r, return_length=kind == "counts")},
+        target=3,
+        case=f"{case.rpartition(',')[0]}, {kind}",
     )
 
 
