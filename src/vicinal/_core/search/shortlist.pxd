@@ -19,6 +19,7 @@ from vicinal._core.base.lanes cimport (
     inlined,
     lanes,
     lowest_bit,
+    population,
     prefetch,
     read,
     smaller_floats,
@@ -27,10 +28,10 @@ from vicinal._core.base.lanes cimport (
     store_floats,
     store_single,
 )
-from vicinal._core.metric.compiled cimport Metric
+from vicinal._core.metric.compiled cimport POINT_SCANNED, Metric
 from vicinal._core.metric.sums cimport Columns, column_sums
 from vicinal._core.metric.terms cimport POINT, Kind, dims_of, width_of
-from vicinal._core.search.batch cimport MOST_PACKED_AXES, PACKET, Batch
+from vicinal._core.search.batch cimport MOST_PACKED_AXES, PACKET, Batch, spend
 from vicinal._core.search.collector cimport Collector, is_filtered, passes, points_needed, tighten
 from vicinal._core.search.estimates cimport Estimator, Queries, add_term, follow_estimates, moved
 from vicinal._core.search.minima cimport (
@@ -46,6 +47,8 @@ from vicinal._core.search.minima cimport (
 cdef enum:
     DOUBLE_VECTORS = RUN // LANES
     LONGEST_SHORTLIST = 8 * PACKET
+    # An exact sum on its own takes as long as scanning this many points.
+    HIT_WORK = 12
 
 
 cdef struct Entry:
@@ -193,7 +196,7 @@ cdef inline void empty_shortlist(
     Kind* kind, Shortlist* shortlist, Estimator* estimator
 ) noexcept nogil:
     """Give each listed point that is within its query's threshold an exact sum, and offer it."""
-    cdef Py_ssize_t i, part, count = 0
+    cdef Py_ssize_t i, part, count = 0, hit_count = 0
     cdef int32_t slot, start
     cdef uint32_t hits
     cdef floats threshold
@@ -208,8 +211,10 @@ cdef inline void empty_shortlist(
             ) << part * FLOAT_LANES
         shortlist.entries[count] = Entry(slot, start, hits)
         count += hits != 0
+        hit_count += population(hits)
         prefetch(ids + start + lowest_bit(hits | 1U << RUN - 1))
     shortlist.count = count
+    spend(shortlist.batch, POINT_SCANNED, HIT_WORK * hit_count)
     if shortlist.points.format == FLOAT32:
         offer_hits(kind, shortlist, <float*>shortlist.points.data)
     else:
