@@ -177,6 +177,27 @@ def test_a_mask_that_is_changed_in_place_is_not_mistaken_for_the_last(structure)
         assert subset_of(index).count == mask.sum()
 
 
+@pytest.mark.parametrize("count", [1, 8])
+def test_brute_force_copies_the_allowed_rows_only_for_a_mask_that_comes_again(count):
+    X, Q = np.split(R(0).standard_normal((30_200, 64)), [30_000])
+    index = vicinal.BruteForce(X)
+    index.query(Q, 3)
+    screen, Q = index._snapshot.screen, Q[:count]
+    for mask in R(1).random((3, len(X))) < 0.002:
+        for is_again in False, True:
+            assert_same(index.query(Q, 3, mask=mask), oracle.query(X, Q, 3, mask=mask))
+            assert (subset_of(index) is not None) == is_again
+    assert screen is not None
+    assert index._snapshot.screen is screen
+
+
+def test_allowed_rows_that_no_tree_can_prune_end_up_behind_a_screen():
+    X, Q = np.split(R(0).standard_normal((22_000, 96)), [20_000])
+    index, mask = vicinal.build_index(X), R(1).random(len(X)) < 0.05
+    check_some(index.query(Q, 10, mask=mask), X, Q, 10, mask=mask)
+    assert subset_of(index).screen is not None
+
+
 def test_a_sparse_mask_over_many_equal_points_is_not_quadratic():
     X, mask = np.zeros((400_000, 2)), np.arange(400_000) >= 399_990
     index = vicinal.KDTree(X)

@@ -564,10 +564,10 @@ class Index:
             snapshot = self._snapshot
             shortcut = snapshot.tail and (snapshot.shortcut or open_shortcut(snapshot))
             if shortcut and (after := shortcut.after_adding(X)):
-                grown = snapshot.with_tail(*after, len(X))  # type: ignore[arg-type]
-            else:
-                grown = self._added(snapshot, X)
-            self._snapshot = grown
+                tail, shortcut, ids = after
+                self._snapshot = snapshot.with_tail(tail, shortcut, len(ids))
+                return ids
+            self._snapshot = grown = self._added(snapshot, X)
         return np.arange(snapshot.next_id, grown.next_id)
 
     def remove(self, ids: ArrayLike) -> None:

@@ -2,8 +2,8 @@
 
 from libc.stdint cimport int32_t
 
-from vicinal._core.base.arrays cimport Points, item_bytes, value, view_stored_rows
-from vicinal._core.base.lanes cimport MOST_LANES, SLACK, round_up
+from vicinal._core.base.arrays cimport Points, element, item_bytes, value, view_stored_rows
+from vicinal._core.base.lanes cimport MOST_LANES, SLACK, prefetch, round_up
 from vicinal._core.base.scratch cimport Scratch, take, take_doubles
 from vicinal._core.metric.compiled cimport BYTE_FETCHED, POINT_SCANNED
 from vicinal._core.metric.rows cimport is_compact, read_row
@@ -95,10 +95,14 @@ cdef class Slabs(Structure):
         cdef const double* ids = self.points.ids
         cdef Filter filter = filter_of(collector)
         cdef bint filters = is_filtered(collector)
-        while row < stop and count < size:
-            rows[count] = row
-            count += not filters or lets_through(&filter, <Py_ssize_t>ids[row])
+        while row < stop:
             row += 1
+            if not filters or lets_through(&filter, <Py_ssize_t>ids[row - 1]):
+                prefetch(element(&self.points, row - 1, 0))
+                rows[count] = row - 1
+                count += 1
+                if count == size:
+                    break
         cursor[0] = row
         return count
 

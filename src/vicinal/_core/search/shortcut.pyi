@@ -1,5 +1,6 @@
 from typing import Any, final
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vicinal._core.brute.tail import Tail
@@ -24,7 +25,7 @@ class Shortcut:
         meter: Meter,
         word: object,
     ) -> None: ...
-    def after_adding(self, X: object) -> tuple[Tail, Shortcut] | None: ...
+    def after_adding(self, X: object) -> tuple[Tail, Shortcut, NDArray[np.int64]] | None: ...
     def query(
         self,
         Q: object,

@@ -8,7 +8,7 @@ whatever reason, costs at most about as much as the right one.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -129,7 +129,7 @@ class Plan:
         can_skip = costs.skipping(self._snapshot.count) < costs.CALL
         if self._is_new_mask and self._snapshot.kind is BruteSegment and can_skip:
             # A scan skips what is not allowed, so a copy pays only if the mask comes again.
-            self._snapshot = replace(self._snapshot, screen=None)
+            self._snapshot = self._snapshot.with_screen(None)
         else:
             self._switch_to(self._snapshot.rebuilt(BruteSegment, mask, 1), is_subset=True)
         return math.inf, 0
@@ -262,8 +262,7 @@ class Plan:
             snapshot = snapshot.rebuilt(route.kind, self._mask, workers)
         elif route.merged_from is not None:
             snapshot = snapshot.merged(route.merged_from, workers)
-        is_same = snapshot.screen is route.screen
-        return snapshot if is_same else replace(snapshot, screen=route.screen)
+        return snapshot.with_screen(route.screen)
 
     def _switch_to(self, new: Snapshot, is_subset: bool) -> None:
         """Search `new` from now on, and leave it where later calls will find it."""

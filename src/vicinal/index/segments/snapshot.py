@@ -93,6 +93,9 @@ class Snapshot:
         """The same points under another power or root, whose searches cost something else."""
         return replace(self, metric=metric, history=History())
 
+    def with_screen(self, screen: Screen | None) -> Snapshot:
+        return self if screen is self.screen else replace(self, screen=screen)
+
     def added(self, points: Floats, workers: int | None) -> Snapshot:
         """Add C-contiguous rows, whose values are not yet checked."""
         if not len(points):
