@@ -198,6 +198,7 @@ PRIMITIVE floats root_floats(floats v) {
     return v;
 }
 #endif
+PRIMITIVE floats absolute_floats(floats v) { return (floats)((words)v & INT32_MAX); }
 PRIMITIVE words ones_at_least(floats a, floats b) { return (words)(a >= b); }
 PRIMITIVE words bits_of_floats(floats v) { return (words)v; }
 PRIMITIVE floats floats_of_bits(words v) { return (floats)v; }

@@ -87,6 +87,7 @@ cdef extern from "lanes.h" nogil:
     void store_floats(float* target, floats v)
     floats larger_floats(floats a, floats b)
     floats smaller_floats(floats a, floats b)  # b, if either is NaN
+    floats absolute_floats(floats v)
     floats root_floats(floats v)
     float lowest_float(floats v)
     words ones_at_least(floats a, floats b)    # -1 where a >= b, and 0 elsewhere

@@ -55,18 +55,26 @@ cdef struct Descent:
     span waiting[MOST_WAITING + FANOUT]
     Py_ssize_t waiting_count
     Py_ssize_t scanned_count
-    Py_ssize_t scanned_bytes
+    Py_ssize_t fetched_bytes
+
+
+cdef inline void count_fetching(
+    Batch* batch, const Points* points, Py_ssize_t count, Py_ssize_t* fetched_bytes
+) noexcept nogil:
+    """Charge for reading so many points, if the cache is unlikely to hold them."""
+    cdef Py_ssize_t point_bytes = points.dims * item_bytes(points)
+    fetched_bytes[0] += count * point_bytes
+    if fetched_bytes[0] > OWN_CACHE_BYTES and points.count * point_bytes > SHARED_CACHE_BYTES:
+        # Bytes in many columns come half as fast as those in a row.
+        spend(batch, BYTE_FETCHED, 2 * count * point_bytes)
 
 
 cdef inline void scan_waiting(Descent* descent) noexcept nogil:
     cdef const Points* points = descent.points
-    cdef Py_ssize_t i, size = 0, point_bytes = points.dims * item_bytes(points)
+    cdef Py_ssize_t i, count = 0
     for i in range(descent.waiting_count):
-        size += span_count(descent.waiting[i]) * point_bytes
-    descent.scanned_bytes += size
-    if descent.scanned_bytes > OWN_CACHE_BYTES and points.count * point_bytes > SHARED_CACHE_BYTES:
-        # Bytes in many columns come half as fast as those in a row.
-        spend(descent.batch, BYTE_FETCHED, 2 * size)
+        count += span_count(descent.waiting[i])
+    count_fetching(descent.batch, points, count, &descent.fetched_bytes)
     scan(descent.batch, points, descent.waiting, descent.waiting_count)
     refresh_limit(descent.batch.collectors + descent.slot)
     descent.scanned_count += descent.waiting_count
@@ -158,7 +166,7 @@ cdef inline void descend_from(
     while queries:
         descent.slot = lowest_bit(queries)
         queries &= queries - 1
-        descent.waiting_count = descent.scanned_count = descent.scanned_bytes = 0
+        descent.waiting_count = descent.scanned_count = descent.fetched_bytes = 0
         open_branch(&descent, branch, children)
         if descent.waiting_count:
             scan_waiting(&descent)

@@ -13,6 +13,7 @@ from libc.stdint cimport uint32_t
 from vicinal._core.base.lanes cimport (
     FLOAT_LANES,
     LANES,
+    absolute_floats,
     at_least_bits,
     floats,
     floats_of,
@@ -106,7 +107,7 @@ cdef inline floats add_term(
 ) noexcept nogil:
     if has_squares(kind):
         return multiply_add(gaps, gaps, sums)
-    gaps = larger_floats(gaps, -gaps)
+    gaps = absolute_floats(gaps)
     return larger_floats(sums, gaps) if takes_largest(kind, estimator.metric) else sums + gaps
 
 

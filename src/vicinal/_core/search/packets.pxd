@@ -35,7 +35,7 @@ from vicinal._core.metric.compiled cimport BRANCH_OPENED, POINT_SCANNED
 from vicinal._core.metric.terms cimport Kind, combine, dims_of, term
 from vicinal._core.search.batch cimport MOST_PACKED_AXES, Batch, query_of, spend
 from vicinal._core.search.boxes cimport FANOUT, Branches, box_values
-from vicinal._core.search.descent cimport ALL_CHILDREN, descend_from
+from vicinal._core.search.descent cimport ALL_CHILDREN, count_fetching, descend_from
 from vicinal._core.search.estimates cimport (
     PARTS,
     Estimator,
@@ -73,6 +73,7 @@ cdef struct Packet:
     Shortlist shortlist
     Batch* batch
     const Branches* tree
+    Py_ssize_t fetched_bytes
     Queries started  # those that have a threshold from points near them
     # The boxes that were narrowed last: their lower and upper ends in turn.
     float ends[2 * MOST_PACKED_AXES][FANOUT]
@@ -181,6 +182,7 @@ cdef inline void visit_child(
         visit_branch(kind, packet, ~start, queries)
     else:
         estimate_leaf(kind, &packet.shortlist, &packet.estimator, start, start + count, queries)
+        count_fetching(packet.batch, packet.shortlist.points, count, &packet.fetched_bytes)
         spend(packet.batch, POINT_SCANNED, LEAF_WORK + count * (4 + population(queries)) // 3)
 
 
@@ -275,7 +277,7 @@ cdef inline void search_packet(
 ) noexcept nogil:
     cdef Packet packet
     if start_estimating(kind, &packet.estimator, batch, query_of(batch, lowest_bit(queries))):
-        packet.batch, packet.tree, packet.started = batch, tree, 0
+        packet.batch, packet.tree, packet.started, packet.fetched_bytes = batch, tree, 0, 0
         start_shortlist(&packet.shortlist, batch, points)
         visit_branch(kind, &packet, tree.root, queries)
         empty_shortlist(kind, &packet.shortlist, &packet.estimator)
