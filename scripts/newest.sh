@@ -3,7 +3,7 @@
 # The test extra gets older ones, because numba and imbalanced-learn hold them back.
 source "$(dirname "$0")/common.sh"
 
-use_build native
+use_build native -Csetup-args=-Dlevel=runnable
 rm -rf "$folder/site"
 install_requirements --no-warn-conflicts --target "$folder/site"
 pip list --path "$folder/site"

@@ -5,7 +5,7 @@
 source "$(dirname "$0")/common.sh"
 
 CC=gcc use_build sanitize \
-    -Csetup-args=-Dlevel="${LEVEL:-}" \
+    -Csetup-args=-Dlevel="${LEVEL:-runnable}" \
     -Csetup-args=-Db_sanitize=address,undefined \
     -Csetup-args=-Db_lundef=false \
     -Csetup-args=-Doptimization=1 \

@@ -3,7 +3,7 @@
 # NumPy's wheels allow. Needs x86-64 Linux and `apt-get install qemu-user`.
 source "$(dirname "$0")/common.sh"
 
-use_build native
+use_build native -Csetup-args=-Dlevel=runnable
 unset OPENBLAS_CORETYPE # It could force kernels that this CPU lacks.
 emulated=(qemu-x86_64 -cpu Nehalem "$venv/bin/python")
 "${emulated[@]}" -c "import vicinal; assert vicinal.simd_level() == 'baseline'"

@@ -9,6 +9,7 @@ from point_sets import KINDS
 import vicinal
 from vicinal._common.threads import run
 from vicinal._core.search.zorder import ZOrder
+from vicinal.index import costs
 from vicinal.index.segments.segment import SORTED_VALUES
 
 each_hierarchy = pytest.mark.parametrize("structure", [vicinal.KDTree, vicinal.EliasGrid])
@@ -152,6 +153,20 @@ def test_approximate_answers_miss_nothing_within_max_distance(k):
     index, r = vicinal.KDTree(X), (k / np.pi / len(X)) ** 0.5
     exact = oracle.query(X, Q, k, max_distance=r)[0]
     assert (index.query(Q, k, max_distance=r, eps=1)[0] <= 2 * exact).all()
+
+
+@pytest.mark.parametrize("k", [1, 5])
+def test_distinct_points_at_equal_distances_are_not_all_measured(k):
+    """Under p=inf, the gap on the first axis is the distance to every point."""
+    rng = np.random.default_rng(8)
+    X, Q = rng.random((40_000, 3)), rng.random((SORTED_VALUES // 3 + 1, 3))
+    X[:, 0], Q[:, 0] = 0, 2 + Q[:, 0]
+    index = vicinal.KDTree(X, p=np.inf)
+    distances, ids = index.query(Q, k)
+    assert (distances == Q[:, :1]).all()
+    assert (ids == np.arange(k)).all()
+    history = index._snapshot.history
+    assert history.total + history.cost < len(Q) * costs.scanned_query(len(X), 3, k, 64) / 4
 
 
 def test_the_order_keeps_neighbours_together_beside_outliers():

@@ -164,23 +164,31 @@ cdef inline void estimate_boxes(Kind* kind, const Packet* packet, Visit* visit) 
         visit.least_bounds.parts[i] = least[i]
 
 
+cdef inline void visit_exactly(
+    Kind* kind, Packet* packet, const Visit* visit, unsigned children, Queries queries
+) noexcept nogil:
+    """Unlike estimates, exact sums let ids prune among points at equal distances."""
+    if queries:
+        descend_from(
+            packet.batch, packet.shortlist.points, packet.tree, queries, visit.branch, children
+        )
+        follow_limits(kind, &packet.estimator, packet.batch)
+
+
 cdef inline void visit_child(
     Kind* kind, Packet* packet, Visit* visit, Py_ssize_t child, Queries queries
 ) noexcept nogil:
     cdef Py_ssize_t start = span_start(visit.spans[child]), count = span_count(visit.spans[child])
+    cdef Queries flooded = queries & packet.shortlist.flooded
     if visit.blurred >> child & 1:
-        # Exact sums also let ids prune among equal points.
-        queries &= ~visit.descended
+        visit_exactly(kind, packet, visit, visit.blurred, queries & ~visit.descended)
         visit.descended |= queries
-        if queries:
-            descend_from(
-                packet.batch, packet.shortlist.points, packet.tree, queries, visit.branch,
-                visit.blurred,
-            )
-            follow_limits(kind, &packet.estimator, packet.batch)
-    elif start < 0:
+        return
+    visit_exactly(kind, packet, visit, 1 << child, flooded)
+    queries ^= flooded
+    if queries and start < 0:
         visit_branch(kind, packet, ~start, queries)
-    else:
+    elif queries:
         estimate_leaf(kind, &packet.shortlist, &packet.estimator, start, start + count, queries)
         count_fetching(packet.batch, packet.shortlist.points, count, &packet.fetched_bytes)
         spend(packet.batch, POINT_SCANNED, LEAF_WORK + count * (4 + population(queries)) // 3)

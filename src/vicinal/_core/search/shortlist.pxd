@@ -62,6 +62,7 @@ cdef struct Shortlist:
     const Points* points
     Py_ssize_t count
     Py_ssize_t ranked  # how many entries the thresholds reflect
+    Queries flooded    # those whose hits have filled their collectors, as ties do
     Minima minima
     Entry entries[LONGEST_SHORTLIST + PACKET]
     Run estimates[LONGEST_SHORTLIST + PACKET]
@@ -71,7 +72,7 @@ cdef inline void start_shortlist(
     Shortlist* shortlist, Batch* batch, const Points* points
 ) noexcept nogil:
     shortlist.batch, shortlist.points = batch, points
-    shortlist.count = shortlist.ranked = 0
+    shortlist.count = shortlist.ranked = shortlist.flooded = 0
     start_minima(&shortlist.minima, points_needed(batch.collectors))
 
 
@@ -155,9 +156,7 @@ cdef inline void rank_entries(
         follow_estimates(kind, estimator, &shortlist.minima.kth)
 
 
-cdef inline inlined offer_hits(
-    Kind* kind, const Shortlist* shortlist, const coordinate* data
-) noexcept nogil:
+cdef inline inlined offer_hits(Kind* kind, Shortlist* shortlist, const coordinate* data) noexcept nogil:
     cdef Metric metric = shortlist.batch.metric[0]
     cdef Collector* collectors = shortlist.batch.collectors
     cdef Collector* collector
@@ -190,6 +189,7 @@ cdef inline inlined offer_hits(
         collector.count = held
         if held >= collector.capacity:
             tighten(collector)
+            shortlist.flooded |= <Queries>1 << entry.slot
 
 
 cdef inline void empty_shortlist(
