@@ -156,7 +156,9 @@ cdef inline void rank_entries(
         follow_estimates(kind, estimator, &shortlist.minima.kth)
 
 
-cdef inline inlined offer_hits(Kind* kind, Shortlist* shortlist, const coordinate* data) noexcept nogil:
+cdef inline inlined offer_hits(
+    Kind* kind, Shortlist* shortlist, const coordinate* data
+) noexcept nogil:
     cdef Metric metric = shortlist.batch.metric[0]
     cdef Collector* collectors = shortlist.batch.collectors
     cdef Collector* collector
