@@ -35,8 +35,6 @@ Budget = tuple[float, float]
 MARGIN = 1.25
 # A search may run over by this share of a rival's setup, so that a few slow queries buy nothing.
 PATIENCE = 0.25
-# A structure that costs less to build than this many trials is its own trial.
-TRIALS_PER_SETUP = 1
 
 
 @dataclass(slots=True)
@@ -215,8 +213,8 @@ class Plan:
 
     def _needs_trial(self, offer: Offer) -> bool:
         route = offer.route
-        if trial_cost(self._count, self._snapshot.metric.dims) > offer.setup / TRIALS_PER_SETUP:
-            return False
+        if trial_cost(self._count, self._snapshot.metric.dims) > offer.setup:
+            return False  # So small a structure is its own trial.
         is_build = route.kind is not BruteSegment and route.merged_from == 0
         return is_build and route not in self._tried and not self._is_former(route)
 

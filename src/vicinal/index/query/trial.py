@@ -25,7 +25,7 @@ THINNING, FEWEST_POINTS, MOST_POINTS = 24, 1024, 1 << 15
 QUERIES = 16
 # This fits the counted costs of whole trees on the draws of bench/cliff_hunt.py.
 POWER_DECAY = 1.25
-# The trial's few queries go singly. In packets they take about this share of that work.
+# The trial's queries are too few for packets, which would take about this share of the work.
 PACKET_SHARE = 0.5
 # A leaf holds about this many points for each that is within a radius.
 POINTS_PER_HIT = 3
