@@ -191,6 +191,7 @@ def test_brute_force_copies_the_allowed_rows_only_for_a_mask_that_comes_again(co
     assert index._snapshot.screen is screen
 
 
+@pytest.mark.skipif(vicinal.simd_level() == "baseline", reason="a screen is no faster there")
 def test_allowed_rows_that_no_tree_can_prune_end_up_behind_a_screen():
     X, Q = np.split(R(0).standard_normal((22_000, 96)), [20_000])
     index, mask = vicinal.build_index(X), R(1).random(len(X)) < 0.05
